@@ -1,0 +1,104 @@
+// What every other file uses: errors, checked memory, growing strings and checksums.
+#pragma once
+#define _GNU_SOURCE // NOLINT: asks libc for POSIX and sched_getaffinity
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define COUNT(array) ((long)(sizeof(array) / sizeof *(array)))
+#define LIKE_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
+_Static_assert(sizeof(long) == 8, "sizes are `long`, which must have 64 bits");
+
+static long divide_up(long a, long b) { return (a + b - 1) / b; }
+static long round_up(long a, long b) { return divide_up(a, b) * b; }
+static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
+static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+// One line on standard error. A refusal names the file or option, the cause and the cure.
+LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
+    char line[4096];
+    va_list values;
+    va_start(values, pattern);
+    vsnprintf(line, sizeof line, pattern, values);
+    va_end(values);
+    for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
+        if ((unsigned char)*c < ' ' && *c != '\n') *c = '?';
+    fprintf(stderr, "train: %s\n", line);
+}
+#define fail(...) (notice(__VA_ARGS__), exit(1))
+#define fail_usage(...) (notice(__VA_ARGS__), exit(2))
+
+// Zeroed memory for `count` items. Never returns NULL.
+static void *allocate(long count, long size) {
+    void *memory = calloc(MAX(count, 1), MAX(size, 1));
+    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
+    return memory;
+}
+
+// The new part is not zeroed. Never returns NULL.
+static void *reallocate(void *memory, long count, long size) {
+    long total;
+    memory = __builtin_mul_overflow(count, size, &total) ? NULL : realloc(memory, MAX(total, 1));
+    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
+    return memory;
+}
+
+// A growing string of any bytes; {0} is the empty one. Once appended to, a zero byte follows its end.
+typedef struct {
+    char *data;
+    long size, capacity;
+} Bytes;
+
+static void reserve(Bytes *bytes, long more) {
+    if (bytes->data && bytes->size + more < bytes->capacity) return;
+    bytes->capacity = MAX(bytes->size + more + 1, bytes->capacity + bytes->capacity / 4 + 64);
+    bytes->data = reallocate(bytes->data, bytes->capacity, 1);
+}
+
+static void append(Bytes *bytes, const void *data, long size) {
+    reserve(bytes, size);
+    if (size) memcpy(bytes->data + bytes->size, data, size);
+    bytes->data[bytes->size += size] = 0;
+}
+
+// printf onto the end of `bytes`; returns the whole string.
+LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...) {
+    va_list values;
+    va_start(values, pattern);
+    long size = vsnprintf(NULL, 0, pattern, values);
+    va_end(values);
+    reserve(bytes, size);
+    va_start(values, pattern);
+    bytes->size += vsnprintf(bytes->data + bytes->size, size + 1, pattern, values);
+    va_end(values);
+    return bytes->data;
+}
+#define format(...) append_format(&(Bytes){0}, __VA_ARGS__) // printf into a new string
+
+// Every input bit changes about half of the output bits; one to one (the finaliser of SplitMix64).
+static uint64_t scramble(uint64_t x) {
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+// Finds accidents, not attacks. Pass one call's result as the next one's `sum` to chain them. Run folders store
+// these sums, so the function is part of their format.
+static uint64_t checksum(uint64_t sum, const void *data, long size) {
+    uint64_t word;
+    long i = 0;
+    for (; i + 8 <= size; i += 8) {
+        memcpy(&word, (const char *)data + i, 8);
+        sum = (sum ^ word) * 0x9e3779b97f4a7c15 + 1;
+        sum ^= sum >> 32;
+    }
+    for (word = 0; i < size; i++) word = word << 8 | ((const unsigned char *)data)[i];
+    return scramble((sum ^ word) + (uint64_t)size * 0x9e3779b97f4a7c15);
+}

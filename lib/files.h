@@ -1,0 +1,102 @@
+// Reading files, and writing them so that a crash leaves the old file or the new one, never half of either.
+#pragma once
+#include "base.h"
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool exists(const char *path) { return access(path, F_OK) == 0; }
+
+static bool is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+// FOLDER/NAME, valid until eight more such calls.
+static const char *in_folder(const char *folder, const char *name) {
+    static Bytes paths[8];
+    static unsigned turn;
+    Bytes *path = &paths[turn++ % COUNT(paths)];
+    path->size = 0;
+    return append_format(path, "%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}
+
+static FILE *open_to_read(const char *path) {
+    if (is_folder(path)) fail("%s is a folder; give a file", path);
+    FILE *file = fopen(path, "rb");
+    if (!file) fail("cannot read %s: %s", path, strerror(errno));
+    return file;
+}
+
+static Bytes read_file(const char *path, long most_bytes) {
+    FILE *file = open_to_read(path);
+    Bytes bytes = {0};
+    char piece[1 << 16];
+    do {
+        append(&bytes, piece, (long)fread(piece, 1, sizeof piece, file));
+        if (ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
+        if (bytes.size > most_bytes) fail("%s is over %ld MB, the limit for such a file", path, most_bytes / 1000000);
+    } while (!feof(file));
+    fclose(file);
+    return bytes;
+}
+
+// Makes `path` and the folders above it.
+static void make_folders(const char *path) {
+    char *start = format("%s/", path);
+    for (char *slash = start; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        if (mkdir(start, 0777) && !is_folder(start))
+            fail("cannot make the folder %s: %s", start, errno == EEXIST ? "a file has that name" : strerror(errno));
+    }
+    free(start);
+}
+
+// A file on its way to `path`: written aside, synced, then renamed.
+typedef struct {
+    char *path, *aside;
+    int descriptor;
+} Output;
+
+static void check_output(const Output *output, bool worked) {
+    if (worked) return;
+    int cause = errno;
+    unlink(output->aside);
+    fail("cannot write %s: %s%s", output->path, strerror(cause),
+         cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "");
+}
+
+static Output begin_output(const char *path) {
+    Output output = {format("%s", path), format("%s.partial", path), -1};
+    output.descriptor = open(output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    check_output(&output, output.descriptor >= 0);
+    return output;
+}
+
+static bool write_all(int descriptor, const void *data, long size) {
+    for (long done = 0, written; done < size; done += MAX(written, 0)) {
+        written = write(descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
+        if (written < 0 && errno != EINTR) return false;
+    }
+    return true;
+}
+
+static void write_output(Output *output, const void *data, long size) {
+    check_output(output, write_all(output->descriptor, data, size));
+}
+
+static void finish_output(Output *output) {
+    check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
+    check_output(output, !rename(output->aside, output->path));
+    char *slash = strrchr(output->aside, '/'); // the new name lasts only once its folder is synced
+    const char *folder = slash ? format("%.*s", (int)(slash - output->aside) + 1, output->aside) : format(".");
+    int descriptor = open(folder, O_RDONLY);
+    if (descriptor >= 0) check_output(output, (!fsync(descriptor) || errno == EINVAL) && !close(descriptor));
+    free((char *)folder), free(output->path), free(output->aside);
+}
+
+static void write_file(const char *path, const void *data, long size) {
+    Output output = begin_output(path);
+    write_output(&output, data, size);
+    finish_output(&output);
+}

@@ -1,0 +1,129 @@
+// Everything that differs by operating system: cores, memory, pages and the clock.
+#pragma once
+#include "base.h"
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+enum { HAS_THREADS = true };
+static long thread_count(void) { return omp_get_max_threads(); }
+static long thread_number(void) { return omp_get_thread_num(); }
+static void use_threads(long count) { omp_set_num_threads((int)count); }
+#else
+#pragma GCC diagnostic ignored "-Wunknown-pragmas"
+enum { HAS_THREADS = false };
+static long thread_count(void) { return 1; }
+static long thread_number(void) { return 0; }
+static void use_threads(long count) { (void)count; }
+#endif
+enum { MOST_THREADS = 1024 };
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+// The number at place `index` of a small system file; infinite if there is none.
+static double system_number(const char *folder, const char *name, int index) {
+    char path[4400], line[256] = "", *next = line, *start = line;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "r");
+    if (!file) return INFINITY;
+    double number = fgets(line, sizeof line, file) ? 0 : -1;
+    fclose(file);
+    for (int i = 0; i <= index && number >= 0; i++) number = strtod(start = next, &next);
+    return next > start && number >= 0 ? number : INFINITY;
+}
+
+static double memory_limit_in(const char *group) {
+    return fmin(system_number(group, "memory.max", 0), system_number(group, "memory.limit_in_bytes", 0));
+}
+
+static double core_limit_in(const char *group) { // fmin drops the NaN that missing files give
+    return fmin(system_number(group, "cpu.max", 0) / system_number(group, "cpu.max", 1),
+                system_number(group, "cpu.cfs_quota_us", 0) / system_number(group, "cpu.cfs_period_us", 0));
+}
+
+// The tightest limit in the control groups (version 1 or 2) listed in `membership`, and in the groups above them.
+static double group_limit(const char *membership, const char *root, double (*limit_in)(const char *)) {
+    char line[2048], group[4200];
+    double limit = INFINITY;
+    FILE *file = fopen(membership, "r");
+    while (file && fgets(line, sizeof line, file)) { // number:controllers:path
+        char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
+        if (!path) continue;
+        *path++ = 0;
+        snprintf(group, sizeof group, "%s/%s%.*s/", root, controllers, (int)strcspn(path, "\n"), path);
+        for (char *slash; (slash = strrchr(group + strlen(root), '/'));) {
+            *slash = 0;
+            limit = fmin(limit, limit_in(group));
+        }
+    }
+    if (file) fclose(file);
+    return limit;
+}
+
+// Bytes that this process may use: the machine's, its control group's or its ulimit's, whichever is least.
+static double memory_limit(void) {
+    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct rlimit address_space;
+    if (!getrlimit(RLIMIT_AS, &address_space)) limit = fmin(limit, (double)address_space.rlim_cur);
+    return fmin(limit, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in));
+}
+
+// Physical cores that this process may use. Two hyper-threads share one multiplier, so they count once.
+static long usable_cores(void) {
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+#if defined(__linux__)
+    cpu_set_t allowed, first_siblings;
+    CPU_ZERO(&first_siblings);
+    if (!sched_getaffinity(0, sizeof allowed, &allowed)) {
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+            if (!CPU_ISSET(cpu, &allowed)) continue;
+            char folder[64];
+            snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/topology", cpu);
+            CPU_SET((int)fmin(cpu, system_number(folder, "thread_siblings_list", 0)), &first_siblings);
+        }
+        cores = CPU_COUNT(&first_siblings);
+    }
+#elif defined(__APPLE__)
+    int fast_cores;
+    size_t size = sizeof fast_cores;
+    if (!sysctlbyname("hw.perflevel0.physicalcpu", &fast_cores, &size, NULL, 0) ||
+        !sysctlbyname("hw.physicalcpu", &fast_cores, &size, NULL, 0))
+        cores = fast_cores;
+#endif
+    return (long)fmax(1, fmin((double)cores, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in)));
+}
+
+static double peak_megabytes(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+    usage.ru_maxrss /= 1024; // bytes there, KiB elsewhere
+#endif
+    return (double)usage.ru_maxrss / 1024;
+}
+
+// Zeroed memory that takes no room until it is touched, in huge pages where the system has them: a matmul that walks
+// down a column otherwise misses the TLB on every row.
+static void *allocate_pages(long size) {
+    void *memory = mmap(NULL, MAX(size, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) fail("out of memory: could not get %.1f MB", (double)size / 1e6);
+#ifdef MADV_HUGEPAGE
+    madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+static void free_pages(void *memory, long size) {
+    if (memory) munmap(memory, MAX(size, 1));
+}

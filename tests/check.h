@@ -1,0 +1,21 @@
+// What the C tests share: a check that counts, and seeded random numbers.
+#pragma once
+#include "../lib/base.h"
+
+static long checks_passed, checks_failed;
+
+// CHECK(condition, "what was wrong", ...) reports a failure and goes on.
+#define CHECK(condition, ...)                                                                                          \
+    ((condition) ? (void)checks_passed++                                                                               \
+                 : (void)(checks_failed++, printf("FAIL %s:%d: ", __FILE__, __LINE__), printf(__VA_ARGS__), puts("")))
+
+// The last line of a test's main: `return report("name");`
+static int report(const char *name) {
+    printf("%s: %ld passed, %ld failed\n", name, checks_passed, checks_failed);
+    return checks_failed || !checks_passed;
+}
+
+static uint64_t test_seed = 1;
+static uint64_t any_bits(void) { return scramble(test_seed += 0x9e3779b97f4a7c15); }
+static long any_between(long least, long most) { return least + (long)(any_bits() % (uint64_t)(most - least + 1)); }
+static double any_signed(void) { return (double)(any_bits() >> 11) * 0x1p-52 - 1; } // in [-1, 1)

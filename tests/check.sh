@@ -1,0 +1,37 @@
+# shellcheck shell=sh
+# What the shell tests share. Each runs in a fresh folder, with $train the program and $root the project.
+root=$(cd "$(dirname "$0")/.." && pwd)
+train=${TRAIN:-$root/train}
+work=$(mktemp -d)
+trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+cd "$work" || exit 1
+passed=0 failed=0
+
+# check WHAT COMMAND...: the command succeeds.
+check() {
+    what=$1
+    shift
+    if "$@" >check.out 2>check.err; then
+        passed=$((passed + 1))
+    else
+        failed=$((failed + 1))
+        echo "FAIL $what"
+        tail -n 5 check.out check.err
+    fi
+}
+
+# refuses STATUS PATTERN ARGUMENT...: the program exits with STATUS, and standard error matches PATTERN.
+refuses() {
+    status=$1 pattern=$2
+    shift 2
+    "$train" "$@" >refusal.out 2>refusal.err </dev/null
+    got=$?
+    check "train $*: wanted status $status and /$pattern/, got $got: $(tail -n 2 refusal.err)" refused_rightly
+}
+refused_rightly() { [ "$got" = "$status" ] && grep -Eq -e "$pattern" refusal.err; }
+
+# The last line of a test.
+report() {
+    echo "$(basename "$0" .sh): $passed passed, $failed failed"
+    [ "$failed" = 0 ] && [ "$passed" -gt 0 ]
+}
