@@ -1,0 +1,178 @@
+// A strict JSON parser (RFC 8259) with bounded depth and memory, and the writing of strings.
+#pragma once
+#include "../text/utf8.h"
+
+typedef struct Json {
+    enum { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT } type;
+    char *key; // in an object, this item's name
+    long key_size;
+    char *string;
+    long size;     // a string's bytes, or the count of items
+    double number; // 0 or 1 for a bool
+    struct Json *items;
+} Json;
+
+enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
+static const char JSON_ESCAPES[] = "\"\\/bfnrt", JSON_ESCAPED[] = "\"\\/\b\f\n\r\t";
+
+typedef struct {
+    const char *data, *source;
+    long size, at, values;
+} JsonParser;
+
+static void json_require(const JsonParser *parser, bool holds, const char *problem) {
+    if (holds) return;
+    fail("%s is not valid JSON: %s at byte %ld", parser->source, parser->at < parser->size ? problem : "it ends early",
+         parser->at);
+}
+
+// Steps over the next byte if it is one of `choices`.
+static bool json_take(JsonParser *parser, const char *choices) {
+    for (; *choices && parser->at < parser->size; choices++)
+        if (parser->data[parser->at] == *choices) return parser->at++, true;
+    return false;
+}
+
+static bool json_take_run(JsonParser *parser, const char *choices) {
+    long start = parser->at;
+    while (json_take(parser, choices)) {
+    }
+    return parser->at > start;
+}
+
+// Steps over white space, and then over `word` if it is next.
+static bool json_take_word(JsonParser *parser, const char *word) {
+    json_take_run(parser, " \n\r\t");
+    long size = (long)strlen(word);
+    if (size > parser->size - parser->at || memcmp(parser->data + parser->at, word, size) != 0) return false;
+    return parser->at += size, true;
+}
+
+// What follows a backslash.
+static uint32_t parse_json_escape(JsonParser *parser) {
+    if (json_take(parser, JSON_ESCAPES))
+        return JSON_ESCAPED[strchr(JSON_ESCAPES, parser->data[parser->at - 1]) - JSON_ESCAPES];
+    json_require(parser, json_take(parser, "u"), "an unknown escape");
+    uint32_t code = 0;
+    for (int i = 0; i < 4; i++) {
+        json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "expected a hex digit");
+        char digit = parser->data[parser->at - 1];
+        code = code << 4 | (digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
+    }
+    return code;
+}
+
+// What follows an opening quote.
+static char *parse_json_string(JsonParser *parser, long *size) {
+    Bytes string = {0};
+    for (;;) {
+        long start = parser->at, length;
+        uint32_t code = 0;
+        while ((length = read_utf8(parser->data + parser->at, parser->size - parser->at, &code)) > 0 && code >= ' ' &&
+               code != '"' && code != '\\')
+            parser->at += length;
+        append(&string, parser->data + start, parser->at - start);
+        if (json_take(parser, "\"")) return *size = string.size, string.data;
+        json_require(parser, json_take(parser, "\\"), length > 0 ? "a control character in a string" : "not UTF-8");
+        code = parse_json_escape(parser);
+        JsonParser ahead = *parser;
+        uint32_t low = is_surrogate(code) && json_take(&ahead, "\\") ? parse_json_escape(&ahead) : 0;
+        if (is_surrogate_pair(code, low)) code = join_surrogates(code, low), *parser = ahead;
+        append_utf8(&string, is_surrogate(code) ? REPLACEMENT_CHARACTER : code);
+    }
+}
+
+static double parse_json_number(JsonParser *parser) {
+    const char *digits = "0123456789";
+    long start = parser->at;
+    json_take(parser, "-");
+    json_require(parser, json_take(parser, "0") || json_take_run(parser, digits), "expected a value");
+    if (json_take(parser, ".")) json_require(parser, json_take_run(parser, digits), "expected a digit");
+    if (json_take(parser, "eE")) {
+        json_take(parser, "+-");
+        json_require(parser, json_take_run(parser, digits), "expected a digit");
+    }
+    Bytes copy = {0}; // strtod needs a zero byte after the number
+    append(&copy, parser->data + start, parser->at - start);
+    double number = strtod(copy.data, NULL);
+    free(copy.data);
+    json_require(parser, isfinite(number), "a number that overflows");
+    return number;
+}
+
+static void parse_json_value(JsonParser *parser, Json *value, int depth) {
+    if (++parser->values > JSON_MOST_VALUES) fail("%s has over %d JSON values", parser->source, JSON_MOST_VALUES);
+    if (json_take_word(parser, "\""))
+        value->type = JSON_STRING, value->string = parse_json_string(parser, &value->size);
+    else if (json_take_word(parser, "true")) value->type = JSON_BOOL, value->number = 1;
+    else if (json_take_word(parser, "false")) value->type = JSON_BOOL;
+    else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
+    else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
+    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER, value->number = parse_json_number(parser);
+    if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
+
+    if (depth == JSON_MOST_DEPTH) fail("%s has JSON nested deeper than %d", parser->source, JSON_MOST_DEPTH);
+    const char *closing = value->type == JSON_ARRAY ? "]" : "}";
+    for (long capacity = 0; !json_take_word(parser, closing);) {
+        json_require(parser, !value->size || json_take_word(parser, ","), "expected a comma or a closing bracket");
+        if (value->size == capacity)
+            value->items = reallocate(value->items, capacity += capacity / 2 + 2, sizeof(Json));
+        Json *item = &value->items[value->size++];
+        *item = (Json){0};
+        if (value->type == JSON_OBJECT) {
+            json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
+            item->key = parse_json_string(parser, &item->key_size);
+            json_require(parser, json_take_word(parser, ":"), "expected a colon");
+        }
+        parse_json_value(parser, item, depth + 1);
+    }
+}
+
+// Errors name `source`. A lone surrogate becomes U+FFFD.
+static Json parse_json(const char *data, long size, const char *source) {
+    JsonParser parser = {.data = size ? data : "", .source = source, .size = size};
+    Json value = {0};
+    parse_json_value(&parser, &value, 0);
+    json_take_word(&parser, "");
+    json_require(&parser, parser.at == size, "more text after the value");
+    return value;
+}
+
+static void free_json(Json *value) {
+    for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
+    free(value->key), free(value->string), free(value->items);
+    *value = (Json){0};
+}
+
+// NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.
+static const Json *json_get(const Json *object, const char *key) {
+    for (long i = object && object->type == JSON_OBJECT ? object->size : 0; i-- > 0;) {
+        const Json *item = &object->items[i];
+        if (same(item->key, key) && item->key_size == (long)strlen(key)) return item->type == JSON_NULL ? NULL : item;
+    }
+    return NULL;
+}
+
+static const char *json_string(const Json *object, const char *key, const char *otherwise) {
+    const Json *value = json_get(object, key);
+    return value && value->type == JSON_STRING ? value->string : otherwise;
+}
+
+static double json_number(const Json *object, const char *key, double otherwise) {
+    const Json *value = json_get(object, key);
+    return value && (value->type == JSON_NUMBER || value->type == JSON_BOOL) ? value->number : otherwise;
+}
+
+// Quoted and escaped. A byte that is not UTF-8 becomes U+FFFD.
+static void append_json_string(Bytes *json, const char *text, long size) {
+    append(json, "\"", 1);
+    for (long at = 0, length; at < size; at += MAX(length, 1)) {
+        uint32_t code;
+        length = read_utf8(text + at, size - at, &code);
+        if (length < 1) append_utf8(json, REPLACEMENT_CHARACTER);
+        else if (code == '"' || code == '\\') append_format(json, "\\%c", text[at]);
+        else if (code < ' ') append_format(json, "\\u%04x", code);
+        else append(json, text + at, length);
+    }
+    append(json, "\"", 1);
+}

@@ -1,0 +1,113 @@
+// Trains a byte-level BPE: again and again, the most frequent pair of neighbouring tokens becomes a new token.
+// Each distinct word is held once, and each pair knows its places, so a merge costs only as much as it changes.
+#pragma once
+#include "vocabulary.h"
+
+enum { LONGEST_PIECE = 512, MOST_SYMBOLS = 1 << 25 }; // these bound the file's size and the trainer's memory
+
+typedef struct {
+    long key, count, place_count;
+    int *places; // the left symbols, in order; some have since been merged with others
+} PairTally;
+
+typedef struct {
+    Symbol *symbols; // the distinct words, end to end
+    long *weights;   // for each symbol, how often its word occurs
+    PairTally *pairs;
+    long symbol_count, pair_count;
+    Lookup pair_indices;
+} BpeTrainer;
+
+// Adds (sign 1) or removes (sign -1) the pair that starts at symbol `at`, if there is one.
+static void tally_pair(BpeTrainer *trainer, int at, int sign) {
+    if (at < 0 || trainer->symbols[at].next < 0) return;
+    uint64_t key = pair_key(trainer->symbols[at].id, trainer->symbols[trainer->symbols[at].next].id);
+    long index = lookup_get(&trainer->pair_indices, key);
+    if (index < 0) {
+        trainer->pairs = grow_array(trainer->pairs, trainer->pair_count, sizeof(PairTally));
+        trainer->pairs[index = trainer->pair_count++] = (PairTally){.key = (long)key};
+        lookup_set(&trainer->pair_indices, key, index);
+    }
+    PairTally *pair = &trainer->pairs[index];
+    pair->count += sign * trainer->weights[at];
+    if (sign < 0) return;
+    pair->places = grow_array(pair->places, pair->place_count, sizeof(int));
+    pair->places[pair->place_count++] = at;
+}
+
+static BpeTrainer count_words(const char *text, long size) {
+    Lookup indices = {0};
+    Bytes *words = NULL; // views into the text
+    long *counts = NULL, distinct = 0, room = MOST_SYMBOLS, unseen = 0;
+    for (long at = 0; at < size; at += END_OF_TEXT_SIZE)
+        for (long end = document_end(text, size, at), length; at < end; at += length) {
+            length = word_length(text + at, end - at, false);
+            if (length == 1) continue;
+            uint64_t key;
+            long index = lookup_string(&indices, words, text + at, length, &key), taken = MIN(length, room);
+            if (index < 0) unseen += length - taken;
+            if (index < 0 && taken) {
+                words = grow_array(words, distinct, sizeof *words),
+                counts = grow_array(counts, distinct, sizeof *counts);
+                words[distinct] = (Bytes){.data = (char *)text + at, .size = taken}, counts[distinct] = 0;
+                lookup_set(&indices, key, index = distinct++);
+                room -= taken;
+            }
+            if (index >= 0) counts[index]++;
+        }
+    if (unseen) notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
+    BpeTrainer trainer = {.symbol_count = MOST_SYMBOLS - room};
+    trainer.symbols = allocate(trainer.symbol_count, sizeof(Symbol));
+    trainer.weights = allocate(trainer.symbol_count, sizeof(long));
+    for (int word = 0, at = 0; word < distinct; word++)
+        for (long i = 0, last = words[word].size - 1; i <= last; i++, at++) {
+            trainer.symbols[at] = (Symbol){(unsigned char)words[word].data[i], i ? at - 1 : -1, i < last ? at + 1 : -1};
+            trainer.weights[at] = counts[word];
+        }
+    free(indices.slots), free(words), free(counts);
+    return trainer;
+}
+
+static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
+    Symbol *symbols = trainer->symbols;
+    for (long i = 0; i < pair.place_count; i++) {
+        int at = pair.places[i], previous = symbols[at].previous, next = symbols[at].next;
+        if (symbols[at].id != merge.left || next < 0 || symbols[next].id != merge.right) continue;
+        tally_pair(trainer, previous, -1), tally_pair(trainer, at, -1), tally_pair(trainer, next, -1);
+        join_with_next(symbols, at, merge.result);
+        tally_pair(trainer, previous, 1), tally_pair(trainer, at, 1);
+    }
+}
+
+// `vocab` counts all ids: the 256 bytes, <|endoftext|>, then one for each merge. Ties go to the pair with lower ids.
+static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
+    unpack_unicode();
+    Tokenizer tokenizer = byte_tokenizer();
+    if (vocab < tokenizer.size) fail_usage("--vocab must be at least 257: the 256 bytes and %s", END_OF_TEXT);
+    BpeTrainer trainer = count_words(text, size);
+    for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
+    Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
+    for (long queued = 0; tokenizer.size < vocab;) {
+        for (; queued < trainer.pair_count; queued++)
+            heap_push(&best, (Ranked){-trainer.pairs[queued].count, trainer.pairs[queued].key});
+        if (!best.count) break;
+        Ranked top = heap_pop(&best);
+        PairTally pair = trainer.pairs[lookup_get(&trainer.pair_indices, top.value)];
+        Merge merge = {(int)(pair.key >> 32), (int)(pair.key & INT32_MAX), (int)tokenizer.size};
+        Bytes left = tokenizer.pieces[merge.left], right = tokenizer.pieces[merge.right];
+        if (!pair.count || left.size + right.size > LONGEST_PIECE) continue;
+        if (pair.count != -top.rank) {
+            heap_push(&best, (Ranked){-pair.count, pair.key});
+            continue;
+        }
+        extend_token(&tokenizer, new_token(&tokenizer), left.data, left.size);
+        extend_token(&tokenizer, merge.result, right.data, right.size);
+        add_merge(&tokenizer, merge);
+        merge_everywhere(&trainer, pair, merge);
+    }
+    if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld of --vocab", tokenizer.size, vocab);
+    for (long i = 0; i < trainer.pair_count; i++) free(trainer.pairs[i].places);
+    free(trainer.symbols), free(trainer.weights), free(trainer.pairs), free(trainer.pair_indices.slots),
+        free(best.items);
+    return tokenizer;
+}

@@ -1,0 +1,113 @@
+// Turns a file's bytes into UTF-8 with LF line ends, or finds that they are not text.
+#pragma once
+#include "utf8.h"
+
+enum { SNIFFED_BYTES = 1 << 16 }; // how much of a file decides its kind
+static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+
+static uint32_t utf16_unit(const char *at, bool big_endian) {
+    return (unsigned char)at[!big_endian] << 8 | (unsigned char)at[big_endian];
+}
+
+// Without a mark, UTF-16 shows in its zero bytes: half of it is ASCII, or its spaces and line ends all lie one way.
+static bool is_utf16(const Bytes *file, bool big_endian) {
+    long units = MIN(file->size, SNIFFED_BYTES) / 2, ascii = 0, blanks = 0, swapped_blanks = 0;
+    if (units && utf16_unit(file->data, big_endian) == 0xFEFF) return true;
+    for (long i = 0; i < units; i++) {
+        uint32_t unit = utf16_unit(file->data + 2 * i, big_endian);
+        if (unit < '\t' || unit == 0xFFFE) return false;
+        ascii += unit < 0x80;
+        blanks += unit == ' ' || unit == '\n' || unit == '\r';
+        swapped_blanks += unit == ' ' << 8 || unit == '\n' << 8;
+    }
+    return 2 * ascii > units || (blanks > 1 + units / 1000 && blanks > 4 * swapped_blanks);
+}
+
+// What `file` is and how to get text from it, or NULL if it is text. Its start is enough to tell most kinds.
+static const char *binary_kind(const Bytes *file) {
+    static const struct {
+        const char *signature;
+        long size;
+        const char *kind;
+    } kinds[] = {
+        {"\x1F\x8B", 2, "compressed with gzip; unpack it on the way in: zcat FILE | ./train -"},
+        {"\xFD\x37zXZ", 5, "compressed with xz; unpack it on the way in: xzcat FILE | ./train -"},
+        {"\x28\xB5\x2F\xFD", 4, "compressed with zstd; unpack it on the way in: zstdcat FILE | ./train -"},
+        {"BZh91AY&SY", 10, "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -"},
+        {"%PDF-", 5, "a PDF; take its text out first, as with pdftotext"},
+        {"PK\3\4", 4, "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
+        {"\xD0\xCF\x11\xE0", 4, "an Office document; save it as plain text"},
+        {"PAR1\x15", 5, "a Parquet table; export it as JSON Lines"},
+        {"\x89PNG", 4, "a PNG image, not text"},
+        {"\xFF\xD8\xFF", 3, "a JPEG image, not text"},
+        {"\xFF\xFE\0\0", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
+        {"\0\0\xFE\xFF", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
+    };
+    for (long i = 0; i < COUNT(kinds); i++)
+        if (file->size >= kinds[i].size && !memcmp(file->data, kinds[i].signature, kinds[i].size)) return kinds[i].kind;
+    if (!memchr(file->data, 0, file->size) || is_utf16(file, false) || is_utf16(file, true)) return NULL;
+    return "binary (it has zero bytes); give plain text, or --raw to take the bytes as they are";
+}
+
+static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
+    Bytes utf8 = {0};
+    for (long at = 0; at < file->size; at += 2) {
+        uint32_t code = at + 2 <= file->size ? utf16_unit(file->data + at, big_endian) : 0;
+        uint32_t next = at + 4 <= file->size ? utf16_unit(file->data + at + 2, big_endian) : 0;
+        if (is_surrogate_pair(code, next)) code = join_surrogates(code, next), at += 2;
+        if (!code || is_surrogate(code))
+            fail("%s starts as UTF-16 but is damaged at byte %ld; mend it with iconv -c, or give --raw", name, at);
+        append_utf8(&utf8, code);
+    }
+    free(file->data);
+    *file = utf8;
+}
+
+// The offset of the first byte from `at` on that is not UTF-8, or the file's size.
+static long next_stray_byte(const Bytes *file, long at) {
+    uint32_t code;
+    for (long length; at < file->size; at += length)
+        if (!(length = file->data[at] & 0x80 ? read_utf8(file->data + at, file->size - at, &code) : 1) || length < 0)
+            break;
+    return at;
+}
+
+static void convert_stray_bytes(Bytes *file, const char *name) {
+    static const uint16_t windows_1252[32] = {// bytes 80 to 9F; from A0 on, the byte is the code
+                                              0x20AC, 0x81,   0x201A, 0x192,  0x201E, 0x2026, 0x2020, 0x2021,
+                                              0x2C6,  0x2030, 0x160,  0x2039, 0x152,  0x8D,   0x17D,  0x8F,
+                                              0x90,   0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
+                                              0x2DC,  0x2122, 0x161,  0x203A, 0x153,  0x9D,   0x17E,  0x178};
+    long first = next_stray_byte(file, 0), count = 0;
+    for (long at = first; at < file->size; at = next_stray_byte(file, at + 1)) count++;
+    if (!count) return;
+    if (10 * count > 3 * file->size)
+        fail("%s: %ld%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name,
+             100 * count / file->size);
+    notice("%s: read %ld byte%s as Windows-1252, not being UTF-8; the first is at offset %ld", name, count,
+           count == 1 ? "" : "s", first);
+    Bytes utf8 = {0};
+    for (long at = 0, stray; at < file->size; at = stray + 1) {
+        stray = next_stray_byte(file, at);
+        append(&utf8, file->data + at, stray - at);
+        unsigned char byte = file->data[stray];
+        if (stray < file->size) append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte & 31] : byte);
+    }
+    free(file->data);
+    *file = utf8;
+}
+
+static void clean_text(Bytes *file, const char *name) {
+    if (!file->size) return;
+    bool big_endian = is_utf16(file, true);
+    if (big_endian || is_utf16(file, false)) convert_utf16(file, big_endian, name);
+    else convert_stray_bytes(file, name);
+    char *text = file->data;
+    long from = 0, to = 0, size = file->size;
+    while (starts_with(text + from, BYTE_ORDER_MARK)) from += 3;
+    if (!from && !memchr(text, '\r', size)) return;
+    for (; from < size; from++)
+        if (text[from] != '\r') text[to++] = text[from];
+        else if (text[from + 1] != '\n') text[to++] = '\n';
+    text[file->size = to] = 0;
+}

@@ -1,0 +1,185 @@
+// Reads files, folders, JSON Lines and pipes into one text, and sets a part of it aside for evaluation.
+#pragma once
+#include "../files.h"
+#include "../formats/json.h"
+#include "../system.h"
+#include "containers.h"
+#include "encodings.h"
+#include <dirent.h>
+#include <strings.h>
+
+static const char END_OF_TEXT[] = "<|endoftext|>"; // stands between documents
+enum { END_OF_TEXT_SIZE = sizeof END_OF_TEXT - 1 };
+
+typedef struct {
+    Bytes bytes;
+    bool piped; // some of it came from a pipe, so it cannot be read again
+} Text;
+
+typedef struct {
+    struct TextFile {
+        char *path;
+        bool named; // by the user, not found in a folder
+    } * files;
+    long file_count, listed_bytes, skipped;
+    Lookup folders_seen;
+    double memory;
+    const char *field;
+    bool raw;
+} TextReader;
+
+static void free_text(Text *text) {
+    free(text->bytes.data);
+    *text = (Text){0};
+}
+
+// Where the document that holds `at` ends.
+static long document_end(const char *text, long size, long at) {
+    for (const char *next; at < size && (next = memchr(text + at, '<', size - at)); at++)
+        if (size - (at = next - text) >= END_OF_TEXT_SIZE && !memcmp(next, END_OF_TEXT, END_OF_TEXT_SIZE)) return at;
+    return size;
+}
+
+static void append_document(Bytes *text, const char *document, long size) {
+    if (text->size && size) append(text, END_OF_TEXT, END_OF_TEXT_SIZE);
+    append(text, document, size);
+}
+
+static void require_room_for_text(const TextReader *reader, long size, const char *name) {
+    double needed = 2.5 * (double)size; // two bytes a token, and room to grow
+    if (needed > reader->memory)
+        fail("%s: %.0f MB of text would need %.0f MB of memory, and there are %.0f MB; give a part of it", name,
+             (double)size / 1e6, needed / 1e6, reader->memory / 1e6);
+}
+
+// Appends up to SNIFFED_BYTES; false at the end of the file.
+static bool read_more(FILE *file, Bytes *bytes, const char *name) {
+    reserve(bytes, SNIFFED_BYTES);
+    bytes->size += (long)fread(bytes->data + bytes->size, 1, SNIFFED_BYTES, file);
+    bytes->data[bytes->size] = 0;
+    if (ferror(file)) fail("cannot read %s: %s", name, strerror(errno));
+    return !feof(file);
+}
+
+static bool starts_as_binary(const char *path) {
+    FILE *file = open_to_read(path);
+    Bytes start = {0};
+    read_more(file, &start, path);
+    bool binary = binary_kind(&start);
+    fclose(file), free(start.data);
+    return binary;
+}
+
+static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
+
+// Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
+static void list_text_files(TextReader *reader, const char *path, bool named) {
+    struct stat info = {0};
+    if (!same(path, "-") && stat(path, &info) && named) fail("cannot read %s: %s", path, strerror(errno));
+    if (S_ISDIR(info.st_mode)) {
+        uint64_t identity = scramble(info.st_dev) + info.st_ino;
+        if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
+        lookup_set(&reader->folders_seen, identity, 0);
+        if (exists(in_folder(path, "state.safetensors")) || exists(in_folder(path, "model.safetensors"))) return;
+        struct dirent **entries;
+        int count = scandir(path, &entries, is_visible, by_name);
+        if (count < 0) fail("cannot read %s: %s", path, strerror(errno));
+        for (int i = 0; i < count; i++) {
+            char *inner = format("%s", in_folder(path, entries[i]->d_name));
+            list_text_files(reader, inner, false);
+            free(inner), free(entries[i]);
+        }
+        free(entries);
+    } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
+        reader->files = grow_array(reader->files, reader->file_count, sizeof *reader->files);
+        reader->files[reader->file_count++] = (struct TextFile){format("%s", path), named};
+        require_room_for_text(reader, reader->listed_bytes += info.st_size, path);
+    } else reader->skipped++;
+}
+
+static void append_json_lines(Bytes *text, const Bytes *file, const char *name, const char *field) {
+    Bytes place = {0};
+    for (long at = 0, end, line = 1; at < file->size; at = end + 1, line++) {
+        end = at + (long)strcspn(file->data + at, "\n");
+        if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
+        if (at + (long)strspn(file->data + at, " \t") == end) continue;
+        place.size = 0;
+        Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
+        if (record.type != JSON_OBJECT) fail("%s is not a JSON object like {\"%s\": \"...\"}", place.data, field);
+        const Json *value = json_get(&record, field);
+        if (!value || value->type != JSON_STRING) {
+            append_format(&place, " has no string in the field \"%s\"; choose with --field. Its fields:", field);
+            for (long i = 0; i < record.size; i++) append_format(&place, "%s %s", i ? "," : "", record.items[i].key);
+            fail("%s%s", place.data, record.size ? "" : " none");
+        }
+        append_document(text, value->string, value->size);
+        free_json(&record);
+    }
+    free(place.data);
+}
+
+static void read_text_file(TextReader *reader, struct TextFile source, Text *text) {
+    FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
+    const char *name = file == stdin ? "standard input" : source.path, *ending = strrchr(name, '.');
+    struct stat info;
+    text->piped |= file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
+    Bytes bytes = {0};
+    if (read_more(file, &bytes, name) && (reader->raw || !binary_kind(&bytes)))
+        while (read_more(file, &bytes, name)) require_room_for_text(reader, text->bytes.size + bytes.size, name);
+    if (file != stdin) fclose(file);
+
+    const char *kind = reader->raw ? NULL : binary_kind(&bytes);
+    if (kind && source.named) fail("%s is %s", name, kind);
+    if (kind) reader->skipped++, bytes.size = 0;
+    if (!reader->raw) clean_text(&bytes, name);
+    bool json_lines = (ending && (!strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson"))) ||
+                      (reader->field && source.named && bytes.data[strspn(bytes.data, " \t\n")] == '{');
+    if (json_lines && !reader->raw)
+        append_json_lines(&text->bytes, &bytes, name, reader->field ? reader->field : "text");
+    else if (text->bytes.size) append_document(&text->bytes, bytes.data, bytes.size);
+    else free(text->bytes.data), text->bytes = bytes, bytes.data = NULL; // the first file needs no copy
+    free(bytes.data);
+}
+
+// `field` is NULL unless the user chose one; a choice also makes JSON Lines of a pipe or file that starts with "{".
+static Text read_text(const char **paths, long count, const char *field, bool raw) {
+    TextReader reader = {.memory = memory_limit(), .field = field, .raw = raw};
+    for (long i = 0; i < count; i++) {
+        long before = reader.file_count;
+        list_text_files(&reader, paths[i], true);
+        if (reader.file_count == before)
+            fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
+    }
+    Text text = {0};
+    append(&text.bytes, "", 0);
+    for (long i = 0; i < reader.file_count; i++) {
+        read_text_file(&reader, reader.files[i], &text);
+        free(reader.files[i].path);
+    }
+    if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
+    free(reader.files), free(reader.folders_seen.slots);
+    return text;
+}
+
+// Moves out every tenth document where there are twenty or more, else the last tenth of the bytes.
+static Text split_held_out(Text *text) {
+    Text held_out = {.piped = text->piped};
+    char *data = text->bytes.data;
+    long size = text->bytes.size, documents = 0, kept = 0;
+    for (long at = 0; at < size && documents < 20; documents++) at = document_end(data, size, at) + END_OF_TEXT_SIZE;
+    if (documents < 20) {
+        kept = character_start(data, size - size / 10);
+        kept = MIN(kept, document_end(data, size, MAX(kept - END_OF_TEXT_SIZE + 1, 0))); // nor inside a marker
+        append(&held_out.bytes, data + kept, size - kept);
+    }
+    for (long at = 0, end, number = 1; documents == 20 && at <= size; at = end + END_OF_TEXT_SIZE, number++) {
+        end = document_end(data, size, at);
+        long start = at ? at - END_OF_TEXT_SIZE : 0; // with the marker before it
+        if (number % 10 == 0) append_document(&held_out.bytes, data + at, end - at);
+        else memmove(data + kept, data + start, end - start), kept += end - start;
+    }
+    text->bytes = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};
+    text->bytes.data[kept] = 0;
+    return held_out;
+}

@@ -1,0 +1,46 @@
+// UTF-8, one character at a time.
+#pragma once
+#include "../base.h"
+
+enum { REPLACEMENT_CHARACTER = 0xFFFD };
+
+// The length of the character at `text`, with its number in `code`; 0 if invalid; -1 if `size` cuts a valid one short.
+static long read_utf8(const char *text, long size, uint32_t *code) {
+    if (size < 1) return -1;
+    unsigned first = *code = (unsigned char)text[0];
+    if (first < 0x80) return 1;
+    if (first < 0xC2 || first > 0xF4) return 0;
+    long length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+    // The second byte's range rules out overlong forms, surrogates and codes past U+10FFFF.
+    unsigned least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
+    unsigned most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
+    *code &= 0x7F >> length;
+    for (long i = 1; i < length; i++, least = 0x80, most = 0xBF) {
+        if (i == size) return -1;
+        unsigned byte = (unsigned char)text[i];
+        if (byte < least || byte > most) return 0;
+        *code = *code << 6 | (byte & 0x3F);
+    }
+    return length;
+}
+
+static void append_utf8(Bytes *bytes, uint32_t code) {
+    long length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    unsigned char spelled[4];
+    for (long i = length - 1; i > 0; i--, code >>= 6) spelled[i] = 0x80 | (code & 0x3F);
+    spelled[0] = length == 1 ? code : (0xFF00 >> length & 0xFF) | code;
+    append(bytes, spelled, length);
+}
+
+// The start of the character that holds byte `at`.
+static long character_start(const char *text, long at) {
+    for (int steps = 0; steps < 3 && at > 0 && (text[at] & 0xC0) == 0x80; steps++) at--;
+    return at;
+}
+
+// UTF-16, and so JSON, writes a code past U+FFFF as a high surrogate and a low one.
+static bool is_surrogate(uint32_t unit) { return unit >> 11 == 0x1B; }
+static bool is_surrogate_pair(uint32_t high, uint32_t low) { return high >> 10 == 0x36 && low >> 10 == 0x37; }
+static uint32_t join_surrogates(uint32_t high, uint32_t low) {
+    return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
+}

@@ -1,0 +1,108 @@
+// What a byte-level BPE tokenizer is: the bytes of each id, and the merges that build longer tokens from shorter ones.
+#pragma once
+#include "reader.h"
+#include "words.h"
+
+// Added tokens are cut out of the text before it is split: first those without TOKEN_NORMALIZED, then those with it.
+enum { TOKEN_ADDED = 1, TOKEN_SPECIAL = 2, TOKEN_NORMALIZED = 4 };
+
+typedef struct {
+    int left, right, result;
+} Merge;
+
+typedef struct {
+    long size, merge_count, added_count;
+    Bytes *pieces;        // [size] the bytes that each id stands for
+    Bytes *names;         // [size] its spelling in files: in the byte alphabet, or plain text for an added token
+    unsigned char *flags; // [size] TOKEN_ADDED and so on
+    Merge *merges;        // [merge_count] the earliest applies first
+    Lookup merge_ranks;   // pair_key(left, right) -> index in `merges`
+    int *added;           // [added_count] ids
+    int byte_ids[256];    // -1 for a byte without a token
+    int end_of_text;      // -1 if there is none
+    bool single_digits;   // the Digits step: each number character is a word of its own
+    bool wants_nfc;       // made for text in NFC, which we check but do not bring about
+} Tokenizer;
+
+// GPT-2's byte alphabet: a visible Latin-1 byte stands for itself, and the other 68 become U+0100 onward.
+static uint32_t letter_of_byte(int byte) {
+    return byte <= 32 ? 256 + byte : byte >= 127 && byte <= 160 ? 289 + byte - 127 : byte == 173 ? 323 : byte;
+}
+
+// -1 for a character outside that alphabet.
+static int byte_of_letter(uint32_t letter) {
+    int code = (int)letter, byte = code < 256 ? code : code < 289 ? code - 256 : code < 323 ? code - 289 + 127 : 173;
+    return letter_of_byte(byte) == letter ? byte : -1;
+}
+
+// A new id, with an empty piece and name.
+static int new_token(Tokenizer *tokenizer) {
+    long id = tokenizer->size++;
+    tokenizer->pieces = grow_array(tokenizer->pieces, id, sizeof(Bytes));
+    tokenizer->names = grow_array(tokenizer->names, id, sizeof(Bytes));
+    tokenizer->flags = grow_array(tokenizer->flags, id, 1);
+    tokenizer->pieces[id] = tokenizer->names[id] = (Bytes){0};
+    tokenizer->flags[id] = 0;
+    return (int)id;
+}
+
+static void extend_token(Tokenizer *tokenizer, int id, const char *bytes, long size) {
+    append(&tokenizer->pieces[id], bytes, size);
+    for (long i = 0; i < size; i++) append_utf8(&tokenizer->names[id], letter_of_byte((unsigned char)bytes[i]));
+}
+
+static void mark_added(Tokenizer *tokenizer, int id, const char *content, long size, int flags) {
+    if (!tokenizer->flags[id]) {
+        tokenizer->added = grow_array(tokenizer->added, tokenizer->added_count, sizeof(int));
+        tokenizer->added[tokenizer->added_count++] = id;
+    }
+    tokenizer->flags[id] = TOKEN_ADDED | flags;
+    tokenizer->pieces[id].size = tokenizer->names[id].size = 0;
+    append(&tokenizer->pieces[id], content, size), append(&tokenizer->names[id], content, size);
+    if (size == END_OF_TEXT_SIZE && same(content, END_OF_TEXT)) tokenizer->end_of_text = id;
+}
+
+static void add_merge(Tokenizer *tokenizer, Merge merge) {
+    tokenizer->merges = grow_array(tokenizer->merges, tokenizer->merge_count, sizeof merge);
+    lookup_set(&tokenizer->merge_ranks, pair_key(merge.left, merge.right), tokenizer->merge_count);
+    tokenizer->merges[tokenizer->merge_count++] = merge;
+}
+
+// Ids 0 to 255 are the bytes, and 256 is <|endoftext|>.
+static Tokenizer byte_tokenizer(void) {
+    Tokenizer tokenizer = {0};
+    for (int byte = 0; byte < 256; byte++)
+        extend_token(&tokenizer, tokenizer.byte_ids[byte] = new_token(&tokenizer), &(char){(char)byte}, 1);
+    mark_added(&tokenizer, new_token(&tokenizer), END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);
+    return tokenizer;
+}
+
+// Chains checksum() over the Digits flag (a byte); each id's piece and whether it is added (a byte); and the merges
+// (three 32-bit ids each). Run folders store the result, so this is part of their format.
+static uint64_t tokenizer_checksum(const Tokenizer *tokenizer) {
+    uint64_t sum = checksum(0, &(unsigned char){tokenizer->single_digits}, 1);
+    for (long id = 0; id < tokenizer->size; id++) {
+        sum = checksum(sum, tokenizer->pieces[id].data, tokenizer->pieces[id].size);
+        sum = checksum(sum, &(unsigned char){tokenizer->flags[id] & TOKEN_ADDED}, 1);
+    }
+    return checksum(sum, tokenizer->merges, tokenizer->merge_count * (long)sizeof(Merge));
+}
+
+static void free_tokenizer(Tokenizer *tokenizer) {
+    for (long id = 0; id < tokenizer->size; id++) free(tokenizer->pieces[id].data), free(tokenizer->names[id].data);
+    free(tokenizer->pieces), free(tokenizer->names), free(tokenizer->flags), free(tokenizer->added);
+    free(tokenizer->merges), free(tokenizer->merge_ranks.slots);
+    *tokenizer = (Tokenizer){0};
+}
+
+// A token in a linked list of one word's tokens. Links are -1 at the word's ends; the id is -1 once merged away.
+typedef struct {
+    int id, previous, next;
+} Symbol;
+
+static void join_with_next(Symbol *symbols, int at, int new_id) {
+    Symbol *next = &symbols[symbols[at].next];
+    symbols[at].id = new_id, symbols[at].next = next->next;
+    if (next->next >= 0) symbols[next->next].previous = at;
+    next->id = -1;
+}
