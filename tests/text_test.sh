@@ -77,7 +77,8 @@ for line in '{"text": "a"' '{"text": "a",}' '{"text": "\x"}' '{"text": "a"} b' '
     printf '{"text": "a"}\n%s\n' "$line" >bad.ndjson
     refuses 1 'bad.ndjson line 2 is not valid JSON' tokenize bad.ndjson
 done
-printf '%065d' 0 | tr 0 '[' >deep.jsonl && refuses 1 'deeper than 64' tokenize deep.jsonl
+printf '[\n{"text": "a"}\n]\n' >array.jsonl && refuses 1 'array.jsonl line 1 .*one JSON object a line' tokenize array.jsonl
+printf '{"n": %064d' 0 | tr 0 '[' >deep.jsonl && refuses 1 'deeper than 64' tokenize deep.jsonl
 
 # Decoding
 for id in 257 -1 1x 1,2 99999999999999999999; do

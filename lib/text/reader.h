@@ -104,12 +104,14 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
         end = at + (long)strcspn(file->data + at, "\n");
         if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
         if (at + (long)strspn(file->data + at, " \t") == end) continue;
+        if (file->data[at + (long)strspn(file->data + at, " \t")] != '{')
+            fail("%s line %ld does not start with \"{\"; give one JSON object a line (jq -c '.[]' unpacks an array)",
+                 name, line);
         place.size = 0;
         Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
-        if (record.type != JSON_OBJECT) fail("%s is not a JSON object like {\"%s\": \"...\"}", place.data, field);
         const Json *value = json_get(&record, field);
         if (!value || value->type != JSON_STRING) {
-            append_format(&place, " has no string in the field \"%s\"; choose with --field. Its fields:", field);
+            append_format(&place, " has no string in \"%s\"; mend the line, or choose a --field. It has:", field);
             for (long i = 0; i < record.size; i++) append_format(&place, "%s %s", i ? "," : "", record.items[i].key);
             fail("%s%s", place.data, record.size ? "" : " none");
         }
