@@ -168,7 +168,7 @@ static void test_training(void) {
 
 // Several stretches, so that the cuts between threads and the shrinking of the text come into play.
 static void test_long_text(void) {
-    Bytes text = any_text(ENCODED_AT_ONCE * 2L);
+    Bytes text = any_text(ENCODED_AT_ONCE);
     for (long i = 0; i < 100001; i++) append(&text, "a", 1);
     Tokenizer tokenizers[] = {byte_tokenizer(), train_tokenizer(text.data, text.size, 290)};
     for (Tokenizer *tokenizer = tokenizers; tokenizer < tokenizers + COUNT(tokenizers); tokenizer++) {

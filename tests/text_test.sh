@@ -64,6 +64,9 @@ piped() { printf '{"body": "a"}\r\n' | reads_as "$@"; }
 check "standard input" piped '{"body": "a"}\n' -
 check "a pipe by name" piped '{"body": "a"}\n' /dev/stdin
 check "JSON Lines from a pipe" piped a - --field body
+piped_records() { printf '{"text": "a"}\n{"text": "b"}' | reads_as "a${end}b" -; }
+check "and without --field" piped_records
+saved_as '{"text": "a"}' '{"text": "a"}'
 dd if=/dev/null of=huge.txt bs=1048576 seek=4000000 2>/dev/null # 4 TB of holes
 refuses 1 'huge.txt.*memory' tokenize huge.txt
 

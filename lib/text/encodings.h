@@ -65,10 +65,13 @@ static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
 
 // The offset of the first byte from `at` on that is not UTF-8, or the file's size.
 static long next_stray_byte(const Bytes *file, long at) {
-    uint32_t code;
-    for (long length; at < file->size; at += length)
-        if (!(length = file->data[at] & 0x80 ? read_utf8(file->data + at, file->size - at, &code) : 1) || length < 0)
-            break;
+    for (long length; at < file->size; at += length) {
+        uint64_t eight = UINT64_MAX;
+        if (at + 8 <= file->size) memcpy(&eight, file->data + at, 8);
+        bool all_ascii = !(eight & 0x8080808080808080);
+        length = all_ascii ? 8 : read_utf8(file->data + at, file->size - at, &(uint32_t){0});
+        if (length < 1) break;
+    }
     return at;
 }
 

@@ -98,6 +98,15 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
     } else reader->skipped++;
 }
 
+// By its name; for a pipe, by a first line that is an object with "text", or any if --field differs.
+static bool is_json_lines(const Bytes *file, const char *name, bool piped, const char *field) {
+    const char *ending = strrchr(name, '.') ? strrchr(name, '.') : "";
+    if (!strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson")) return true;
+    if (!piped || file->data[0] != '{') return false;
+    const char *end = file->data + strcspn(file->data, "\n"), *text = strstr(file->data, "\"text\":");
+    return end[-1] == '}' && (!same(field, "text") || (text && text < end));
+}
+
 static void append_json_lines(Bytes *text, const Bytes *file, const char *name, const char *field) {
     Bytes place = {0};
     for (long at = 0, end, line = 1; at < file->size; at = end + 1, line++) {
@@ -123,9 +132,10 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
 
 static void read_text_file(TextReader *reader, struct TextFile source, Text *text) {
     FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
-    const char *name = file == stdin ? "standard input" : source.path, *ending = strrchr(name, '.');
+    const char *name = file == stdin ? "standard input" : source.path;
     struct stat info;
-    text->piped |= file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
+    bool piped = file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
+    text->piped |= piped;
     Bytes bytes = {0};
     if (read_more(file, &bytes, name) && (reader->raw || !binary_kind(&bytes)))
         while (read_more(file, &bytes, name)) require_room_for_text(reader, text->bytes.size + bytes.size, name);
@@ -135,18 +145,16 @@ static void read_text_file(TextReader *reader, struct TextFile source, Text *tex
     if (kind && source.named) fail("%s is %s", name, kind);
     if (kind) reader->skipped++, bytes.size = 0;
     if (!reader->raw) clean_text(&bytes, name);
-    bool json_lines = (ending && (!strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson"))) ||
-                      (reader->field && source.named && bytes.data[strspn(bytes.data, " \t\n")] == '{');
-    if (json_lines && !reader->raw)
-        append_json_lines(&text->bytes, &bytes, name, reader->field ? reader->field : "text");
+    if (!reader->raw && is_json_lines(&bytes, name, piped, reader->field))
+        append_json_lines(&text->bytes, &bytes, name, reader->field);
     else if (text->bytes.size) append_document(&text->bytes, bytes.data, bytes.size);
     else free(text->bytes.data), text->bytes = bytes, bytes.data = NULL; // the first file needs no copy
     free(bytes.data);
 }
 
-// `field` is NULL unless the user chose one; a choice also makes JSON Lines of a pipe or file that starts with "{".
+// `field` holds the text in JSON Lines; NULL means "text". With `raw`, every byte is taken as it is.
 static Text read_text(const char **paths, long count, const char *field, bool raw) {
-    TextReader reader = {.memory = memory_limit(), .field = field, .raw = raw};
+    TextReader reader = {.memory = memory_limit(), .field = field ? field : "text", .raw = raw};
     for (long i = 0; i < count; i++) {
         long before = reader.file_count;
         list_text_files(&reader, paths[i], true);

@@ -17,7 +17,7 @@ typedef struct {
     unsigned char size, id_bytes;
     char word[30], ids[32];
 } KnownWord;
-enum { KNOWN_WORDS = 1 << 16, ENCODED_AT_ONCE = 1 << 18 };
+enum { KNOWN_WORDS = 1 << 16, ENCODED_AT_ONCE = 1 << 19 };
 
 // One thread's state.
 typedef struct {
@@ -94,9 +94,19 @@ static void encode_word(Encoder *encoder, const char *word, long size) {
 // Text without added tokens.
 static void encode_plain(Encoder *encoder, const char *text, long size) {
     const Tokenizer *tokenizer = encoder->tokenizer;
-    for (long at = 0, length = 1; at < size; at += length) {
+    if (!tokenizer->merge_count && encoder->id_bytes == 2) { // the byte tokenizer needs no words
+        uint16_t *ids = (uint16_t *)(encoder->ids.data + encoder->ids.size);
+        long count = 0;
+        for (long at = 0; at < size; at++) {
+            int id = tokenizer->byte_ids[(unsigned char)text[at]];
+            ids[count] = (uint16_t)id, count += id >= 0;
+        }
+        encoder->ids.size += 2 * count, encoder->dropped += size - count;
+        return;
+    }
+    for (long at = 0, length; at < size; at += length) {
         int id = tokenizer->byte_ids[(unsigned char)text[at]];
-        if (tokenizer->merge_count) length = word_length(text + at, size - at, tokenizer->single_digits);
+        length = word_length(text + at, size - at, tokenizer->single_digits);
         if (length > 1) encode_word(encoder, text + at, length);
         else if (id >= 0) emit_id(encoder, id);
         else encoder->dropped++;
@@ -106,9 +116,7 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
 static int added_pass(const Tokenizer *tokenizer, int id) { return tokenizer->flags[id] & TOKEN_NORMALIZED ? 1 : 0; }
 
 // The longest added token of `pass` at the start of `text`, or -1.
-static inline int added_token_at(const Encoder *encoder, const char *text, long size, int pass) {
-    if (!(encoder->openings[(unsigned char)text[0] << 8 | (unsigned char)text[size > 1]] >> pass & 1)) return -1;
-    const Tokenizer *tokenizer = encoder->tokenizer;
+static int added_token_at(const Tokenizer *tokenizer, const char *text, long size, int pass) {
     int found = -1;
     for (long i = 0, longest = 0; i < tokenizer->added_count; i++) {
         int id = tokenizer->added[i];
@@ -123,7 +131,11 @@ static inline int added_token_at(const Encoder *encoder, const char *text, long 
 static void encode_stretch(Encoder *encoder, const char *text, long size, int pass) {
     for (long start = 0, end; start < size;) {
         int id = -1;
-        for (end = start; end < size && (id = added_token_at(encoder, text + end, size - end, pass)) < 0;) end++;
+        for (end = start; end < size; end++) {
+            int opening = (unsigned char)text[end] << 8 | (unsigned char)text[end + (end + 1 < size)];
+            if (!(encoder->openings[opening] & 1 << pass)) continue;
+            if ((id = added_token_at(encoder->tokenizer, text + end, size - end, pass)) >= 0) break;
+        }
         if (pass == 0) encode_stretch(encoder, text + start, end - start, 1);
         else encode_plain(encoder, text + start, end - start);
         if (id < 0) return;
