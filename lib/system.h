@@ -14,13 +14,13 @@
 #include <omp.h>
 enum { HAS_THREADS = true };
 static long thread_count(void) { return omp_get_max_threads(); }
-static long thread_number(void) { return omp_get_thread_num(); }
+static bool inside_threads(void) { return omp_get_level() > 0; }
 static void use_threads(long count) { omp_set_num_threads((int)count); }
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
 enum { HAS_THREADS = false };
 static long thread_count(void) { return 1; }
-static long thread_number(void) { return 0; }
+static bool inside_threads(void) { return false; }
 static void use_threads(long count) { (void)count; }
 #endif
 enum { MOST_THREADS = 1024 };

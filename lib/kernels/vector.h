@@ -1,0 +1,133 @@
+// Vectors of the CPU's own width, and the few functions that loops need in order to be vectorised.
+#pragma once
+#include "matrix.h"
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
+#ifndef VECTOR_BYTES
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+#endif
+enum { LANES = VECTOR_BYTES / sizeof(real) };
+typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+INLINE Vector load(const real *x) { return *(const Vector *)x; }
+INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
+
+// The first `count` lanes from memory, and `rest` in the others.
+INLINE Vector load_some(const real *x, long count, real rest) {
+    if (count >= LANES) return load(x);
+    real lanes[LANES];
+    for (int i = 0; i < LANES; i++) lanes[i] = i < count ? x[i] : rest;
+    return load(lanes);
+}
+
+INLINE real add_lanes(Vector v) {
+    Quad total = {0};
+    UNROLLED for (int i = 0; i < LANES; i += 4) total += (Quad){v[i], v[i + 1], v[i + 2], v[i + 3]};
+    return (total[0] + total[2]) + (total[1] + total[3]);
+}
+
+// Element i always goes to the same lane, so zeros at the end of x change no bit of the result.
+#define SUM_OF(term)                                                                                                   \
+    Vector even = {0}, odd = {0};                                                                                      \
+    long i = 0;                                                                                                        \
+    for (; i + 2 * LANES <= n; i += 2 * LANES) even += term(i, LANES), odd += term(i + LANES, LANES);                  \
+    if (i < n) even += term(i, n - i);                                                                                 \
+    if (i + LANES < n) odd += term(i + LANES, n - i - LANES);                                                          \
+    return add_lanes(even + odd)
+#define ELEMENTS(i, count) load_some(x + (i), count, 0)
+#define PRODUCTS(i, count) (load_some(x + (i), count, 0) * load_some(y + (i), count, 0))
+INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
+INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
+
+INLINE Vector larger(Vector a, Vector b) {
+    Vector most;
+    for (int i = 0; i < LANES; i++) most[i] = a[i] > b[i] ? a[i] : b[i];
+    return most;
+}
+
+INLINE real maximum(const real *x, long n) {
+    Vector even = load_some(x, n, x[0]), odd = even;
+    long i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES) even = larger(even, load(x + i)), odd = larger(odd, load(x + i + LANES));
+    for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, x[0]));
+    even = larger(even, odd);
+    UNROLLED for (int half = LANES / 2; half; half /= 2) {
+        UNROLLED for (int j = 0; j < half; j++) even[j] = MAX(even[j], even[j + half]);
+    }
+    return even[0];
+}
+
+// totals[j] += the sum of column j. A thread owns whole columns, so the order of each sum is fixed.
+static void add_column_sums(real *totals, Matrix m) {
+    long share = round_up(divide_up(m.columns, thread_count()), LINE_REALS);
+#pragma omp parallel for
+    for (long first = 0; first < m.columns; first += share) {
+        long last = MIN(first + share, m.columns), i = 0, step = m.row_step;
+        for (; i + 4 <= m.rows; i += 4) {
+            const real *x = row(m, i);
+#pragma omp simd
+            for (long j = first; j < last; j++) totals[j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
+        }
+        for (; i < m.rows; i++)
+            for (long j = first; j < last; j++) totals[j] += row(m, i)[j];
+    }
+}
+
+#ifdef DOUBLE
+INLINE real exponential(real x) { return exp(x); }
+INLINE real square_root(real x) { return sqrt(x); }
+INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
+#else
+INLINE real square_root(real x) { return sqrtf(x); }
+
+// e^x = 2^n e^r with n = round(x / ln 2), and e^r by its series. No branch and no call, so a loop over it vectorises.
+// The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
+INLINE real exponential(real x) {
+    x = x < -88.0f ? -88.0f : x;
+    x = x > 88.0f ? 88.0f : x;
+    union {
+        float value;
+        uint32_t bits;
+    } power = {x * 1.44269504f + (0x1.8p23f + 127)}; // so large a number has no fraction: n + 127 lands in the low bits
+    float n = power.value - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    power.bits <<= 23;
+    return power.value *
+           (1 + r * (1 + r * (0.5f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f)))))));
+}
+
+// The chance that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).
+INLINE real normal_cdf(real x) {
+    float t = 1 / (1 + 0.23164189f * fabsf(x));
+    float series = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+    float tail = 0.5f * t * series * exponential(-0.5f * x * x);
+    return x < 0 ? tail : 1 - tail;
+}
+#endif
+
+INLINE real sigmoid(real x) { return 1 / (1 + exponential(-x)); }
+
+// Numbers below 1e-38 take a slow path in many CPUs, and a trained softmax is full of them: treat them as zero.
+static void flush_denormals(void) {
+#pragma omp parallel
+    {
+#if defined(__SSE__)
+        _mm_setcsr(_mm_getcsr() | 0x8040);
+#elif defined(__aarch64__)
+        uint64_t control;
+        __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+        __asm__ volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
+#endif
+    }
+}
