@@ -21,6 +21,12 @@ static long round_up(long a, long b) { return divide_up(a, b) * b; }
 static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
+static bool line_is_open; // a live progress line has no newline yet
+static void close_line(void) {
+    if (line_is_open) fputc('\n', stderr);
+    line_is_open = false;
+}
+
 // One line on standard error. A refusal names the file or option, the cause and the cure.
 LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
     char line[4096];
@@ -30,6 +36,7 @@ LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
     va_end(values);
     for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
         if ((unsigned char)*c < ' ' && *c != '\n') *c = '?';
+    close_line();
     fprintf(stderr, "train: %s\n", line);
 }
 #define fail(...) (notice(__VA_ARGS__), exit(1))

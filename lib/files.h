@@ -58,12 +58,16 @@ typedef struct {
     int descriptor;
 } Output;
 
+static void fail_to_write(const char *path, int cause) {
+    fail("cannot write %s: %s%s", path, strerror(cause),
+         cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "");
+}
+
 static void check_output(const Output *output, bool worked) {
     if (worked) return;
     int cause = errno;
     unlink(output->aside);
-    fail("cannot write %s: %s%s", output->path, strerror(cause),
-         cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "");
+    fail_to_write(output->path, cause);
 }
 
 static Output begin_output(const char *path) {
@@ -99,4 +103,13 @@ static void write_file(const char *path, const void *data, long size) {
     Output output = begin_output(path);
     write_output(&output, data, size);
     finish_output(&output);
+}
+
+// Refuses early a folder that could not be made or written later.
+static void require_writable(const char *path) {
+    char *nearest = format("%s%s", *path == '/' ? "" : "./", path); // the nearest part of it that exists
+    for (char *slash; !exists(nearest) && (slash = strrchr(nearest, '/'));) slash[slash == nearest] = 0;
+    if (!is_folder(nearest)) fail("cannot write to %s: %s is a file", path, nearest);
+    if (access(nearest, W_OK)) fail("cannot write to %s: %s", path, strerror(errno));
+    free(nearest);
 }

@@ -1,0 +1,67 @@
+# make                              build ./train
+# make BLOCK=sequential POS=none    with other switches (BIN=path puts the program elsewhere)
+# make run | test | install         train on the bundled stories | test | copy to PREFIX/bin
+BIN ?= train
+PREFIX ?= /usr/local
+CFLAGS ?= -O3
+PYTHON ?= python3
+
+# The flags among $(1) that this compiler takes, as one group.
+if_works = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
+	$(CC) -Werror $(2) -x c - $(1) -o "$$f" >/dev/null 2>&1 && echo '$(1)'; rm -f "$$f")
+ifeq ($(origin ARCH),undefined)
+ARCH := $(or $(call if_works,-march=native -mprefer-vector-width=512),$(call if_works,-mcpu=native))
+endif
+ifeq ($(origin OPENMP),undefined)
+OPENMP := $(or $(call if_works,-fopenmp,-include omp.h),$(call if_works,-fopenmp-simd))
+endif
+# These let loops vectorise, and unlike -ffast-math they reorder no sum and keep NaN and infinity.
+MATH = -ffp-contract=fast -fno-math-errno -fno-trapping-math
+
+# Each line `SWITCH(NAME, VALUE, ...)` of model.h is a make variable.
+OPEN := (
+CLOSE := )
+SWITCHES := $(shell sed -n 's/^SWITCH[$(OPEN)]\([A-Za-z0-9_]*\),.*/\1/p' model.h)
+values_of = $(shell sed -n 's/^SWITCH[$(OPEN)]$(1),\([^$(CLOSE)]*\).*/\1/p' model.h | tr -d , | tr A-Z a-z)
+checked = $(or $(filter $(call values_of,$(1)),$(shell echo '$($(1))' | tr A-Z a-z)),\
+	$(error $(1)=$($(1)) is not one of: $(call values_of,$(1))))
+CHOSEN := $(foreach s,$(SWITCHES),$(if $($(s)),-D$(s)=$(shell echo $(call checked,$(s)) | tr a-z A-Z)))
+MODEL_VERSION := $(firstword $(shell cat model.h lib/gru.h | cksum))
+
+SOURCES := train.c model.h $(wildcard lib/*.h lib/*/*.h)
+COMPILE = $(CC) -std=c11 $(ARCH) $(OPENMP) $(MATH) $(CPPFLAGS) $(CFLAGS)
+BUILD = $(COMPILE) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
+PROGRAM = $(if $(filter /%,$(BIN)),,./)$(BIN)
+
+# The program is out of date when the command that built it differs, whatever the files' times say.
+STAMP := build/command-$(firstword $(shell echo '$(abspath $(BIN))' | cksum))
+ifneq ($(shell cat $(STAMP) 2>/dev/null),$(shell echo $(BUILD)))
+.PHONY: $(BIN)
+endif
+
+$(BIN): $(SOURCES)
+	@mkdir -p build $(dir $(BIN)) && rm -f $(STAMP)
+	$(BUILD) -o $(BIN)
+	@echo $(BUILD) >$(STAMP)
+	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, use gcc \
+	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
+
+run: $(BIN)
+	$(PROGRAM) data/stories.txt --steps 800
+
+shakespeare:
+	sh data/shakespeare.sh
+
+install: $(BIN)
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(BIN) "$(DESTDIR)$(PREFIX)/bin/train"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/train"
+
+clean:
+	rm -rf build $(BIN)
+
+include tests/tests.mk
+
+.PHONY: run shakespeare install uninstall clean

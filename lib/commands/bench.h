@@ -1,0 +1,68 @@
+// train bench: times real training steps on random tokens.
+#pragma once
+#include "start.h"
+
+static LogRow train_step(Run *run); // train.c's
+
+// Matmul work of forward and backward for one token, counting only the scores that a query may see.
+static double flops_per_token(Shape s) {
+    double width = (double)s.width, seen = (double)(s.window ? MIN(s.window, s.context) : s.context);
+    double mixer = MIXER == GRU ? 3 * width * width : width * seen * (2 - seen / (double)s.context);
+    return 6 * ((double)s.layers * (4 * width * width + 2 * width * (double)s.ffn + mixer) + (double)s.vocab * width);
+}
+
+static int smaller_first(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void print_profile(bool json, long steps, double seconds) {
+    Timer *rest = profile.timers;
+    double accounted = 0;
+    while (rest->name) accounted += rest++->seconds;
+    *rest = (Timer){"other (serial)", seconds - accounted, 0};
+    printf(json ? ", \"profile\": {" : "\noperation             ms a step   share   GFLOP/s\n");
+    for (const Timer *t = profile.timers; t <= rest; t++) {
+        double ms = 1e3 * t->seconds / (double)steps, gflops = t->flops ? t->flops / t->seconds / 1e9 : 0;
+        if (json) printf("\"%s\": {\"ms\": %.17g, \"gflops\": %.17g}%s", t->name, ms, gflops, t < rest ? ", " : "}");
+        else
+            printf("%-20s %10.3f  %5.1f%%%s\n", t->name, ms, 100 * t->seconds / seconds,
+                   gflops ? format("  %8.1f", gflops) : "");
+    }
+}
+
+static void bench_command(const Options *options) {
+    enum { WARM_UP_STEPS = 2 };
+    Run run = {.options = *options};
+    Options *o = &run.options;
+    Shape shape = shape_from_options(o);
+    require_training_memory(&run, shape);
+    run.lm.model = new_model(shape, true);
+    initialise(&run.lm.model, o->seed);
+    allocate_training(&run);
+    o->lr = 1e-4, o->steps = MANY, o->given.warmup = true;
+    run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};
+    int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
+    for (long i = 0; i < run.text.count; i++) ids[i] = (int)(scramble(i) % shape.vocab);
+
+    for (int i = 0; i < WARM_UP_STEPS; i++) train_step(&run);
+    profile.on = o->profile;
+    double *times = NULL, total = 0;
+    long steps = 0;
+    for (; options->given.steps ? steps < options->steps : steps < 5 || total < 3; total += times[steps++]) {
+        times = reallocate(times, steps + 1, sizeof *times);
+        double start = now();
+        train_step(&run);
+        times[steps] = now() - start;
+        most_across_ranks(&times[steps], 1);
+    }
+    if (this_rank || !times) return;
+    qsort(times, steps, sizeof *times, smaller_first);
+    double median = (times[steps / 2] + times[(steps - 1) / 2]) / 2, rate = (double)step_tokens(o) / median;
+    printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
+                     "\"parameters\": %ld, \"threads\": %ld"
+                   : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
+           1e3 * median, rate, rate * flops_per_token(shape) / 1e9, peak_megabytes(), run.lm.model.parameters,
+           thread_count());
+    if (o->profile) print_profile(o->json, steps, total);
+    if (o->json) puts("}");
+}

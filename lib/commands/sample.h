@@ -1,0 +1,96 @@
+// train sample MODEL
+#pragma once
+#include "../generate.h"
+#include "attention_picture.h"
+#include "import.h"
+
+// Prints all but the last `hold` bytes of `pending`, and removes them. Unless `raw`, a character waits until it is
+// whole, and what is not a character, or would steer a terminal, is shown as U+FFFD.
+static void print_pending(FILE *to, Bytes *pending, long hold, bool raw, bool at_end) {
+    long done = 0, ready = pending->size - hold;
+    for (long size; done < ready; done += MAX(size, 1)) {
+        uint32_t code = ' ';
+        size = raw ? ready - done : read_utf8(pending->data + done, ready - done, &code);
+        if (size < 0 && !at_end) break;
+        bool control = (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0);
+        if (size > 0 && !control) fwrite(pending->data + done, 1, size, to);
+        else fputs("\xef\xbf\xbd", to);
+        if (size < 0) size = ready - done;
+    }
+    if (done) memmove(pending->data, pending->data + done, pending->size -= done);
+    fflush(to);
+}
+
+// Where `stop` starts in the text, or where a start of it runs into the text's end; else the text's size.
+static long find_stop(const Bytes *text, const char *stop) {
+    long at = 0;
+    while (at < text->size && (!stop || memcmp(text->data + at, stop, MIN((long)strlen(stop), text->size - at)) != 0))
+        at++;
+    return at;
+}
+
+typedef struct {
+    long written;
+    double prompt_seconds, writing_seconds;
+    bool ended; // by <|endoftext|>
+} Pace;
+
+// Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes.
+static Pace stream_sample(FILE *to, Writer *w, const Tokenizer *tokenizer, int *text, long count, const Options *o) {
+    Pace pace = {0};
+    Bytes pending = {0};
+    w->ids = tokenizer->size, w->main.base = w->main.end = 0;
+    double start = now();
+    for (bool stopped = false; pace.written < o->tokens && !stopped && !pace.ended && !ferror(to);) {
+        long last = count + write_tokens(w, text, count, o->tokens - pace.written, o);
+        if (!pace.written) pace.prompt_seconds = now() - start;
+        for (; count < last && !stopped && !pace.ended; count++, pace.written++) {
+            pace.ended = text[count] == tokenizer->end_of_text;
+            if (!pace.ended) append(&pending, tokenizer->pieces[text[count]].data, tokenizer->pieces[text[count]].size);
+            long before_stop = find_stop(&pending, o->stop);
+            stopped = o->stop && before_stop + (long)strlen(o->stop) <= pending.size;
+            if (stopped) pending.size = before_stop;
+            print_pending(to, &pending, pending.size - before_stop, o->raw, false);
+        }
+    }
+    pace.writing_seconds = now() - start - pace.prompt_seconds;
+    if (!o->raw) append(&pending, "\n", 1);
+    print_pending(to, &pending, 0, o->raw, true);
+    free(pending.data);
+    return pace;
+}
+
+static void sample_command(const Options *o) {
+    LanguageModel lm = open_model(o->arguments[0], false), draft;
+    Bytes prompt = {0};
+    append_format(&prompt, "%s", o->prompt ? o->prompt : "");
+    Tokens ids = encode(&lm.tokenizer, prompt.data, prompt.size);
+    long count = MAX(ids.count, 1);
+    int *text = allocate(count + o->tokens, sizeof(int));
+    for (long i = 0; i < count; i++) text[i] = ids.count ? token_at(&ids, i) : lm.start_token;
+    if (o->attention) draw_attention(o->attention, &lm, text, ids.count);
+
+    Writer writer = {.main = new_generator(&lm.model, count + o->tokens)};
+    if (o->draft) {
+        draft = open_model(o->draft, false);
+        if (tokenizer_checksum(&draft.tokenizer) != tokenizer_checksum(&lm.tokenizer))
+            fail("--draft %s has another tokenizer than %s; train the draft with --tokenizer %s", o->draft,
+                 o->arguments[0], quoted(o->arguments[0]));
+        writer.draft = new_generator(&draft.model, count + o->tokens);
+        writer.draft_chances = new_buffer(MOST_PROPOSALS, lm.tokenizer.size);
+    }
+    long read = count > writer.main.context ? divide_up(writer.main.context, 2) : count;
+    if (read < count)
+        notice("the prompt has %ld tokens and the context %ld, so the model reads the last %ld", count,
+               writer.main.context, read);
+    print_pending(stdout, &prompt, 0, o->raw, true);
+    Pace pace = stream_sample(stdout, &writer, &lm.tokenizer, text, count, o);
+    if (!pace.written) return;
+    fprintf(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %ld tokens, %.1f tokens/s%s\n", read,
+            (double)read / pace.prompt_seconds, pace.written,
+            (double)(pace.written - 1) / fmax(pace.writing_seconds, 1e-9),
+            pace.ended ? ", ended by <|endoftext|>" : "");
+    if (o->draft)
+        fprintf(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%\n", writer.accepted,
+                writer.proposed, 100.0 * (double)writer.accepted / (double)MAX(writer.proposed, 1));
+}

@@ -1,0 +1,175 @@
+// safetensors: the header's size in 8 bytes, a JSON header that lists the tensors, then their bytes.
+#pragma once
+#include "../files.h"
+#include "../kernels/matrix.h"
+#include "json.h"
+
+enum { MOST_HEADER_BYTES = 100000000, TENSOR_CHUNK = 1 << 20 };
+
+// Our own files start with a checksum of all that follows it, chained over pieces of TENSOR_CHUNK bytes.
+static const char CHECKSUM_START[] = "{\"__metadata__\":{\"checksum\":\"";
+enum { CHECKSUM_AT = 8 + sizeof CHECKSUM_START - 1, CHECKSUM_END = CHECKSUM_AT + 16 };
+
+typedef struct {
+    char *path;
+    int descriptor;
+    long data_start, size;
+    Json header;
+    const Json *metadata;
+} TensorFile;
+
+// What to write: `values`, stored as [rows, columns], or as [columns] if `is_vector`.
+typedef struct {
+    const char *name;
+    Matrix values;
+    bool is_vector;
+} NamedTensor;
+
+#define fail_damaged(file, pattern, ...) fail("%s is damaged: " pattern, (file)->path, __VA_ARGS__)
+
+static void read_at(const TensorFile *file, void *to, long offset, long size) {
+    for (long done = 0, got; done < size; done += got) {
+        got = pread(file->descriptor, (char *)to + done, size - done, offset + done);
+        if (got < 0) fail("cannot read %s: %s", file->path, strerror(errno));
+        if (!got) fail_damaged(file, "it is cut short at %ld bytes", file->size);
+    }
+}
+
+// Item `index` of a list of sizes, or -1 if it is not a size.
+static long size_at(const Json *list, long index) {
+    if (!list || list->type != JSON_ARRAY || index >= list->size || list->items[index].type != JSON_NUMBER) return -1;
+    double size = list->items[index].number;
+    return size >= 0 && size < 0x1p53 && size == floor(size) ? (long)size : -1;
+}
+
+static TensorFile open_tensors(const char *path) {
+    TensorFile file = {.path = format("%s", path), .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
+    struct stat info;
+    if (file.descriptor < 0 || fstat(file.descriptor, &info)) fail("cannot read %s: %s", path, strerror(errno));
+    file.size = info.st_size;
+    uint64_t size = 0;
+    read_at(&file, &size, 0, 8);
+    if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
+    if ((file.data_start = 8 + (long)size) > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
+    char *text = allocate((long)size, 1), *source = format("%s is damaged: its header", path);
+    read_at(&file, text, 8, (long)size);
+    file.header = parse_json(text, (long)size, source);
+    free(text), free(source);
+    if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
+    file.metadata = json_get(&file.header, "__metadata__");
+    for (const Json *entry = file.header.items; entry != NULL && entry < file.header.items + file.header.size;
+         entry++) {
+        if (same(entry->key, "__metadata__")) continue;
+        long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
+        if (begin < 0 || end < begin) fail_damaged(&file, "the tensor %s has no valid place in it", entry->key);
+        if (end > file.size - file.data_start) fail_damaged(&file, "it is cut short, in the tensor %s", entry->key);
+    }
+    return file;
+}
+
+static void close_tensors(TensorFile *file) {
+    close(file->descriptor);
+    free_json(&file->header);
+    free(file->path);
+}
+
+static void verify_checksum(const TensorFile *file) {
+    char *piece = allocate(TENSOR_CHUNK, 1), expected[CHECKSUM_END + 1];
+    uint64_t total = 0;
+    for (long offset = CHECKSUM_END; offset < file->size; offset += TENSOR_CHUNK) {
+        read_at(file, piece, offset, MIN(TENSOR_CHUNK, file->size - offset));
+        total = checksum(total, piece, MIN(TENSOR_CHUNK, file->size - offset));
+    }
+    snprintf(expected, sizeof expected, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
+    read_at(file, piece, 8, CHECKSUM_END - 8);
+    if (memcmp(piece, expected, CHECKSUM_END - 8) != 0) fail_damaged(file, "%s", "its checksum does not match");
+    free(piece);
+}
+
+static float from_half(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size =
+        exponent == 31 ? INFINITY : (float)(exponent ? fraction + 1024 : 2 * fraction) * (float)(1L << exponent);
+    return (bits >> 15 ? -0x1p-25f : 0x1p-25f) * size;
+}
+
+// Reads an F32, F16 or BF16 tensor into `to`, which may be a transpose. One row may be stored as a vector.
+static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
+    const Json *entry = json_get(&file->header, name), *shape = json_get(entry, "shape");
+    if (!entry) fail_damaged(file, "the tensor %s is missing", name);
+    const char *type = json_string(entry, "dtype", "none");
+    bool half = same(type, "F16"), brain = same(type, "BF16");
+    if (!half && !brain && !same(type, "F32"))
+        fail("%s: the tensor %s has the type %s; only F32, F16 and BF16 are supported", file->path, name, type);
+    long rank = shape && shape->type == JSON_ARRAY ? shape->size : 0, row_bytes = to.columns * (half || brain ? 2 : 4);
+    long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
+    if (rank < 1 || rank > 2 || (rank == 2 ? size_at(shape, 0) : 1) != to.rows ||
+        size_at(shape, rank - 1) != to.columns || end - begin != to.rows * row_bytes)
+        fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
+
+    long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes));
+    uint16_t *narrow = allocate(at_once, row_bytes);
+    float *wide = allocate(at_once * to.columns, sizeof(float));
+    for (long first = 0; first < to.rows; first += at_once) {
+        long count = MIN(at_once, to.rows - first);
+        read_at(file, half || brain ? (void *)narrow : wide, file->data_start + begin + first * row_bytes,
+                count * row_bytes);
+        bool finite = true;
+        for (long i = 0; i < count * to.columns; i++) {
+            if (half) wide[i] = from_half(narrow[i]);
+            if (brain) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
+            finite &= isfinite(wide[i]) != 0;
+        }
+        if (!finite) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
+        copy(rows(to, first, count), (Matrix){wide, count, to.columns, to.columns, 1});
+    }
+    free(narrow), free(wide);
+}
+
+// Adds ,"key":"value" to the metadata of a file that is to be written.
+static void add_metadata(Bytes *metadata, const char *key, const char *value) {
+    append_format(metadata, ",\"%s\":", key);
+    append_json_string(metadata, value, (long)strlen(value));
+}
+
+// Writes whole pieces of `pending`, or at the end all of it, and returns the checksum so far.
+static uint64_t write_pieces(Output *output, Bytes *pending, uint64_t total, bool at_end) {
+    long done = 0;
+    for (long size; (size = MIN(TENSOR_CHUNK, pending->size - done)) >= (at_end ? 1 : TENSOR_CHUNK); done += size) {
+        total = checksum(total, pending->data + done, size);
+        write_output(output, pending->data + done, size);
+    }
+    if (done) memmove(pending->data, pending->data + done, pending->size -= done);
+    return total;
+}
+
+static void write_tensors(const char *path, const NamedTensor *tensors, long count, const Bytes *metadata) {
+    Bytes pending = {0};
+    append_format(&pending, "\",\"format\":\"pt\"%s}", metadata->size ? metadata->data : "");
+    for (long i = 0, offset = 0; i < count; i++) {
+        Matrix m = tensors[i].values;
+        append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", tensors[i].name);
+        if (!tensors[i].is_vector) append_format(&pending, "%ld,", m.rows);
+        append_format(&pending, "%ld],\"data_offsets\":[%ld,%ld]}", m.columns, offset, offset + 4 * m.rows * m.columns);
+        offset += 4 * m.rows * m.columns;
+    }
+    append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), "");
+    char start[CHECKSUM_END + 1] = {0};
+    memcpy(start, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
+    Output output = begin_output(path);
+    write_output(&output, start, CHECKSUM_END);
+    uint64_t total = 0;
+    for (const NamedTensor *t = tensors; t < tensors + count; t++)
+        for (long i = 0, width = t->values.columns; i < t->values.rows; i++) {
+            reserve(&pending, 4 * width);
+            for (long j = 0; j < width; j++) memcpy(pending.data + pending.size + 4 * j, at(t->values, i, j), 4);
+            pending.size += 4 * width;
+            total = write_pieces(&output, &pending, total, false);
+        }
+    total = write_pieces(&output, &pending, total, true);
+    snprintf(start + 8, sizeof start - 8, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
+    check_output(&output, lseek(output.descriptor, 0, SEEK_SET) == 0);
+    write_output(&output, start, CHECKSUM_END);
+    finish_output(&output);
+    free(pending.data);
+}

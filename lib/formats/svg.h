@@ -1,0 +1,123 @@
+// SVG pictures that read on light and dark pages: the frame, escaped text, and line charts.
+#pragma once
+#include "../files.h"
+#include "../text/utf8.h"
+
+// Text stays text: markup is escaped, and what XML forbids becomes U+FFFD.
+static char *svg_text(const char *text, long size) {
+    Bytes escaped = {0};
+    append(&escaped, "", 0);
+    for (long at = 0, length; at < size; at += MAX(length, 1)) {
+        uint32_t code = 0;
+        length = read_utf8(text + at, size - at, &code);
+        if (length <= 0 || code < ' ' || code == 0xfffe || code == 0xffff) append_utf8(&escaped, 0xfffd);
+        else if (code < 128 && strchr("<>&\"'", (int)code)) append_format(&escaped, "&#%u;", code);
+        else append_utf8(&escaped, code);
+    }
+    return escaped.data;
+}
+
+// `anchor` is start, middle or end.
+static void svg_label(Bytes *svg, double x, double y, const char *anchor, const char *text) {
+    char *escaped = svg_text(text, (long)strlen(text));
+    append_format(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n", x, y, anchor, escaped);
+    free(escaped);
+}
+
+static Bytes begin_svg(long width, long height) {
+    Bytes svg = {0};
+    append_format(&svg,
+                  "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %ld %ld\" width=\"%ld\" height=\"%ld\" "
+                  "font-family=\"sans-serif\" font-size=\"13\">\n<style>.page{fill:#fff}text{fill:#222}"
+                  "@media(prefers-color-scheme:dark){.page{fill:#0d1117}text{fill:#ddd}}</style>\n"
+                  "<rect class=\"page\" width=\"100%%\" height=\"100%%\"/>\n",
+                  width, height, width, height);
+    return svg;
+}
+
+static void finish_svg(Bytes *svg, const char *path) {
+    append_format(svg, "</svg>\n");
+    write_file(path, svg->data, svg->size);
+    free(svg->data);
+}
+
+typedef struct {
+    double x, y;
+} Point;
+
+typedef struct {
+    Point *points;
+    long count, style; // curves of one style look alike
+    bool faint;
+} Curve;
+
+enum { CHART_WIDTH = 480, CHART_HEIGHT = 340, LEGEND_LINE = 20 };
+
+// Colours that stay apart for colour-blind readers; past six, dashes tell styles apart too.
+static void svg_stroke(Bytes *svg, long style, bool faint) {
+    static const char *colours[] = {"#2a7fd4", "#e8710a", "#12a37f", "#cc5fa8", "#b39500", "#888888"};
+    static const char *dashes[] = {"none", "7 4", "2 4"};
+    append_format(svg,
+                  " fill=\"none\" stroke=\"%s\" stroke-dasharray=\"%s\" stroke-width=\"%d\" opacity=\"%s\" "
+                  "stroke-linecap=\"round\" stroke-linejoin=\"round\"/>\n",
+                  colours[style % COUNT(colours)], dashes[style / COUNT(colours) % COUNT(dashes)], faint ? 1 : 2,
+                  faint ? "0.35" : "1");
+}
+
+static void svg_legend(Bytes *svg, long line, long style, const char *name) {
+    long y = CHART_HEIGHT + 10 + line * LEGEND_LINE;
+    append_format(svg, "<path d=\"M60 %ldh28\"", y);
+    svg_stroke(svg, style, false);
+    svg_label(svg, 96, (double)y + 4, "start", name);
+}
+
+// A step of 1, 2 or 5 times a power of ten that cuts `span` into about five.
+static double tick_step(double span) {
+    double rough = fmax(span, 1e-6) / 6, power = pow(10, floor(log10(rough)));
+    return power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
+}
+
+static char *tick_name(double x) {
+    return x >= 1e9   ? format("%gG", x / 1e9)
+           : x >= 1e6 ? format("%gM", x / 1e6)
+           : x >= 1e4 ? format("%gk", x / 1e3)
+                      : format("%g", x);
+}
+
+// The y axis fits each curve's later part, where the differences are; the steep start may leave through the top.
+static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, const char *x_name, const char *y_name) {
+    double right_x = 1e-6, low = INFINITY, high = -INFINITY;
+    for (const Curve *c = curves; c < curves + count; c++)
+        for (const Point *p = c->points; p && p < c->points + c->count; p++) {
+            right_x = fmax(right_x, p->x), low = fmin(low, p->y);
+            if (p->x >= 0.08 * c->points[c->count - 1].x) high = fmax(high, p->y);
+        }
+    if (low > high) low = 0, high = 1;
+    double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
+    low = floor(low / y_step) * y_step, high = (floor(high / y_step) + 1) * y_step;
+    double x0 = (double)left + 60, y0 = 32, width = CHART_WIDTH - 84, height = CHART_HEIGHT - 84;
+    for (int i = 0; i < 12; i++) {
+        double x = x0 + i * x_step / right_x * width, y = y0 + height - i * y_step / (high - low) * height;
+        const char *grid = "stroke=\"#888\" opacity=\"0.25\"";
+        if (x <= x0 + width + 0.5) {
+            append_format(svg, "<path d=\"M%.1f %gv%g\" %s/>", x, y0, height, grid);
+            svg_label(svg, x, y0 + height + 18, "middle", tick_name(i * x_step));
+        }
+        if (y >= y0 - 0.5) {
+            append_format(svg, "<path d=\"M%g %.1fh%g\" %s/>", x0, y, width, grid);
+            svg_label(svg, x0 - 8, y + 4, "end", tick_name(low + i * y_step));
+        }
+    }
+    svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", x_name), svg_label(svg, x0, y0 - 12, "start", y_name);
+    append_format(svg, "<svg x=\"%g\" y=\"%g\" width=\"%g\" height=\"%g\">\n", x0, y0, width + 3, height + 3); // clips
+    for (const Curve *c = curves; c < curves + count; c++) {
+        if (!c->count) continue;
+        append_format(svg, "<path d=\"");
+        for (long i = 0; i < c->count; i++)
+            append_format(svg, "%c%.1f %.1f", i ? 'L' : 'M', c->points[i].x / right_x * width,
+                          (high - c->points[i].y) / (high - low) * height);
+        append_format(svg, "%s\"", c->count == 1 ? "m-3 -3h6v6h-6z" : "");
+        svg_stroke(svg, c->style, c->faint);
+    }
+    append_format(svg, "</svg>\n");
+}

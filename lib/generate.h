@@ -1,0 +1,131 @@
+// Writing text: one token at a time over the KV cache, or several at a time when a draft model proposes them.
+#pragma once
+#include "model_file.h"
+
+// A model part way through a text.
+typedef struct {
+    const Model *model;
+    Pass pass;
+    long context;
+    long base, end; // tokens base .. end of the text are in the cache
+} Generator;
+
+static Generator new_generator(const Model *m, long most_tokens) {
+    long context = MIN(m->shape.context, most_tokens);
+    require_memory(bytes_needed(m->shape, 1, context, GENERATING), "this sample", "ask for fewer --tokens");
+    return (Generator){m, new_pass(m, 1, context, GENERATING), context, 0, 0};
+}
+
+// The logits after each of the last `wanted` of `count` tokens. Only what is not in the cache goes through the model.
+static Matrix next_logits(Generator *g, const int *text, long count, long wanted) {
+    if (count - g->base > g->context || count <= g->base) g->base = g->end = count - divide_up(g->context, 2);
+    if (g->base < 0) g->base = g->end = 0;
+    Pass *p = &g->pass;
+    p->length = count - g->base, p->cached = MAX(0, MIN(g->end, count - wanted) - g->base);
+    memcpy(p->tokens + p->cached, text + g->base + p->cached, (p->length - p->cached) * sizeof(int));
+    forward(g->model, p);
+    g->end = count;
+    return logits_of(g->model, p, p->length - wanted, wanted);
+}
+
+typedef struct {
+    real chance;
+    int id;
+} Candidate;
+
+static int likelier_first(const void *a, const void *b) {
+    const Candidate *x = a, *y = b;
+    return x->chance != y->chance ? (x->chance < y->chance ? 1 : -1) : x->id - y->id;
+}
+
+// Zeroes all but the top k, and of those all but the fewest that hold a share p. What is left sums to 1.
+static void keep_likeliest(real *chances, long n, long k, double p) {
+    Candidate *list = allocate(n, sizeof *list);
+    long count = 0, kept = 0;
+    double mass = 0, kept_mass = 0;
+    for (real least = 0.01f, most = 2; most > 0 && count < k && (k < n || mass < p); most = least, least /= 256)
+        for (int id = 0; id < n; id++) // gathering by bands spares a sort of the whole vocabulary
+            if (chances[id] >= least && chances[id] < most)
+                list[count++] = (Candidate){chances[id], id}, mass += chances[id];
+    qsort(list, count, sizeof *list, likelier_first);
+    count = MIN(count, k), mass = k < n ? 0 : 1;
+    for (long i = 0; k < n && i < count; i++) mass += list[i].chance;
+    while (kept < count && kept_mass < p * mass) kept_mass += list[kept++].chance;
+    memset(chances, 0, n * sizeof(real));
+    for (long i = 0; i < kept; i++) chances[list[i].id] = (real)(list[i].chance / kept_mass);
+    free(list);
+}
+
+// Turns logits into the chances that the options ask for, in place.
+static void to_chances(real *x, long n, const Options *o) {
+    real peak = maximum(x, n), sharpness = (real)(1 / fmax(o->temperature, 1e-20));
+    if (!isfinite(peak)) fail("the model's logits are not finite");
+    if (o->temperature == 0) {
+        long best = 0;
+        while (x[best] != peak) best++;
+        memset(x, 0, n * sizeof(real));
+        x[best] = 1;
+        return;
+    }
+    for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;
+    softmax(x, n);
+    if ((o->top_k && o->top_k < n) || o->top_p < 1) keep_likeliest(x, n, o->top_k ? MIN(o->top_k, n) : n, o->top_p);
+}
+
+// An id drawn in proportion to its weight.
+static int draw(const real *weights, long n, uint64_t key) {
+    double left = random_uniform(key) * sum(weights, n);
+    int last = 0;
+    for (int id = 0; id < n && left >= 0; id++)
+        if (weights[id] > 0) left -= weights[last = id];
+    return last;
+}
+
+// Speculative decoding. The draft drew `proposed` with chances q, where the model has chances p. Keep it with chance
+// min(1, p / q), and otherwise draw from what p has over q: the result is distributed exactly as p. q is used up.
+static int check_proposal(int proposed, const real *p, real *q, long n, uint64_t key) {
+    if (random_uniform(key) * q[proposed] < p[proposed]) return proposed;
+    for (long id = 0; id < n; id++) q[id] = MAX(0, p[id] - q[id]);
+    return draw(sum(q, n) > 0 ? q : p, n, scramble(key));
+}
+
+// The model checks the proposals in one strip of the matmul, which reads the weights once and rounds as one row does.
+enum { MOST_PROPOSALS = TILE_ROWS - 1 };
+
+typedef struct {
+    Generator main, draft; // draft.model is NULL if there is none
+    long ids;              // the tokenizer's; a model may have spare rows beyond them
+    Matrix draft_chances;  // [MOST_PROPOSALS, ids]
+    long proposed, accepted;
+} Writer;
+
+// Adds from one to `most` tokens to the `count` of the text, and returns how many.
+static long write_tokens(Writer *w, int *text, long count, long most, const Options *o) {
+    uint64_t key = subkey(key_for(o->seed, "sample"), count);
+    long room = w->draft.model && w->main.end ? w->main.context - (count - w->main.base) : 0, proposals = 0;
+    // The draft stops proposing once it doubts that the whole run of them would be kept.
+    for (real confidence = 1; proposals < MIN(MIN(room, most - 1), MOST_PROPOSALS) && confidence > 0.2f; proposals++) {
+        real *logits = next_logits(&w->draft, text, count + proposals, 1).data, *q = row(w->draft_chances, proposals);
+        memcpy(q, logits, w->ids * sizeof(real));
+        to_chances(q, w->ids, o), softmax(logits, w->ids);
+        text[count + proposals] = draw(q, w->ids, subkey(key, -1 - proposals));
+        confidence *= maximum(logits, w->ids);
+    }
+    Matrix logits = next_logits(&w->main, text, count + proposals, proposals + 1);
+    long kept = 0;
+    for (;; kept++) {
+        real *p = row(logits, kept);
+        int *token = &text[count + kept];
+        to_chances(p, w->ids, o);
+        if (kept == proposals) {
+            *token = draw(p, w->ids, subkey(key, kept));
+            break;
+        }
+        int proposed = *token;
+        *token = check_proposal(proposed, p, row(w->draft_chances, kept), w->ids, subkey(key, kept));
+        if (*token != proposed) break;
+    }
+    w->main.end = count + kept, w->draft.end = MIN(w->draft.end, count + kept);
+    w->proposed += proposals, w->accepted += kept;
+    return kept + 1;
+}

@@ -1,0 +1,121 @@
+// Every command, option and preset. One row gives an option's flag, default, range, help line and saved value.
+#pragma once
+#include "base.h"
+#include <stddef.h>
+
+#define VERSION "0.1.0"
+
+enum { TRAIN = 1, RESUME = 2, SAMPLE = 4, EVAL = 8, TOKENIZE = 16, EXPORT = 32, COMPARE = 64, BENCH = 128 };
+enum { SAVED = 256, RECIPE = TRAIN | SAVED, STEP = RECIPE | BENCH }; // a run folder keeps the options marked SAVED
+enum { MANY = 1 << 30 };
+
+// clang-format off
+static const struct Command {
+    int id;
+    const char *name, *arguments;
+    long least, most; // arguments
+    const char *help;
+} commands[] = {
+    {TRAIN,    "",         "TEXT...",       1, MANY, "train on files, folders, or - for standard input"},
+    {RESUME,   "resume",   "RUN [TEXT...]", 1, MANY, "go on with a run; give the text if it moved or came from a pipe"},
+    {SAMPLE,   "sample",   "MODEL",         1, 1,    "write text"},
+    {EVAL,     "eval",     "MODEL TEXT...", 2, MANY, "measure the loss over the whole of a text"},
+    {TOKENIZE, "tokenize", "TEXT...",       1, MANY, "print a text's token ids"},
+    {EXPORT,   "export",   "MODEL",         1, 1,    "write a model for transformers or llama.cpp"},
+    {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, with error bars over their seeds"},
+    {BENCH,    "bench",    "",              0, 0,    "time real training steps on random tokens"},
+};
+
+// field, type, default, least, most, commands, value's name in the help (or its choices), help
+#define OPTIONS(X) \
+    X(preset, String, "minute", 0, 0, TRAIN | BENCH, "minute|coffee|night|sprint|record", \
+      "a shape, length and recipe that suit each other") \
+    X(layers, long, "4", 1, 1024, STEP, "N", "blocks") \
+    X(heads, long, "4", 1, 1024, STEP, "N", "attention heads; they must divide the width") \
+    X(width, long, "128", 1, 65536, STEP, "N", "numbers in each token's vector") \
+    X(ffn, long, NULL, 1, 1 << 20, STEP, "N", "the FFN's hidden size (default 4 x width)") \
+    X(context, long, "64", 1, 1 << 24, STEP | EVAL, "N", "tokens in a sequence") \
+    X(window, long, "0", 0, 1 << 24, STEP | EVAL, "N", "tokens that attention sees; 0 is all") \
+    X(batch, long, "12", 1, 1 << 20, STEP, "N", "sequences in a batch") \
+    X(accumulate, long, "1", 1, 65536, STEP, "N", "batches in a step") \
+    X(steps, long, "2000", 1, 1e9, RECIPE | RESUME | BENCH, "N", "steps in all") \
+    X(minutes, double, NULL, 1e-4, 1e6, RECIPE | RESUME, "M", "minutes in all, in place of --steps") \
+    X(optimizer, String, "adamw", 0, 0, STEP, "adamw|muon", "how gradients become updates") \
+    X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", \
+      "peak learning rate (default: one that suits the width and optimizer)") \
+    X(warmup, long, NULL, 0, 1e9, RECIPE, "N", "steps over which the rate rises (default: a tenth of the run)") \
+    X(cooldown, double, "0.5", 0, 1, RECIPE, "X", "share of the run over which the rate falls to zero") \
+    X(beta2, double, "0.95", 0, 0.99999, RECIPE, "X", "AdamW's memory of squared gradients") \
+    X(weight_decay, double, "0.1", 0, 100, RECIPE, "X", "pull of the matrices towards zero") \
+    X(clip, double, "1", 0, 1e9, RECIPE, "X", "largest gradient norm; 0 is no limit") \
+    X(dropout, double, NULL, 0, 0.99, STEP, "X", \
+      "share of activations dropped (default 0, or 0.1 past 10 passes over the text)") \
+    X(seed, long, "1", 0, 9e15, RECIPE | SAMPLE, "N", "the same seed gives the same result") \
+    X(precision, String, "fp32", 0, 0, STEP, "fp32|bf16", "of the products in matmuls") \
+    X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text (default: a tenth of the text)") \
+    X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
+    X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", "train a BPE of N ids; in bench, the vocabulary's size") \
+    X(field, String, "text", 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", "the field of JSON Lines that holds the text") \
+    X(raw, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE | SAMPLE, "", "take bytes exactly as they are") \
+    X(decode, bool, NULL, 0, 0, TOKENIZE, "", "turn ids back into text") \
+    X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", \
+      "the run folder (default: a new one in runs/); in tokenize, the file for --vocab") \
+    X(label, String, NULL, 0, 0, RECIPE, "NAME", "the run's name in tables and pictures") \
+    X(init, String, NULL, 0, 0, RECIPE, "MODEL", "start from this model's weights") \
+    X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", \
+      "steps between evaluations (default: a tenth of the run, at most 500)") \
+    X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
+    X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between saves, besides those every two minutes") \
+    X(prompt, String, NULL, 0, 0, SAMPLE, "TEXT", "the text to go on from") \
+    X(tokens, long, "500", 0, 1e9, SAMPLE, "N", "the most tokens to write") \
+    X(temperature, double, "0.8", 0, 1000, SAMPLE, "X", "0 always takes the likeliest token") \
+    X(top_k, long, "0", 0, 9e15, SAMPLE, "N", "choose among the N likeliest tokens; 0 is all") \
+    X(top_p, double, "1", 1e-12, 1, SAMPLE, "X", "choose among the likeliest tokens that add up to X") \
+    X(stop, String, NULL, 0, 0, SAMPLE, "TEXT", "end just before this text") \
+    X(draft, String, NULL, 0, 0, SAMPLE, "MODEL", "a smaller model that proposes tokens, for speed") \
+    X(attention, String, NULL, 0, 0, SAMPLE, "FILE", "draw each head's attention over the prompt, as SVG") \
+    X(hf, String, NULL, 0, 0, EXPORT, "FOLDER", "write a Hugging Face folder") \
+    X(gguf, String, NULL, 0, 0, EXPORT, "FILE", "write a GGUF file") \
+    X(svg, String, NULL, 0, 0, COMPARE, "FILE", "draw the curves") \
+    X(profile, bool, NULL, 0, 0, BENCH, "", "show the time of each kind of operation") \
+    X(json, bool, NULL, 0, 0, EVAL | COMPARE | BENCH, "", "print JSON") \
+    X(threads, long, NULL, 1, 1024, TRAIN | RESUME | SAMPLE | EVAL | TOKENIZE | BENCH, "N", \
+      "threads (default: one for each core)")
+
+// What each preset changes from the defaults above. An option on the command line wins over both.
+static const struct Preset {
+    const char *name, *options;
+} presets[] = {
+    {"minute", ""},
+    {"coffee", "width=160 heads=5 context=128 batch=16 steps=5000"},
+    {"night",  "layers=6 width=384 heads=6 context=256 batch=16 steps=6000"},
+    {"sprint", "layers=2 width=64 heads=2 context=32 batch=32 steps=600 optimizer=muon"},
+    {"record", "context=256 batch=16 steps=3000 optimizer=muon lr=0.015 dropout=0.1 warmup=60 cooldown=0.8"},
+};
+// clang-format on
+
+typedef const char *String;
+typedef struct {
+    int command;
+    const char **arguments; // what is neither the command nor an option
+    long argument_count;
+#define FIELD(name, type, ...) type name;
+    OPTIONS(FIELD)
+#define WAS_GIVEN(name, ...) bool name;
+    struct {
+        OPTIONS(WAS_GIVEN)
+    } given; // by the user, the preset or a saved run, rather than by default
+} Options;
+
+typedef struct {
+    const char *field, *type, *initial;
+    double least, most;
+    int commands;
+    const char *value_name, *help;
+    size_t value_at, given_at;
+} Option;
+
+#define OPTION_ROW(name, type, ...) {#name, #type, __VA_ARGS__, offsetof(Options, name), offsetof(Options, given.name)},
+static const Option all_options[] = {OPTIONS(OPTION_ROW)};
+#define EACH_OPTION(option)                                                                                            \
+    for (const Option *option = all_options; option < all_options + COUNT(all_options); option++)

@@ -1,0 +1,124 @@
+// What a person sees of a run, from its first line to its last.
+#pragma once
+#include "commands/sample.h"
+#include "commands/start.h"
+
+static char *describe_count(double n) {
+    return n >= 1e9   ? format("%.2fG", n / 1e9)
+           : n >= 1e6 ? format("%.2fM", n / 1e6)
+           : n >= 1e4 ? format("%.0fk", n / 1e3)
+                      : format("%.0f", n);
+}
+
+static char *describe_seconds(double seconds) {
+    long s = lround(fmin(seconds, 1e9));
+    return s >= 3600 ? format("%ldh%02ldm", s / 3600, s / 60 % 60)
+           : s >= 60 ? format("%ldm%02lds", s / 60, s % 60)
+                     : format("%lds", s);
+}
+
+static void announce(const Run *run) {
+    if (this_rank) return;
+    const Options *o = &run->options;
+    const Model *m = &run->lm.model;
+    fprintf(stderr, "model   %s parameters: %ld layers, %ld heads, width %ld, context %ld, vocabulary %ld\n",
+            describe_count((double)m->parameters), o->layers, o->heads, o->width, o->context, m->shape.vocab);
+    fprintf(stderr, "variant %s, %s, %s\n", describe_switches(), o->optimizer, o->precision);
+    fprintf(stderr, "text    %s tokens to train on, %s held out\n", describe_count((double)run->text.count),
+            describe_count((double)run->held_out.count));
+    fprintf(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g; about %s of memory, %ld thread%s%s\n",
+            o->minutes ? format("%g minutes in steps", o->minutes) : format("%ld steps", o->steps), step_tokens(o),
+            o->lr, o->dropout, describe_bytes(training_bytes(run, m->shape)), thread_count(),
+            thread_count() > 1 ? "s" : "", rank_count > 1 ? format(" on each of %ld ranks", rank_count) : "");
+    fprintf(stderr, "run     %s%s\n", quoted(o->out), run->step ? format(", from step %ld", run->step) : "");
+    double head_share = (double)(m->shape.vocab * o->width) / (double)m->parameters;
+    if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
+        notice("with %ld ids, the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer on your "
+               "text",
+               m->shape.vocab, 100 * head_share);
+    if (!o->minutes && passes_over_text(run, o->steps) > 4)
+        notice("this run makes %.0f passes over the text, so the model may memorise it; the best weights are kept",
+               passes_over_text(run, o->steps));
+    if (multiply_in_bf16 && !NATIVE_BF16)
+        notice("this build has no bf16 instruction and emulates it, which is slower than fp32");
+    if (!multiply_in_bf16 && NATIVE_BF16)
+        notice("this CPU multiplies bf16: --precision bf16 may be faster, and `%s bench` will tell", program);
+    if (!HAS_THREADS && usable_cores() > 1)
+        notice("this build has no OpenMP, so it uses one of %ld cores", usable_cores());
+}
+
+static void announce_start(Score score) {
+    if (!this_rank) fprintf(stderr, "step     0  held out %.3f, %.3f bits/byte\n", score.loss, score.bits_per_byte);
+}
+
+static void announce_finished(const Run *run) {
+    if (!this_rank)
+        notice("%s is finished: %ld steps, held-out loss %.4f (%.4f bits per byte). To extend it, add --steps %ld",
+               run->options.out, run->step, run->final.loss, run->final.bits_per_byte, 2 * run->step);
+}
+
+// A terminal gets one line that changes, and keeps the evaluations. A file gets those, and a line every ten seconds.
+static void show_progress(const Run *run, double done) {
+    static double last_shown;
+    const LogRow *latest = &run->log.rows[run->log.count - 1], *earlier = latest - MIN(20, run->step - 1);
+    bool live = isatty(STDERR_FILENO) && !same(getenv("TERM"), "dumb"), evaluated = !isnan(latest->val_loss);
+    if (this_rank || (!evaluated && now() - last_shown < (live ? 0.1 : 10))) return;
+    last_shown = now();
+    double loss = 0, seconds = latest->seconds - (earlier > run->log.rows ? earlier[-1].seconds : 0);
+    for (const LogRow *r = earlier; r <= latest; r++) loss += r->train_loss / (double)(latest - earlier + 1);
+    char *rate = describe_count((double)((latest - earlier + 1) * step_tokens(&run->options)) / seconds);
+    char *left = describe_seconds((run->seconds - run->first_second) * (1 - done) / fmax(done, 1e-9));
+    fprintf(stderr, "%sstep %5ld  loss %.3f  %s tokens/s  %6s left", live ? "\r\033[K" : "", run->step, loss, rate,
+            left);
+    if (evaluated) fprintf(stderr, "  held out %.3f, %.3f bits/byte", latest->val_loss, latest->val_bits_per_byte);
+    line_is_open = true;
+    if (evaluated || !live) close_line();
+    free(rate), free(left);
+}
+
+static void show_sample(const Run *run, const Model *m, FILE *to) {
+    if (this_rank) return;
+    static Writer writer;
+    Options o = default_options();
+    o.seed = run->options.seed, o.tokens = run->lm.tokenizer.size > 1000 ? 100 : 300;
+    int text[301] = {run->lm.start_token};
+    if (!writer.main.model) writer.main = new_generator(m, o.tokens + 1);
+    writer.main.model = m;
+    close_line();
+    fputc('\n', to);
+    bool was_bf16 = multiply_in_bf16;
+    multiply_in_bf16 = false;
+    stream_sample(to, &writer, &run->lm.tokenizer, text, 1, &o);
+    multiply_in_bf16 = was_bf16;
+    fputc('\n', to), fflush(to);
+}
+
+static void stop_early(Run *run, int signal_number) {
+    save_run(run);
+    if (!this_rank)
+        notice("stopped and saved at step %ld. Go on with:\n  %s resume %s%s", run->step, program,
+               quoted(run->options.out), strstr(run->sources, "null]") ? " TEXT" : "");
+    leave_cluster();
+    exit(128 + signal_number);
+}
+
+// Scores the best weights on more of the held-out text, saves, and sums up.
+static void finish_run(Run *run) {
+    const Options *o = &run->options;
+    bool turned_up = run->best_step != run->step;
+    Model best = turned_up ? open_model(o->out, false).model : run->lm.model;
+    run->final = score_text(&best, run->pass, &run->lm.tokenizer, &run->held_out, final_windows(run));
+    if (!isfinite(run->final.loss)) fail_diverged(run);
+    save_run(run);
+    if (this_rank) return;
+    printf("held-out loss %.4f nats a token, %.4f bits per byte, over %ld tokens; %ld steps in %s\n", run->final.loss,
+           run->final.bits_per_byte, run->final.tokens, run->step, describe_seconds(now() - run->clock_start));
+    if (turned_up)
+        printf(
+            "Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are the ones kept.\n",
+            run->best_step, passes_over_text(run, run->best_step));
+    show_sample(run, &best, stdout);
+    const char *folder = quoted(o->out);
+    fprintf(stderr, "The curves are in %s. Next:\n  %s sample %s --prompt \"The \"\n  %s resume %s --steps %ld\n",
+            quoted(in_folder(o->out, CURVES_FILE)), program, folder, program, folder, 2 * run->step);
+}

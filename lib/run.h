@@ -1,0 +1,216 @@
+// A training run, and the folder that it lives in.
+#pragma once
+#include "log.h"
+#include "model_file.h"
+#include "signals.h"
+#include <sys/file.h>
+
+// What the optimizer remembers of one tensor: running means of its gradient, and of its gradient squared.
+typedef struct {
+    Matrix mean, square;
+} Moments;
+
+typedef struct {
+    Options options;
+    LanguageModel lm;
+    Moments *moments; // one for each tensor
+    Pass pass;
+    Tokens text, held_out;
+    const char *sources, *text_checksum; // the paths as JSON, and what they held
+
+    long step;       // steps done
+    double seconds;  // and the time they took, evaluation and saves included
+    long first_step; // where the schedule starts: 0, or where the run was extended
+    double first_second;
+    long subset_windows; // held-out windows that each evaluation on the way scores
+    long best_step;
+    double best_loss; // on that subset; infinite before the first evaluation
+    Score final;      // of the best weights, on more of the held-out text; zero until the run ends
+
+    Log log;
+    int log_descriptor;
+    double clock_start, next_save; // on the clock of now()
+} Run;
+
+static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
+static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
+
+// Evaluation is a third of a step's work for each token. These shares of the trained tokens keep it to a tenth in all.
+static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22;
+
+static long final_windows(const Run *run) {
+    return MAX(run->subset_windows, (long)(FINAL_SHARE * (double)run->step * (double)step_sequences(&run->options)));
+}
+
+static void allocate_training(Run *run) {
+    const Model *m = &run->lm.model;
+    run->moments = allocate(m->tensor_count, sizeof(Moments));
+    for (long i = 0; i < m->tensor_count; i++) {
+        Matrix like = m->tensors[i].value;
+        run->moments[i] = (Moments){new_matrix(like.rows, like.columns), new_matrix(like.rows, like.columns)};
+    }
+    run->pass = new_pass(m, divide_up(run->options.batch, rank_count), run->options.context, TRAINING);
+    multiply_in_bf16 = same(run->options.precision, "bf16");
+}
+
+// Sets run->seconds, and returns the signal that asks for a stop, or 0. All ranks get the same of both.
+static int check_clock_and_signals(Run *run) {
+    double seen[2] = {now() - run->clock_start, stop_signal};
+    most_across_ranks(seen, 2);
+    run->seconds = seen[0];
+    return (int)seen[1];
+}
+
+// The lock lasts until this process ends, however it ends.
+static void lock_folder(const char *folder) {
+    int descriptor = open(folder, O_RDONLY);
+    if (descriptor < 0 || access(folder, W_OK)) fail("cannot write to %s: %s", folder, strerror(errno));
+    if (flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        fail("%s is in use by another process; wait for it, or choose another folder", folder);
+}
+
+// A start that died before its first save leaves the state's .partial file and no state. It holds nothing of value.
+static void require_no_run(const char *folder) {
+    if (exists(in_folder(folder, STATE_FILE)))
+        fail("%s already holds a run; choose another --out, or go on with: %s resume %s", folder, program,
+             quoted(folder));
+    if (exists(in_folder(folder, format("%s.partial", STATE_FILE)))) return;
+    const char *names[] = {MODEL_FILE, TOKENIZER_FILE, LOG_FILE, CURVES_FILE};
+    for (long i = 0; i < COUNT(names); i++)
+        if (exists(in_folder(folder, names[i]))) fail("%s already holds a %s; choose another --out", folder, names[i]);
+}
+
+// runs/NAME, or runs/NAME-2 and so on, after the first text.
+static const char *new_run_folder(const char *text) {
+    char *name = format("%s", text);
+    for (long end = (long)strlen(name); end > 0 && name[end - 1] == '/';) name[--end] = 0;
+    if (strrchr(name, '/')) name = strrchr(name, '/') + 1;
+    name[MIN(strcspn(name, "."), 100)] = 0;
+    if (!*name || *name == '-' || starts_with(text, "/dev/")) name = "text";
+    make_folders("runs");
+    for (long number = 1;; number++) {
+        char *folder = number == 1 ? format("runs/%s", name) : format("runs/%s-%ld", name, number);
+        if (!mkdir(folder, 0777)) return folder;
+        if (errno != EEXIST) fail("cannot make the folder %s: %s; choose another with --out", folder, strerror(errno));
+    }
+}
+
+static void check_log(const Run *run, bool worked) {
+    if (!worked) fail_to_write(in_folder(run->options.out, LOG_FILE), errno);
+}
+
+// Writes the rows so far, which drops any that came after the last save, and leaves the file open for more.
+static void open_log(Run *run) {
+    Bytes text = {0};
+    append_format(&text, "%s\n", LOG_HEADER);
+    for (long i = 0; i < run->log.count; i++) append_row(&text, run->log.rows[i]);
+    write_file(in_folder(run->options.out, LOG_FILE), text.data, text.size);
+    free(text.data);
+    run->log_descriptor = open(in_folder(run->options.out, LOG_FILE), O_WRONLY | O_APPEND);
+    check_log(run, run->log_descriptor >= 0);
+}
+
+static void log_step(Run *run, LogRow entry) {
+    add_row(&run->log, entry);
+    if (this_rank) return;
+    Bytes text = {0};
+    append_row(&text, entry);
+    check_log(run, write_all(run->log_descriptor, text.data, text.size));
+    free(text.data);
+}
+
+static void fail_diverged(const Run *run) {
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; start again with a lower --lr "
+         "than %g",
+         run->step, run->options.out, run->options.lr);
+}
+
+static double finite_probe(const Run *run) {
+    double probe = probe_loss(&run->lm.model);
+    if (!isfinite(probe)) fail_diverged(run);
+    return probe;
+}
+
+// Makes the present weights the run's model.
+static void save_best(Run *run, double loss) {
+    run->best_loss = loss, run->best_step = run->step;
+    if (this_rank) return;
+    Bytes metadata = {0};
+    add_number(&metadata, "step", (double)run->step), add_number(&metadata, "subset_loss", loss);
+    save_model(in_folder(run->options.out, MODEL_FILE), &run->lm, finite_probe(run), metadata, NULL, 0);
+}
+
+static NamedTensor *list_moments(const Run *run) {
+    const Model *m = &run->lm.model;
+    static NamedTensor *list;
+    if (list) return list;
+    list = allocate(2 * m->tensor_count, sizeof *list);
+    for (long i = 0; i < m->tensor_count; i++) {
+        list[2 * i] = (NamedTensor){.name = format("mean.%s", m->tensors[i].name), .values = run->moments[i].mean};
+        list[2 * i + 1] =
+            (NamedTensor){.name = format("square.%s", m->tensors[i].name), .values = run->moments[i].square};
+    }
+    return list;
+}
+
+// Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
+static void save_run(Run *run) {
+    const Options *o = &run->options;
+    if (isinf(run->best_loss)) save_best(run, INFINITY); // until one is judged, the latest weights are the best
+    if (this_rank) return;
+    double start = now();
+    check_log(run, !fsync(run->log_descriptor));
+    draw_log(in_folder(o->out, CURVES_FILE), &run->log, o->label);
+    Bytes metadata = {0};
+    EACH_OPTION (option)
+        if (option->commands & SAVED && option_text(o, option))
+            add_metadata(&metadata, flag_of(option), option_text(o, option));
+    add_metadata(&metadata, "sources", run->sources), add_metadata(&metadata, "text_checksum", run->text_checksum);
+    add_metadata(&metadata, "model_version", model_version);
+    add_number(&metadata, "parameters", (double)run->lm.model.parameters);
+    add_number(&metadata, "step", (double)run->step), add_number(&metadata, "first_step", (double)run->first_step);
+    add_number(&metadata, "subset_windows", (double)run->subset_windows);
+    add_number(&metadata, "final_loss", run->final.loss),
+        add_number(&metadata, "final_tokens", (double)run->final.tokens);
+    add_number(&metadata, "final_bits_per_byte", run->final.bits_per_byte);
+    save_model(in_folder(o->out, STATE_FILE), &run->lm, finite_probe(run), metadata, list_moments(run),
+               2 * run->lm.model.tensor_count);
+    run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
+}
+
+static void create_run_folder(Run *run) {
+    Options *o = &run->options;
+    catch_signals();
+    if (!this_rank) {
+        if (!o->out) o->out = new_run_folder(o->arguments[0]);
+        make_folders(o->out), lock_folder(o->out), require_no_run(o->out);
+        close(begin_output(in_folder(o->out, STATE_FILE)).descriptor); // see require_no_run
+        Bytes json = tokenizer_json(&run->lm.tokenizer);
+        write_file(in_folder(o->out, TOKENIZER_FILE), json.data, json.size);
+        free(json.data);
+        open_log(run);
+    }
+    save_run(run);
+}
+
+// All of a saved run but its tensors and its text; this much can be read whatever the switches.
+static Run read_run_facts(const TensorFile *state, const char *folder) {
+    Run run = {.options = default_options()};
+    EACH_OPTION (option) {
+        const char *text = json_string(state->metadata, flag_of(option), NULL);
+        if (text && option->commands & SAVED) set_option(&run.options, option, format("%s", text));
+    }
+    run.options.out = folder;
+    run.sources = format("%s", saved_text(state, "sources")),
+    run.text_checksum = format("%s", saved_text(state, "text_checksum"));
+    run.step = (long)saved_number(state, "step", 0, 1e12);
+    run.first_step = (long)saved_number(state, "first_step", 0, (double)run.step);
+    run.subset_windows = (long)saved_number(state, "subset_windows", 1, 1e15);
+    run.final =
+        (Score){saved_number(state, "final_loss", 0, INFINITY), saved_number(state, "final_bits_per_byte", 0, INFINITY),
+                (long)saved_number(state, "final_tokens", 0, 1e18)};
+    run.log = read_log(in_folder(folder, LOG_FILE), run.step);
+    run.seconds = run.step ? run.log.rows[run.step - 1].seconds : 0;
+    run.first_second = run.first_step ? run.log.rows[run.first_step - 1].seconds : 0;
+    return run;
+}

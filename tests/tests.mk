@@ -1,0 +1,24 @@
+# The tests. Each tests/*_test.c and tests/*_test.sh is one, and ends with a line "NAME: N passed, N failed".
+TEST_BUILD ?= build/tests
+C_TESTS := $(patsubst tests/%.c,$(TEST_BUILD)/%,$(wildcard tests/*_test.c))
+SHELL_TESTS := $(wildcard tests/*_test.sh)
+# Makes every switch a variable, so that one build covers all variants.
+ALL_VARIANTS := -DSWITCHES_VARY $(foreach s,$(SWITCHES),-D$(s)=$(s))
+
+$(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
+	@mkdir -p $(dir $@)
+	$(COMPILE) -O1 $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
+
+test: $(BIN) $(C_TESTS)
+	@TRAIN="$(abspath $(BIN))" CC="$(CC)" sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
+
+gradcheck: $(TEST_BUILD)/gradient_test
+	@$(TEST_BUILD)/gradient_test $(CHOSEN)
+
+test-peers: $(BIN) $(TEST_BUILD)/peers/dump
+	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
+
+bench:
+	$(PYTHON) tests/bench/training.py $(ARGS)
+
+.PHONY: test gradcheck test-peers bench
