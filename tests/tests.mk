@@ -18,7 +18,11 @@ gradcheck: $(TEST_BUILD)/gradient_test
 test-peers: $(BIN) $(TEST_BUILD)/peers/dump
 	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
 
-bench:
+build/bench/matmul: tests/bench/matmul.c $(SOURCES)
+	@mkdir -p $(dir $@)
+	$(COMPILE) $< $(LDFLAGS) -lm -o $@
+
+bench: build/bench/matmul
 	$(PYTHON) tests/bench/training.py $(ARGS)
 
 .PHONY: test gradcheck test-peers bench

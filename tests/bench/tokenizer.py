@@ -6,7 +6,6 @@ The peers get a loaded tokenizer and the text in memory, already cut into parts 
 
 import argparse
 import os
-import platform
 import re
 import statistics
 import subprocess
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import tiktoken
 from huggingface_hub import hf_hub_download
+from machine import cpu_name
 from tiktoken.load import data_gym_to_mergeable_bpe_ranks
 from tiktoken_ext.openai_public import r50k_pat_str
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -24,12 +24,6 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 GPT2 = "openai-community/gpt2"
 END = "<|endoftext|>"
 VOCAB = 4096
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor()
 
 
 def race(title: str, runners: dict[str, Callable[[], object]], rounds: int) -> None:

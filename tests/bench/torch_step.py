@@ -1,0 +1,81 @@
+"""The peer: the fastest PyTorch training step that a careful user would write. Prints one line of JSON.
+
+usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16
+"""
+
+import json
+import resource
+import statistics
+import sys
+import time
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b = x.chunk(2, -1)
+    return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(x.dtype)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm, self.ffn_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        batch, context, width = x.shape
+        q, k, v = self.qkv(self.norm(x)).view(batch, context, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).reshape(batch, context, width))
+        x = x + self.down(F.gelu(self.up(self.ffn_norm(x)), approximate="tanh"))
+        return x
+
+
+class Model(nn.Module):
+    def __init__(self, layers: int, heads: int, width: int, context: int, vocab: int) -> None:
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(vocab, width), nn.LayerNorm(width)
+        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        half = width // heads // 2
+        angle = torch.arange(context)[:, None] * 10000.0 ** (-torch.arange(half) / half)
+        self.register_buffer("cos", angle.cos())
+        self.register_buffer("sin", angle.sin())
+        for weight in self.parameters():
+            if weight.dim() == 2:
+                nn.init.normal_(weight, std=0.02)
+
+    def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
+        x = self.embed(tokens)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return F.cross_entropy(F.linear(self.norm(x), self.embed.weight).flatten(0, 1), targets.flatten())
+
+
+def main(shape: str, mode: str) -> None:
+    layers, heads, width, context, batch, vocab = map(int, shape.split(","))
+    model = Model(layers, heads, width, context, vocab)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    run = torch.compile(model) if mode.startswith("compile") else model
+    times: list[float] = []
+    while len(times) < 8 or sum(times[3:]) < 3:
+        tokens = torch.randint(vocab, (batch, context + 1))
+        inputs, targets = tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
+        start = time.perf_counter()
+        with torch.autocast("cpu", torch.bfloat16, enabled=mode.endswith("bf16")):
+            loss = run(inputs, targets)
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        times.append(time.perf_counter() - start)
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps({"step_ms": 1e3 * statistics.median(times[3:]), "peak_mb": peak_mb}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,166 @@
+// Every kernel against a plain loop, at seeded random sizes with the edges among them.
+#include "variants.h"
+
+static long any_size(long most) {
+    static const long edges[] = {1, 2, TILE_ROWS, LANES, TILE_COLUMNS, BLOCK_ROWS, BLOCK_DEPTH, BLOCK_COLUMNS};
+    long edge = edges[any_between(0, COUNT(edges) - 1)] + any_between(-1, 1);
+    return any_between(0, 1) && edge >= 1 && edge <= most ? edge : any_between(1, most);
+}
+
+// The gaps between its rows hold NaN, which spreads if it is read, and shows if it is overwritten.
+static Matrix random_matrix(long height, long width, bool flipped) {
+    if (flipped) return transposed(random_matrix(width, height, false));
+    long step = width + any_between(0, 3);
+    Matrix m = {allocate(height * step, sizeof(real)), height, width, step, 1};
+    for (long i = 0; i < height * step; i++) m.data[i] = i % step < width ? (real)any_signed() : NAN;
+    return m;
+}
+
+static bool gaps_are_untouched(Matrix m) {
+    for (long i = 0; i < m.rows * m.row_step; i++)
+        if (i % m.row_step >= m.columns && !isnan(m.data[i])) return false;
+    return true;
+}
+
+// To 8 significant bits, ties to even, by arithmetic rather than by the kernel's bit tricks.
+static void round_to_bf16(Matrix m) {
+    for (long n = 0; n < m.rows * m.columns; n++) {
+        real *x = at(m, n / m.columns, n % m.columns);
+        int exponent;
+        double fraction = frexp(*x, &exponent);
+        *x = (real)ldexp(rint(fraction * 256), exponent - 8);
+    }
+}
+
+static void check_matmul(long m, long n, long k, bool bf16) {
+    bool flip_a = any_between(0, 1), flip_b = any_between(0, 1), with_bias = any_between(0, 1);
+    long plus = any_between(0, 2); // nothing, another matrix, or c itself
+    Matrix a = random_matrix(m, k, flip_a), b = random_matrix(k, n, flip_b), bias = random_matrix(1, n, false);
+    Matrix start = random_matrix(m, n, false), c[3];
+    for (int i = 0; i < 3; i++) {
+        copy(c[i] = random_matrix(m, n, false), start);
+        Product p = {c[i], a, b, with_bias ? bias.data : NULL, plus == 2 ? c[i] : plus ? start : (Matrix){0}};
+        use_threads(i == 1 ? any_between(2, 7) : 1), multiply_in_bf16 = bf16;
+        if (i == 2 && bf16) round_to_bf16(a), round_to_bf16(b);
+        (i == 2 ? plain_matmul : tuned_matmul)(p);
+    }
+    double error = largest_difference(c[0], c[2]);
+    CHECK(error <= 2e-7 * (double)(k + 4) && gaps_are_untouched(c[0]) && gaps_are_untouched(c[1]),
+          "matmul %ld x %ld x %ld (flips %d %d, bf16 %d) is out by %g", m, n, k, flip_a, flip_b, bf16, error);
+    CHECK(largest_difference(c[0], c[1]) == 0, "matmul %ld x %ld x %ld depends on the threads", m, n, k);
+    free(a.data), free(b.data), free(bias.data), free(start.data), free(c[0].data), free(c[1].data), free(c[2].data);
+    multiply_in_bf16 = false;
+}
+
+static void check_reductions(long n) {
+    Matrix xy = random_matrix(2, n, false);
+    real *x = row(xy, 0), *y = row(xy, 1);
+    double total = 0, products = 0, most = -INFINITY, exponentials = 0, error = 0;
+    for (long i = 0; i < n; i++) total += x[i], products += (double)x[i] * y[i];
+    CHECK(fabs(sum(x, n) - total) <= 1e-7 * (double)n, "sum of %ld", n);
+    CHECK(fabs(dot(x, y, n) - products) <= 1e-7 * (double)n, "dot of %ld", n);
+    for (long i = 0; i < n; i++) y[i] = x[i] = 20 * x[i] - 300, most = fmax(most, x[i]);
+    CHECK(maximum(x, n) == most, "maximum of %ld", n);
+    for (long i = 0; i < n; i++) exponentials += exp((double)x[i]);
+    CHECK(fabs(softmax(x, n) - log(exponentials)) < 5e-5, "log sum of %ld", n);
+    for (long i = 0; i < n; i++) error += fabs(x[i] - exp((double)y[i]) / exponentials);
+    CHECK(error < 1e-6, "softmax of %ld is out by %g", n, error);
+    free(xy.data);
+}
+
+static void check_functions(void) {
+    double exp_error = 0, cdf_error = 0;
+    for (long i = -87000; i <= 87000; i++) {
+        real x = (real)i / 1000;
+        exp_error = fmax(exp_error, fabs(exponential(x) / exp((double)x) - 1));
+        cdf_error = fmax(cdf_error, fabs(normal_cdf(x) - erfc(-x / sqrt(2)) / 2));
+    }
+    CHECK(exp_error < 4e-7, "exponential is out by %g", exp_error);
+    CHECK(cdf_error < 3e-7, "normal_cdf is out by %g", cdf_error);
+    CHECK(exponential(-INFINITY) == 0 && exponential(-88) == 0 && exponential(0) == 1, "exponential's exact values");
+    CHECK(isnan(exponential(NAN)) && sigmoid(1e30f) == 1 && sigmoid(-1e30f) < 1e-37f, "NaN and huge arguments");
+    flush_denormals();
+    volatile real tiny = 1e-30f, product = tiny * 1e-10f;
+    CHECK(product == 0, "denormals are not flushed");
+}
+
+static void check_row_operations(long height, long n) {
+    Pass p = {.shape = {.norm_epsilon = 1e-5, .exact_gelu = any_between(0, 1)}, .sequences = 1, .length = height};
+    Matrix x = random_matrix(height, n, false), y = random_matrix(height, n, false), want = new_matrix(height, n);
+    Matrix both = random_matrix(2, n, false), gain = rows(both, 0, 1), bias = rows(both, 1, 1);
+    for (long t = 0; t < height; t++) {
+        double mean = 0, variance = 0;
+        for (long i = 0; i < n; i++) mean += (row(x, t)[i] *= 6) / (double)n;
+        for (long i = 0; i < n; i++) variance += pow(row(x, t)[i] - mean, 2) / (double)n;
+        for (long i = 0; i < n; i++)
+            row(want, t)[i] = (real)(gain.data[i] * (row(x, t)[i] - mean) / sqrt(variance + 1e-5) + bias.data[i]);
+    }
+    layer_norm(&p, y, x, (Norm){{gain}, {bias}});
+    CHECK(largest_difference(y, want) < 1e-5 && gaps_are_untouched(y), "norm of width %ld", n);
+
+    for (long i = 0; i < height * n; i++) {
+        double v = *at(x, i / n, i % n), inner = sqrt(2 / M_PI) * (v + 0.044715 * v * v * v);
+        want.data[i] = (real)(v / 2 * (1 + (p.shape.exact_gelu ? erf(v / sqrt(2)) : tanh(inner))));
+    }
+    gelu(&p, y, x);
+    CHECK(largest_difference(y, want) < 2e-6 && gaps_are_untouched(y), "GELU of width %ld", n);
+
+    copy(gain, bias);
+    for (long i = 0; i < height * n; i++) gain.data[i % n] += *at(x, i / n, i % n);
+    add_column_sums(bias.data, x);
+    CHECK(largest_difference(bias, gain) < 2e-6 * (double)height, "column sums of %ld x %ld", height, n);
+    free(x.data), free(y.data), free(both.data);
+}
+
+// The whole square of scores at once, as the formula reads.
+static void check_attention(long length, long window) {
+    long heads = any_between(1, 3), size = any_between(1, 20), width = heads * size;
+    Pass p = {.shape = {.heads = heads, .width = width, .window = window}, .sequences = 1, .length = length};
+    Activations a = {.qkv = random_matrix(length, 3 * width, false), .mixed = random_matrix(length, width, false)};
+    a.log_sums = new_matrix(heads, length);
+    Matrix want = new_matrix(length, width);
+    for (long h = 0; h < width; h += size)
+        for (long t = 0; t < length; t++) {
+            double total = 0, mixed[20] = {0};
+            for (long s = window ? MAX(0, t - window + 1) : 0; s <= t; s++) {
+                double score = 0;
+                for (long i = h; i < h + size; i++) score += (double)row(a.qkv, t)[i] * row(a.qkv, s)[width + i];
+                double weight = exp(score / sqrt((double)size));
+                for (long i = 0; i < size; i++) mixed[i] += weight * row(a.qkv, s)[2 * width + h + i];
+                total += weight;
+            }
+            for (long i = 0; i < size; i++) row(want, t)[h + i] = (real)(mixed[i] / total);
+        }
+    attention(&p, &a);
+    CHECK(largest_difference(a.mixed, want) < 2e-6, "attention over %ld tokens, window %ld", length, window);
+    free(a.qkv.data), free(a.mixed.data);
+}
+
+static void check_dropout(void) {
+    Pass p = {.sequences = 1, .length = 300, .dropout = 0.25f, .dropout_key = 7};
+    Matrix ones = new_matrix(300, 301), first = copy_of(ones), second = copy_of(ones);
+    double n = 300 * 301, mean = 0, both = 0, neighbours = 0;
+    for (long i = 0; i < (long)n; i++) ones.data[i] = 1;
+    dropout(&p, first, ones, (Matrix){0}, 1), dropout(&p, second, ones, (Matrix){0}, 2);
+    for (long i = 1; i < (long)n; i++) {
+        mean += first.data[i] / n;
+        both += (!first.data[i] && !second.data[i]) / n, neighbours += (!first.data[i] && !first.data[i - 1]) / n;
+    }
+    CHECK(fabs(mean - 1) < 0.008, "dropout changes the mean to %g", mean); // each limit is four standard errors
+    CHECK(fabs(both - 0.0625) < 0.0033 && fabs(neighbours - 0.0625) < 0.004, "dropout's masks are not independent");
+}
+
+int main(void) {
+    for (int i = 0; i < 300; i++) check_matmul(any_size(i % 3 ? 60 : 8), any_size(80), any_size(80), false);
+    for (int i = 0; i < 12; i++) {
+        check_matmul(any_size(20), any_size(1100), any_size(600), false);
+        check_matmul(any_size(300), any_size(40), any_size(600), false);
+        check_matmul(TILE_ROWS + any_size(20), any_size(600), any_size(1100), true); // one strip alone stays in fp32
+    }
+    for (int i = 0; i < 100; i++) check_matmul(TILE_ROWS + any_size(60), any_size(80), any_size(80), true);
+    for (long n = 1; n < 140; n++) check_reductions(n), check_row_operations(any_size(20), n);
+    for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
+    check_functions();
+    check_dropout();
+    return report("kernels_test");
+}

@@ -1,0 +1,148 @@
+"""Logits, every gradient and twenty optimizer steps, against a float64 PyTorch model built from stock layers."""
+
+import itertools
+import os
+import subprocess
+
+import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+
+STEPS, RATE, CLIP = 20, 0.003, 0.5
+VARIANTS = list(
+    itertools.product(
+        ["parallel", "sequential", "neox"], ["rotary", "sinusoidal", "learned", "none"], ["attention", "gru"]
+    )
+)
+
+
+def angles(length, size):
+    return torch.outer(torch.arange(length).double(), 10000.0 ** -(torch.arange(0, size, 2).double() / size))
+
+
+def rotate(x):
+    turned = torch.complex(*x.chunk(2, -1)) * torch.exp(1j * angles(*x.shape[-2:]))
+    return torch.cat((turned.real, turned.imag), -1)
+
+
+class Reference:
+    def __init__(self, weights, variant, layers, heads, window):
+        self.w, self.layers, self.heads, self.window = weights, layers, heads, window
+        self.block, self.pos, self.mixer = variant
+
+    def norm(self, x, name):
+        return F.layer_norm(x, x.shape[-1:], self.w[f"{name}.gain"][0], self.w[f"{name}.bias"][0])
+
+    def linear(self, x, name):
+        return x @ self.w[f"{name}.weight"].T + self.w.get(f"{name}.bias", 0)
+
+    def mix(self, x, layer):
+        _, length, width = x.shape
+        weight = torch.cat([self.w[f"{layer}.{part}.weight"] for part in ("query", "key", "value")])
+        bias = self.w[f"{layer}.qkv.bias"][0]
+        if self.mixer == "gru":
+            parameters = {
+                "weight_ih_l0": weight,
+                "bias_ih_l0": bias,
+                "weight_hh_l0": self.w[f"{layer}.recurrent.weight"],
+                "bias_hh_l0": self.w[f"{layer}.recurrent.bias"][0],
+            }
+            return torch.func.functional_call(torch.nn.GRU(width, width, batch_first=True).double(), parameters, x)[0]
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in F.linear(x, weight, bias).chunk(3, -1)
+        )
+        if self.pos == "rotary":
+            q, k = rotate(q), rotate(k)
+        visible = torch.ones(length, length, dtype=torch.bool).tril().triu(1 - (self.window or length))
+        return F.scaled_dot_product_attention(q, k, v, visible).transpose(1, 2).flatten(2)
+
+    def __call__(self, tokens):
+        x = self.w["embedding.tokens"][tokens]
+        if self.pos == "learned":
+            x = x + self.w["embedding.positions"]
+        if self.pos == "sinusoidal":
+            angle = angles(*x.shape[-2:])
+            x = x + 0.1 * torch.cat((angle.cos(), angle.sin()), -1)
+        for layer in (f"layer.{n}" for n in range(self.layers)):
+            middle = x + self.linear(self.mix(self.norm(x, f"{layer}.norm"), layer), f"{layer}.out")
+            norm = "norm" if self.block == "parallel" else "ffn_norm"
+            up = self.linear(self.norm(middle if self.block == "sequential" else x, f"{layer}.{norm}"), f"{layer}.up")
+            x = middle + self.linear(F.gelu(up, approximate="tanh"), f"{layer}.down")
+        return self.norm(x, "final.norm") @ self.w["embedding.tokens"].T
+
+
+class Muon(torch.optim.Optimizer):
+    """torch.optim.Muon orthogonalises in bf16, too coarse to compare with; this acts on the singular values."""
+
+    def __init__(self, matrices):
+        super().__init__(matrices, {"lr": RATE})
+
+    @torch.no_grad()
+    def step(self):
+        rate = self.param_groups[0]["lr"]
+        for w in self.param_groups[0]["params"]:
+            momentum = self.state[w]["momentum"] = 0.9 * self.state[w].get("momentum", 0) + w.grad
+            u, s, v = torch.linalg.svd(w.grad + 0.9 * momentum, full_matrices=False)
+            s = s / (s.norm() + 1e-7)
+            for _ in range(5):
+                s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
+            w -= rate * (0.1 * w + max(1, w.shape[0] / w.shape[1]) ** 0.5 * (u * s) @ v)
+
+
+def optimizers_for(weights, optimizer):
+    for_muon = [w for name, w in weights.items() if optimizer == "muon" and name.endswith(".weight")]
+    rest = [w for w in weights.values() if not any(w is other for other in for_muon)]
+    groups = [{"params": [w], "weight_decay": 0.1 if len(w) > 1 else 0} for w in rest]
+    adamw = torch.optim.AdamW(groups, lr=RATE * (0.4 if for_muon else 1), betas=(0.9, 0.95))
+    return [adamw, Muon(for_muon)] if for_muon else [adamw]
+
+
+def compare(tmp_path, variant, layers=2, heads=3, width=24, context=11, batch=7, window=0, optimizer="adamw"):
+    path = tmp_path / "dump.safetensors"
+    switches = "BLOCK={} POS={} MIXER={}".format(*variant)
+    sizes = map(str, (layers, heads, width, context, batch, window))
+    subprocess.run([os.environ["DUMP"], path, *sizes, optimizer, switches], check=True)
+    ours = {name: tensor.double() for name, tensor in load_file(path).items()}
+    weights = {n.removeprefix("first."): t.clone().requires_grad_() for n, t in ours.items() if n.startswith("first.")}
+    model = Reference(weights, variant, layers, heads, window)
+    optimizers = optimizers_for(weights, optimizer)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(o, lambda n: min(1, (n + 1) / (STEPS / 10), 2 - 2 * n / STEPS))
+        for o in optimizers
+    ]
+    for step in range(STEPS):
+        logits = model(ours["tokens"][step].long().view(batch, context)).flatten(0, 1)
+        loss = F.cross_entropy(logits, ours["targets"][step].long())
+        loss.backward()
+        assert abs(loss.item() - ours["losses"][0, step]) < 1e-5
+        if step == 0:
+            assert (logits - ours["logits"]).abs().max() < 2e-5
+            for name, w in weights.items():
+                assert (w.grad - ours[f"gradient.{name}"]).abs().max() < 2e-5 * w.grad.abs().max(), name
+        torch.nn.utils.clip_grad_norm_(weights.values(), CLIP)
+        for each in (*optimizers, *schedules):
+            each.step()
+        for each in optimizers:
+            each.zero_grad()
+    for name, w in weights.items():
+        error, moved = w.detach() - ours[f"last.{name}"], w.detach() - ours[f"first.{name}"]
+        if name.endswith("qkv.bias") and variant[2] == "attention" and variant[1] != "rotary":
+            error[0, width : 2 * width] = (
+                0  # softmax ignores a key bias: its gradient is rounding, which AdamW scales up
+            )
+        assert error.norm() < 1e-3 * moved.norm(), name
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids="-".join)
+def test_every_variant(tmp_path, variant):
+    compare(tmp_path, variant)
+
+
+@pytest.mark.parametrize("window", [0, 70])
+def test_long_context(tmp_path, window):
+    compare(tmp_path, VARIANTS[0], layers=1, context=600, batch=1, window=window)
+
+
+def test_muon(tmp_path):
+    compare(tmp_path, VARIANTS[0], optimizer="muon")
