@@ -115,7 +115,7 @@ static Weight weight_columns(Weight w, long first, long count) {
 static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
     m->tensors = reallocate(m->tensors, m->tensor_count + 1, sizeof(Tensor));
     m->tensors[m->tensor_count++] = (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient};
-    if (!matrix_memory.measuring) m->parameters += w.value.rows * w.value.columns;
+    m->parameters += w.value.rows * w.value.columns;
     return w;
 }
 
@@ -311,7 +311,7 @@ static void layer_norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix 
     add_column_sums(w.bias.gradient.data, new_rows(p, d_ys));
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
-        real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_SCORES, 1, n).data;
+        real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_ONE, 1, n).data;
         real scale = centre(p, centred, row(xs, t), n), mean_d_z = dot(gain, d_y, n) / (real)n;
 #pragma omp simd
         for (long i = 0; i < n; i++) {
@@ -459,6 +459,7 @@ typedef struct {
 enum { PATCH_QUERIES = PQ, SPAN = SP };
 
 static long reach(const Pass *p) { return p->shape.window ? MIN(p->shape.window, p->length) : p->length; }
+static long visible_pairs(const Pass *p) { return p->sequences * reach(p) * (2 * p->length - reach(p)) / 2; }
 
 // The queries from `query` on, and the keys in [first_key, last_key) that any of them sees.
 static Patch patch_at(const Pass *p, long query, long first_key, long last_key) {
@@ -469,7 +470,7 @@ static Patch patch_at(const Pass *p, long query, long first_key, long last_key) 
 
 // [queries, keys]. A key that is later than its query, or outside the window, scores -infinity: softmax gives it 0.
 static Matrix attention_scores(const Pass *p, Head h, Patch patch) {
-    Matrix scores = scratch(SCRATCH_SCORES, patch.queries, patch.keys);
+    Matrix scores = scratch(SCRATCH_ONE, patch.queries, patch.keys);
     matmul(scores, rows(h.q, patch.query, patch.queries), transposed(rows(h.k, patch.key, patch.keys)));
     real scale = 1 / square_root((real)h.q.columns);
     int window = (int)reach(p);
@@ -486,7 +487,7 @@ static Matrix attention_scores(const Pass *p, Head h, Patch patch) {
 }
 
 static void attention(const Pass *p, const Activations *a) {
-    TIMED("attention", 2 * token_count(p) * p->shape.width * (2 * reach(p) - reach(p) * reach(p) / p->length));
+    TIMED("attention", 4 * visible_pairs(p) * p->shape.width);
 #pragma omp parallel for collapse(3) schedule(guided)
     for (long sequence = 0; sequence < p->sequences; sequence++)
         for (long head = 0; head < p->shape.heads; head++)
@@ -507,7 +508,7 @@ static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
     Matrix k = rows(h.k, patch.key, patch.keys), d_k = rows(d.k, patch.key, patch.keys);
     Matrix v = rows(h.v, patch.key, patch.keys), d_v = rows(d.v, patch.key, patch.keys);
     Matrix d_mixed = rows(d.mixed, patch.query, patch.queries);
-    Matrix weights = attention_scores(p, h, patch), d_scores = scratch(SCRATCH_D_SCORES, patch.queries, patch.keys);
+    Matrix weights = attention_scores(p, h, patch), d_scores = scratch(SCRATCH_TWO, patch.queries, patch.keys);
     matmul(d_scores, d_mixed, transposed(v));
     real scale = 1 / square_root((real)q.columns);
     for (long i = 0; i < patch.queries; i++) {
@@ -527,7 +528,7 @@ static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
 // No two threads may add to the same row. So the sequence is cut into spans, and in each round every span of queries
 // meets the span of keys that lies `back` tokens before it.
 static void attention_backward(const Pass *p, const Activations *a) {
-    TIMED("attention backward", 4 * token_count(p) * p->shape.width * (2 * reach(p) - reach(p) * reach(p) / p->length));
+    TIMED("attention backward", 8 * visible_pairs(p) * p->shape.width);
     for (long back = 0; back < MIN(p->length, reach(p) + SPAN); back += SPAN) {
 #pragma omp parallel for collapse(3) schedule(dynamic)
         for (long sequence = 0; sequence < p->sequences; sequence++)

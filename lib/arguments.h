@@ -125,7 +125,7 @@ static const struct Command *find_command(const char *word) {
                nearest->name, program);
 }
 
-static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
+_Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
     const char *nearest = "--help";
     EACH_OPTION (option)
         if (option->commands & allowed && edit_distance(flag, flag_of(option)) < edit_distance(flag, nearest))

@@ -18,7 +18,7 @@ static inline real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }
 // Leaves h in mixed, the three gates in qkv, and g in gates.
 static void gru_group(const Pass *p, const Activations *a, Matrix u_transposed, const real *bias, long first) {
     long n = p->shape.width, count = MIN(GRU_GROUP, p->sequences - first);
-    Matrix zeros = scratch(SCRATCH_SCORES, count, n);
+    Matrix zeros = scratch(SCRATCH_ONE, count, n);
     clear(zeros);
     for (long t = p->cached; t < p->length; t++) {
         Matrix before = t ? at_position(p, a->mixed, first, count, t - 1) : zeros;
@@ -41,7 +41,7 @@ static void gru(const Pass *p, const Activations *a, Linear w) {
     TIMED("gru", 6 * token_count(p) * p->shape.width * p->shape.width);
     Matrix u_transposed = transposed(w.weight.value);
     if (p->sequences > 1) { // many rows at a time are faster over a transpose that is really laid out
-        u_transposed = scratch(SCRATCH_D_SCORES, u_transposed.rows, u_transposed.columns);
+        u_transposed = scratch(SCRATCH_TWO, u_transposed.rows, u_transposed.columns);
         copy(u_transposed, transposed(w.weight.value));
     }
     if (p->sequences <= GRU_GROUP) { // one group: the threads share each matmul instead
@@ -56,7 +56,7 @@ static void gru(const Pass *p, const Activations *a, Linear w) {
 // Back through time: d_h at step t is complete once step t + 1 has added its part, d_h update + d_g U.
 static void gru_group_backward(const Pass *p, const Activations *a, Matrix u, long first) {
     long n = p->shape.width, count = MIN(GRU_GROUP, p->sequences - first);
-    Matrix spare = scratch(SCRATCH_SCORES, 2, n); // the state before step 0, and its gradient, which nothing needs
+    Matrix spare = scratch(SCRATCH_ONE, 2, n); // the state before step 0, and its gradient, which nothing needs
     clear(spare);
     for (long t = p->length - 1; t >= 0; t--) {
         for (long s = 0; s < count; s++) {

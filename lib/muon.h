@@ -38,7 +38,7 @@ static void muon_tensor(const Tensor *t, Matrix momentum, real clip_scale, doubl
             m[j] = MUON_MOMENTUM * m[j] + clip_scale * g[j], g[j] = clip_scale * g[j] + MUON_MOMENTUM * m[j];
         squares += dot(g, g, width);
     }
-    Matrix wide = scratch(SCRATCH_SCORES, 2 * small, large), square = scratch(SCRATCH_D_SCORES, 2 * small, small);
+    Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), square = scratch(SCRATCH_TWO, 2 * small, small);
     Matrix x = rows(wide, 0, small);
     copy(x, height > width ? transposed(t->gradient) : t->gradient);
     real shrink = (real)(1 / (sqrt(squares) + 1e-7)); // brings every singular value to 1 or less

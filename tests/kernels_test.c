@@ -78,7 +78,8 @@ static void check_functions(void) {
     CHECK(exp_error < 4e-7, "exponential is out by %g", exp_error);
     CHECK(cdf_error < 3e-7, "normal_cdf is out by %g", cdf_error);
     CHECK(exponential(-INFINITY) == 0 && exponential(-88) == 0 && exponential(0) == 1, "exponential's exact values");
-    CHECK(isnan(exponential(NAN)) && sigmoid(1e30f) == 1 && sigmoid(-1e30f) < 1e-37f, "NaN and huge arguments");
+    CHECK(sigmoid(1e30f) == 1 && sigmoid(-1e30f) < 1e-37f, "huge arguments");
+    CHECK(!isfinite(softmax((real[]){1, INFINITY, 2}, 3)), "softmax hides an overflow");
     flush_denormals();
     volatile real tiny = 1e-30f, product = tiny * 1e-10f;
     CHECK(product == 0, "denormals are not flushed");

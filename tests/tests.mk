@@ -15,6 +15,9 @@ test: $(BIN) $(C_TESTS)
 gradcheck: $(TEST_BUILD)/gradient_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
 
+test-forks:
+	@MAKE="$(MAKE)" sh tests/forks.sh
+
 test-peers: $(BIN) $(TEST_BUILD)/peers/dump
 	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
 
@@ -25,4 +28,4 @@ build/bench/matmul: tests/bench/matmul.c $(SOURCES)
 bench: build/bench/matmul
 	$(PYTHON) tests/bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-peers bench
+.PHONY: test gradcheck test-forks test-peers bench

@@ -69,8 +69,9 @@ static Matrix new_matrix(long height, long width) {
 static long padded(long width) { return (divide_up(width, LINE_REALS) | 1) * LINE_REALS; }
 static Matrix new_buffer(long height, long width) { return columns(new_matrix(height, padded(width)), 0, width); }
 
-// Memory of the calling thread, holding anything, until its next call with the same slot.
-enum { SCRATCH_A, SCRATCH_B, SCRATCH_PAIRS, SCRATCH_SCORES, SCRATCH_D_SCORES, SCRATCH_SLOTS };
+// Memory of the calling thread, holding anything, until its next call with the same slot. The first three
+// are the matmul's, and the other two its callers'.
+enum { SCRATCH_A, SCRATCH_B, SCRATCH_PAIRS, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SLOTS };
 static Matrix scratch(int slot, long height, long width) {
     static _Thread_local real *memory[SCRATCH_SLOTS];
     static _Thread_local long size[SCRATCH_SLOTS];

@@ -34,8 +34,8 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, const rea
             __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j);
         }
     }
-#pragma GCC unroll 4
-    for (long k = p->a.columns; k > 0; k--, a += a_step, b += b_step) {
+#pragma GCC unroll 1 // unrolled, gcc reorders the sums and runs out of registers
+    for (const real *end = b + p->a.columns * b_step; b != end; a += a_step, b += b_step) {
         UNROLLED for (int i = 0; i < height; i++) {
             UNROLLED for (int v = 0; v < vectors; v++) {
                 Vector across = load(b + v * LANES);

@@ -19,7 +19,11 @@ typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
 INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
@@ -63,10 +67,9 @@ INLINE real maximum(const real *x, long n) {
     for (; i + 2 * LANES <= n; i += 2 * LANES) even = larger(even, load(x + i)), odd = larger(odd, load(x + i + LANES));
     for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, x[0]));
     even = larger(even, odd);
-    UNROLLED for (int half = LANES / 2; half; half /= 2) {
-        UNROLLED for (int j = 0; j < half; j++) even[j] = MAX(even[j], even[j + half]);
-    }
-    return even[0];
+    Quad most = {even[0], even[1], even[2], even[3]};
+    UNROLLED for (int j = 4; j < LANES; j++) most[j % 4] = MAX(most[j % 4], even[j]);
+    return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
 }
 
 // totals[j] += the sum of column j. A thread owns whole columns, so the order of each sum is fixed.
@@ -92,19 +95,21 @@ INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
 INLINE real square_root(real x) { return sqrtf(x); }
 
-// e^x = 2^n e^r with n = round(x / ln 2), and e^r by its series. No branch and no call, so a loop over it vectorises.
-// The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
+// e^x = 2^n e^r with n = round(x / ln 2), and e^r by a fitted polynomial. No branch and no call, so a loop over it
+// vectorises. The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
 INLINE real exponential(real x) {
-    x = x < -88.0f ? -88.0f : x;
-    x = x > 88.0f ? 88.0f : x;
     union {
         float value;
         uint32_t bits;
-    } power = {x * 1.44269504f + (0x1.8p23f + 127)}; // so large a number has no fraction: n + 127 lands in the low bits
-    float n = power.value - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
+        int32_t signed_bits;
+    } held = {x}, low = {-88}, high = {88}, power;
+    held.bits = MIN(held.bits, low.bits); // as integers, because gcc turns a clamp of floats into many masks
+    held.signed_bits = MIN(held.signed_bits, high.signed_bits);
+    power.value = held.value * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
+    float n = power.value - (0x1.8p23f + 127), r = held.value - n * 0.693359375f + n * 2.12194440e-4f;
     power.bits <<= 23;
-    return power.value *
-           (1 + r * (1 + r * (0.5f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f)))))));
+    return power.value * (1 + r * (0.999999707f +
+                                   r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)))));
 }
 
 // The chance that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).
