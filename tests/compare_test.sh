@@ -1,0 +1,84 @@
+#!/bin/sh
+# train compare: grouping, pairing, warnings and escaping.
+# shellcheck source=tests/check.sh
+. "$(dirname "$0")/check.sh"
+head -c 4000 "$root/data/stories.txt" >text
+tail -c 4000 "$root/data/stories.txt" >other
+head -c 200 other >held
+
+# run FOLDER SEED OPTION...
+run() {
+    folder=$1 own_seed=$2
+    shift 2
+    "$train" "${text:-text}" --val held --layers 1 --heads 1 --width 8 --context 8 --batch 8 --steps 20 --threads 1 \
+        --out "$folder" --seed "$own_seed" "$@" >/dev/null 2>&1
+}
+compare() { "$train" compare "$@" >out 2>err; }
+lacks() { ! grep -Eq -e "$1" "$2"; }
+groups() { [ "$(grep -c '^|' out)" = $(($1 + 2)) ]; }
+
+for seed in 1 2 3; do
+    run "a$seed" "$seed" --save-every "$seed"0
+    run "slow$seed" "$seed" --lr 1e-6
+    run "far$seed" "1$seed" --lr 1e-6
+    run "twin$seed" "$seed" --label "<b>&\"|$(printf '\033')"
+done
+run wide 1 --width 96
+run pieces 1 --vocab 270
+run broken 1 --lr 1e30
+(text=other && run elsewhere 1)
+
+compare a1 a2 a3 slow3 slow1 slow2
+check "seeds and --save-every do not split groups" groups 2
+check "a rate too low is worse" grep -Eq '^\| --lr=1e-06 +\| 3 .*\| worse' out
+check "like runs give no warning" test ! -s err
+
+compare a1 a2 a3 slow3 slow1 slow2 --json
+paired_rightly() {
+    awk 'function value(key) { match($0, "\"" key "\": [^,]*"); return substr($0, RSTART + length(key) + 4) + 0 }
+        function far(a, b) { return (a - b) ^ 2 > 1e-12 }
+        { n = split($0, runs, /"seed": /)
+          for (i = 2; i <= n; i++) { split(runs[i], part, /: /); d[runs[i] + 0] += (NR == 1 ? -1 : 1) * part[2] } }
+        NR == 2 { mean = (d[1] + d[2] + d[3]) / 3
+          for (i = 1; i <= 3; i++) squares += (d[i] - mean) ^ 2
+          right = !far(mean, value("difference")) && !far(4.302653 * sqrt(squares / 6), value("margin")) }
+        END { exit !(right && NR == 2) }' out
+}
+check "the interval is that of the differences by seed, in any order" paired_rightly
+check "JSON says null for what is unknown" grep -q '"difference": null' out
+
+compare a1 a2 a3 far1 far2 far3
+check "other seeds are compared unpaired" grep -q Welch out
+compare a1 a2 a3 slow1 slow2
+check "a missing seed is said" grep -q 'both groups have (2)' out
+compare a1 wide
+check "one seed gives no verdict" grep -q 'too few seeds' out
+check "the width is shown" grep -q -e '--width=96' out
+check "what follows from the width is not" lacks '--ffn|--lr|nan' out
+
+compare a1 a2 a3 twin1 twin2 twin3 --svg curves.svg
+check "labels split runs that are otherwise the same" groups 2
+check "no difference is within noise" grep -q 'within noise. The smallest difference' out
+check "the table escapes a label" grep -Fq '<b>&"\|?' out
+check "the picture escapes a label" grep -Fq '&#60;b&#62;&#38;' curves.svg
+check "the picture has both charts" test "$(grep -Ec '>(tokens|seconds)<' curves.svg)" = 2
+compare twin1 --json
+check "JSON escapes a label" grep -Fiq '<b>&\"|\u001b' out
+compare a1 twin2
+check "a label alone does not split seeds" groups 1
+
+compare a1 a1 a2 broken
+check "a repeated seed is said" grep -q 'repeats seed 1' err
+check "an unfinished run is said" grep -q 'broken is unfinished' err
+check "and neither counts" grep -Eq '^\| a1 +\| 2 ' out
+compare a1 elsewhere
+check "other text is warned of" grep -q 'different text' err
+check "other text splits groups" groups 2
+compare a1 pieces
+check "another tokenizer is warned of" grep -q 'different tokenizers' err
+check "and changes the unit" grep -q 'in bits per byte' out
+
+refuses 1 'no finished run' compare broken
+refuses 1 'no folder nowhere' compare a1 nowhere
+refuses 1 'cannot write' compare a1 --svg nowhere/curves.svg
+report
