@@ -1,0 +1,78 @@
+#!/bin/sh
+# make ablate, in a copy of the project that has a switch of its own.
+# shellcheck source=tests/check.sh
+. "$(dirname "$0")/check.sh"
+unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT
+mkdir tests
+cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" .
+cp "$root/tests/tests.mk" tests
+# shellcheck disable=SC2016 # make's variables
+grep -q '^ablate:' Makefile tests/tests.mk || echo 'ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh lib/ablate.sh' >>Makefile
+printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
+head -c 4000 "$root/data/stories.txt" >"my text"
+shape='--layers 1 --heads 1 --width 8 --context 4 --batch 1 --steps 12 --threads 1'
+
+ablate() {
+    make -s ablate CFLAGS=-O0 ARCH= OPENMP= TEXT="my text" OUT="my sweep" POS=none SEEDS=1 ARGS="$shape" \
+        VARY="FORK=plain,fancy --lr=1e-3,1e-2" "$@" >out 2>err
+}
+# stops PATTERN VARIABLE...
+stops() {
+    pattern=$1
+    shift
+    ! ablate "$@" && grep -q -e "$pattern" err
+}
+rows() { [ "$(grep -Ec "^\| FORK=(plain|fancy) --lr=0.0+1 +\| $1 " out)" = 4 ]; }
+losses() { cut -d '|' -f 1-9 out; }
+
+check "no text" stops 'give a text' TEXT=
+check "a missing text" stops 'not a file' TEXT=nowhere
+check "seeds that are no count" stops 'SEEDS is a count' SEEDS=1,2
+check "an unknown switch" stops 'neither an --option nor a switch' VARY=BLOK=a,b
+check "an unknown value" stops 'not one of' VARY=FORK=plain,fancier
+check "no values" stops 'must be NAME=VALUE' VARY=FORK
+check "a switch both fixed and varied" stops 'both fixed' VARY=POS=none,rotary
+check "a seed of one's own" stops 'sets --seed itself' ARGS=--seed=3
+check "all these come before any build" test ! -e build/ablate
+check "a bad value in the last variant" stops 'does not divide' VARY="FORK=plain --heads=1,3"
+check "comes before any run" test "$(ls "my sweep")" = "$(printf 'latest.log\nprograms')"
+
+check "a sweep" ablate
+check "has the cross product" rows 1
+check "and a picture" grep -q 'FORK=fancy' "my sweep/compare.svg"
+first="my sweep/FORK=plain,lr=1e-3,seed=1" last="my sweep/FORK=fancy,lr=1e-2,seed=2"
+check "a fixed switch reaches the runs" grep -aq 'POS=none' "$first/state.safetensors"
+cp "$first/log.csv" log.before
+check "more seeds" ablate SEEDS=2
+check "add runs" rows 2
+check "and repeat none" cmp "$first/log.csv" log.before
+check "runs are paired: a switch that does nothing changes nothing" grep -Eq 'fancy --lr=0.001 .*\+0.0000 to \+0.0000' out
+
+# What kill -9 leaves before the first save.
+losses >unbroken
+mv "$last/state.safetensors" "$last/state.safetensors.partial"
+check "a run that died before its first save" ablate SEEDS=2
+check "starts again" test "$(losses)" = "$(cat unbroken)"
+
+check "other ARGS" stops 'change to: ARGS' ARGS="$shape --clip 2"
+check "another fixed switch" stops 'change to: switches' POS=learned
+check "a run that diverges" ablate VARY="FORK=plain --lr=1e-3,1e30"
+check "is said" grep -q 'lr=1e30,seed=1 diverged' err
+
+# And after it.
+long="$shape --steps 1000"
+stopped="long/FORK=plain,seed=1"
+# shellcheck disable=SC2086 # a list of words
+"my sweep/programs/train-POS-none-FORK-plain" "my text" $long --out "$stopped" >/dev/null 2>&1 &
+child=$!
+while [ ! -f "$stopped/state.safetensors" ] && kill -0 $child; do sleep 0.01; done
+kill -9 $child
+wait $child 2>/dev/null
+check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 1001
+check "the sweep takes it up" ablate OUT=long VARY=FORK=plain ARGS="$long"
+check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 1001
+
+echo more >>"my text"
+echo '// an edit' >>model.h
+check "another text and model" stops 'change to: TEXT model.h'
+report
