@@ -34,10 +34,10 @@ static void draw_attention(const char *path, const LanguageModel *lm, const int 
                           count * CELL, count * CELL);
             for (long i = 0; i < count; i++) {
                 char *label = token_label(&lm->tokenizer, text[i]);
-                append_format(
-                    &svg,
-                    "<text x=\"-4\" y=\"%ld\">%s</text><text transform=\"translate(%ld %ld)rotate(-90)\">%s</text>\n",
-                    i * CELL + 9, label, i * CELL + 9, count * CELL + 4, label);
+                bool upright = lm->tokenizer.pieces[text[i]].size == 1; // longer labels run down from their column
+                append_format(&svg, "<text x=\"-4\" y=\"%ld\">%s</text>", i * CELL + 9, label);
+                append_format(&svg, "<text transform=\"translate(%ld %ld)%s\">%s</text>\n", i * CELL + 9,
+                              count * CELL + (upright ? 12 : 4), upright ? "" : "rotate(-90)", label);
                 softmax(row(weights, i), count);
                 for (long j = 0; j <= i; j++)
                     if (row(weights, i)[j] >= 0.005f)

@@ -271,7 +271,9 @@ static long add_curves(Curve *curves, const Group *g, long style, bool by_second
 }
 
 static void draw_groups(const char *path, const Group *groups, long count, long runs, const char *unit, bool in_bits) {
-    Bytes svg = begin_svg(2L * CHART_WIDTH, CHART_HEIGHT + count * LEGEND_LINE + 8);
+    long width = 2L * CHART_WIDTH;
+    for (long g = 0; g < count; g++) width = MAX(width, 110 + 8L * characters_in(groups[g].name)); // for the legend
+    Bytes svg = begin_svg(width, CHART_HEIGHT + count * LEGEND_LINE + 8);
     Curve *curves = allocate(runs + count, sizeof *curves);
     for (long by_seconds = 0; by_seconds < 2; by_seconds++) {
         long used = 0;

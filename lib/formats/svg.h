@@ -71,9 +71,9 @@ static void svg_legend(Bytes *svg, long line, long style, const char *name) {
     svg_label(svg, 96, (double)y + 4, "start", name);
 }
 
-// A step of 1, 2 or 5 times a power of ten that cuts `span` into about five.
+// A step of 1, 2 or 5 times a power of ten that cuts `span` into at most eight.
 static double tick_step(double span) {
-    double rough = fmax(span, 1e-6) / 6, power = pow(10, floor(log10(rough)));
+    double rough = fmax(span, 1e-6) / 8, power = pow(10, floor(log10(rough)));
     return power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
 }
 
@@ -90,7 +90,7 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
     for (const Curve *c = curves; c < curves + count; c++)
         for (const Point *p = c->points; p && p < c->points + c->count; p++) {
             right_x = fmax(right_x, p->x), low = fmin(low, p->y);
-            if (p->x >= 0.08 * c->points[c->count - 1].x) high = fmax(high, p->y);
+            if (p->x >= 0.25 * c->points[c->count - 1].x) high = fmax(high, p->y);
         }
     if (low > high) low = 0, high = 1;
     double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
