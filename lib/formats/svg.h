@@ -90,7 +90,7 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
     for (const Curve *c = curves; c < curves + count; c++)
         for (const Point *p = c->points; p && p < c->points + c->count; p++) {
             right_x = fmax(right_x, p->x), low = fmin(low, p->y);
-            if (p->x >= 0.25 * c->points[c->count - 1].x) high = fmax(high, p->y);
+            if (4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
         }
     if (low > high) low = 0, high = 1;
     double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
