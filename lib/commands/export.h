@@ -1,5 +1,151 @@
-// train export
+// train export MODEL --hf FOLDER --gguf FILE
 #pragma once
-#include "../options.h"
+#include "../formats/gguf.h"
+#include "import.h"
+#include <dirent.h>
 
-static void export_command(const Options *o) { fail("%s: this version cannot export", o->arguments[0]); }
+static void write_text(const char *folder, const char *name, const char *text) {
+    write_file(in_folder(folder, name), text, (long)strlen(text));
+}
+
+static char *stock_config(Shape s, Naming family, const char *token_ids) {
+    Bytes json = {0};
+    append_format(&json, "{\n  \"model_type\": \"%s\",\n  \"architectures\": [\"%s\"],\n",
+                  (Names){"gpt2", "gpt_neox"}[family], (Names){"GPT2LMHeadModel", "GPTNeoXForCausalLM"}[family]);
+#define WRITE_KEY(name, ...)                                                                                           \
+    if (stock_key(#name, family))                                                                                      \
+        append_format(&json, "  \"%s\": %s,\n", stock_key(#name, family), exact_number((double)s.name));
+    SHAPE_FIELDS(WRITE_KEY)
+    long head_size = s.width / s.heads, rotated = POS == ROTARY ? s.rotated : 0;
+    double share = (double)rotated / (double)head_size;
+    if ((long)(share * (double)head_size) < rotated) share += 0.5 / (double)head_size; // readers truncate
+    if (family == AS_GPT2) append_format(&json, "  \"resid_pdrop\": 0.0, \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0,\n");
+    else
+        append_format(&json, "  \"use_parallel_residual\": %s,\n  \"rotary_pct\": %s,\n  \"rotary_emb_base\": %s,\n",
+                      BLOCK == SEQUENTIAL ? "false" : "true", exact_number(share), exact_number(s.rotary_base));
+    return append_format(&json, "  \"%s\": \"%s\",\n  \"tie_word_embeddings\": %s,\n  %s\n}\n", ACTIVATION_KEY[family],
+                         s.exact_gelu ? "gelu" : "gelu_new", s.untied_head ? "false" : "true", token_ids);
+}
+
+static void export_huggingface(const LanguageModel *lm, const char *folder) {
+    const Model *m = &lm->model;
+    Naming family = stock_family();
+    StockTensors list = stock_tensors(m, family);
+    Bytes metadata = {0};
+    add_metadata(&metadata, "origin", EXPORT_MARK);
+    make_folders(folder);
+    if (family == AS_NEOX) regroup_qkv(m, 3, m->shape.heads);
+    write_tensors(in_folder(folder, MODEL_FILE), list.items, list.count, &metadata);
+    if (family == AS_NEOX) regroup_qkv(m, m->shape.heads, 3);
+
+    int end = lm->tokenizer.end_of_text;
+    const char *end_name = end < 0 ? "null" : format("\"%s\"", END_OF_TEXT);
+    const char *ids =
+        format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end < 0 ? "null" : format("%d", end));
+    write_text(folder, TOKENIZER_FILE, tokenizer_json(&lm->tokenizer).data);
+    write_text(folder, "tokenizer_config.json",
+               format("{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"bos_token\": %s, \"eos_token\": %s,\n"
+                      " \"model_input_names\": [\"input_ids\", \"attention_mask\"],\n"
+                      " \"clean_up_tokenization_spaces\": false}\n",
+                      end_name, end_name));
+    write_text(folder, "generation_config.json", format("{%s, \"max_length\": %ld}\n", ids, m->shape.context));
+    write_text(folder, CONFIG_FILE, stock_config(m->shape, family, ids));
+}
+
+// llama.cpp wants a distinct token for each of the model's `vocab` rows.
+static void add_gguf_tokenizer(GgufKeys *keys, const Tokenizer *t, long vocab) {
+    enum { NORMAL = 1, CONTROL = 3, USER_DEFINED, UNUSED };
+    gguf_string(keys, "tokenizer.ggml.model", "gpt2");
+    gguf_string(keys, "tokenizer.ggml.pre", t->single_digits ? "smollm" : "gpt-2");
+    Bytes *list = gguf_array(keys, "tokenizer.ggml.tokens", GGUF_STRING, vocab);
+    for (long id = 0; id < vocab; id++) {
+        Bytes name = id < t->size ? t->names[id] : (Bytes){0};
+        if (id >= t->size) append_format(&name, "[PAD%ld]", id);
+        append_sized(list, name.data, name.size);
+    }
+    list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
+    for (long id = 0; id < t->size; id++)
+        append_u32(list, t->flags[id] & TOKEN_SPECIAL ? CONTROL : t->flags[id] ? USER_DEFINED : NORMAL);
+    for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
+    list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
+    for (long i = 0; i < t->merge_count; i++) {
+        const char *pair = format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
+        append_sized(list, pair, (long)strlen(pair));
+    }
+    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, t->end_of_text);
+    gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, t->end_of_text);
+    gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
+}
+
+static void export_gguf(const LanguageModel *lm, const char *path) {
+    StockTensors list = stock_tensors(&lm->model, AS_GGUF);
+    Shape s = lm->model.shape;
+    s.context = stock_context(s, AS_GGUF);
+    const char *architecture = (Names){"gpt2", "gptneox"}[stock_family()];
+    GgufKeys keys = {0};
+    gguf_string(&keys, "general.architecture", architecture);
+    gguf_string(&keys, "general.description", EXPORT_MARK);
+#define ADD_KEY(name, type, ...)                                                                                       \
+    if (stock_key(#name, AS_GGUF))                                                                                     \
+        gguf_number(&keys, format("%s.%s", architecture, stock_key(#name, AS_GGUF)),                                   \
+                    same(#type, "long") ? GGUF_U32 : GGUF_F32, (double)s.name);
+    SHAPE_FIELDS(ADD_KEY)
+    if (stock_family() == AS_NEOX) {
+        gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
+        gguf_number(&keys, "gptneox.rope.dimension_count", GGUF_U32, POS == ROTARY ? (double)s.rotated : 0);
+        gguf_number(&keys, "gptneox.rope.freq_base", GGUF_F32, s.rotary_base);
+    }
+    add_gguf_tokenizer(&keys, &lm->tokenizer, s.vocab);
+    write_gguf(path, &keys, list.items, list.count);
+}
+
+static bool is_our_export(const char *path, const char *magic) {
+    char start[256] = {0};
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK);
+    bool readable = descriptor >= 0 && read(descriptor, start, sizeof start - 1) > 0;
+    if (descriptor >= 0) close(descriptor);
+    return readable && starts_with(start, magic) && memmem(start, sizeof start, EXPORT_MARK, strlen(EXPORT_MARK));
+}
+
+// Only an earlier export is ever replaced.
+static void require_free_folder(const char *folder, const char *source) {
+    require_writable(folder);
+    if (!exists(folder)) return;
+    if (same(realpath(folder, NULL), realpath(source, NULL))) fail("--hf %s is the model itself", folder);
+    DIR *listing = opendir(folder);
+    if (!listing) fail("cannot read %s: %s", folder, strerror(errno));
+    long files = 0;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        files += !same(entry->d_name, ".") && !same(entry->d_name, "..");
+    closedir(listing);
+    if (files && !is_our_export(in_folder(folder, MODEL_FILE), ""))
+        fail("--hf %s is not empty, and not an earlier export; choose another folder", folder);
+}
+
+static void require_free_file(const char *path) {
+    if (exists(path) && !is_our_export(path, "GGUF"))
+        fail("--gguf %s exists, and is not an earlier export; choose another file", path);
+}
+
+static void export_command(const Options *o) {
+    const char *source = o->arguments[0], *slash = o->gguf ? strrchr(o->gguf, '/') : NULL;
+    const char *gguf_folder = slash ? format("%.*s", (int)(slash - o->gguf) + 1, o->gguf) : ".";
+    if ((!o->hf && !o->gguf) || same(o->hf, "") || same(slash ? slash + 1 : o->gguf, "") || same(o->hf, o->gguf))
+        fail_usage("export needs --hf FOLDER, --gguf FILE or both");
+    if (o->hf) require_free_folder(o->hf, source);
+    if (o->gguf) require_free_file(o->gguf), require_writable(gguf_folder);
+    LanguageModel lm = open_model(source, false);
+    Shape s = lm.model.shape;
+    require_stock_model("export", source);
+    if (s.window && s.window < s.context)
+        fail("cannot export %s: neither GPT-2 nor GPT-NeoX has a sliding window (--window %ld)", source, s.window);
+    if (o->gguf && lm.tokenizer.end_of_text < 0)
+        fail("cannot export %s as GGUF: its tokenizer has no %s, so llama.cpp would stop at some other token", source,
+             END_OF_TEXT);
+    if (o->hf) export_huggingface(&lm, o->hf), printf("wrote %s, for transformers\n", o->hf);
+    if (!o->gguf) return;
+    require_free_file(o->gguf); // --hf may have taken the name
+    make_folders(gguf_folder);
+    export_gguf(&lm, o->gguf);
+    printf("wrote %s, for llama.cpp\n", o->gguf);
+}

@@ -1,0 +1,65 @@
+// Writes GGUF, llama.cpp's format: typed keys, a list of the tensors, then their bytes, each padded to 32.
+#pragma once
+#include "safetensors.h"
+
+enum { GGUF_U32 = 4, GGUF_I32, GGUF_F32, GGUF_BOOL, GGUF_STRING, GGUF_ARRAY, GGUF_ALIGNMENT = 32 };
+
+typedef struct {
+    Bytes bytes;
+    long count;
+} GgufKeys;
+
+static void append_u32(Bytes *to, long number) { append(to, &(uint32_t){(uint32_t)number}, 4); }
+static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
+static void append_sized(Bytes *to, const char *text, long size) { append_u64(to, size), append(to, text, size); }
+
+// The value is to be appended to what this returns.
+static Bytes *gguf_key(GgufKeys *keys, const char *key, int type) {
+    append_sized(&keys->bytes, key, (long)strlen(key)), append_u32(&keys->bytes, type);
+    return keys->count++, &keys->bytes;
+}
+
+static void gguf_number(GgufKeys *keys, const char *key, int type, double number) {
+    Bytes *value = gguf_key(keys, key, type);
+    if (type == GGUF_F32) append(value, &(float){(float)number}, 4);
+    else if (type == GGUF_BOOL) append(value, &(char){number != 0}, 1);
+    else append_u32(value, (long)number);
+}
+
+static void gguf_string(GgufKeys *keys, const char *key, const char *text) {
+    append_sized(gguf_key(keys, key, GGUF_STRING), text, (long)strlen(text));
+}
+
+// The `count` items are to be appended to what this returns.
+static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) {
+    Bytes *value = gguf_key(keys, key, GGUF_ARRAY);
+    return append_u32(value, type), append_u64(value, count), value;
+}
+
+static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor *tensors, long count) {
+    static const char zeros[GGUF_ALIGNMENT];
+    Bytes pending = {0};
+    append(&pending, "GGUF", 4), append_u32(&pending, 3); // the version
+    append_u64(&pending, count), append_u64(&pending, keys->count);
+    append(&pending, keys->bytes.data, keys->bytes.size);
+    for (long i = 0, offset = 0; i < count; i++) {
+        Matrix m = tensors[i].values;
+        append_sized(&pending, tensors[i].name, (long)strlen(tensors[i].name));
+        append_u32(&pending, tensors[i].is_vector ? 1 : 2), append_u64(&pending, m.columns); // innermost size first
+        if (!tensors[i].is_vector) append_u64(&pending, m.rows);
+        append_u32(&pending, 0), append_u64(&pending, offset); // type 0 is F32
+        offset += round_up(4 * m.rows * m.columns, GGUF_ALIGNMENT);
+    }
+    append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));
+    Output output = begin_output(path);
+    for (const NamedTensor *t = tensors; t < tensors + count; t++) {
+        for (long i = 0; i < t->values.rows; i++) {
+            for (long j = 0; j < t->values.columns; j++) append(&pending, &(float){(float)*at(t->values, i, j)}, 4);
+            if (pending.size >= TENSOR_CHUNK) write_output(&output, pending.data, pending.size), pending.size = 0;
+        }
+        append(&pending, zeros, -4 * t->values.rows * t->values.columns & (GGUF_ALIGNMENT - 1));
+    }
+    write_output(&output, pending.data, pending.size);
+    finish_output(&output);
+    free(pending.data);
+}
