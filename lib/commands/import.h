@@ -52,6 +52,15 @@ static Shape config_shape(const char *path, const Json *config, Naming family) {
     return s;
 }
 
+// Where rotary does not turn it, a key's bias adds the same to all of a query's scores, so softmax ignores it. Pythia's
+// has drifted to 60, and the rounding of such scores would move its logits by 0.01.
+static void drop_idle_key_bias(const Model *m) {
+    Shape s = m->shape;
+    for (long l = 0, size = s.width / s.heads; l < s.layers; l++)
+        for (long head = 0; head < s.heads; head++)
+            clear(columns(m->layers[l].qkv.bias.value, s.width + head * size + s.rotated, size - s.rotated));
+}
+
 // Older files leave out "transformer." or "gpt_neox.", and a GPT-NeoX's head may have GPT-2's name.
 static void read_stock_tensors(const Model *m, const char *path, Naming family) {
     TensorFile file = open_tensors(path);
@@ -63,7 +72,7 @@ static void read_stock_tensors(const Model *m, const char *path, Naming family) 
     }
     if (same(json_string(file.metadata, "origin", NULL), EXPORT_MARK)) verify_checksum(&file);
     close_tensors(&file);
-    if (family == AS_NEOX) regroup_qkv(m, m->shape.heads, 3);
+    if (family == AS_NEOX) regroup_qkv(m, m->shape.heads, 3), drop_idle_key_bias(m);
 }
 
 static LanguageModel import_model(const char *folder, bool training) {
