@@ -1,0 +1,94 @@
+// Every exportable variant comes back from its export as the same function, and a fork of model.h is refused.
+#include "../lib/kernels/vector.h"
+static real edit = 1; // stands for a change to the mathematics of model.h
+#define square_root(x) (edit * square_root(x))
+#include "../lib/commands/export.h"
+#include "check.h"
+#include <sys/wait.h>
+
+static char folder[] = "/tmp/export_test.XXXXXX";
+
+// Whether the statements end the program with status 1 and a message that has `words` in it.
+#define CHECK_REFUSED(words, ...)                                                                                      \
+    do {                                                                                                               \
+        fflush(stdout);                                                                                                \
+        if (!fork()) {                                                                                                 \
+            if (!freopen(in_folder(folder, "errors"), "w", stderr)) _exit(2);                                          \
+            __VA_ARGS__;                                                                                               \
+            _exit(0);                                                                                                  \
+        }                                                                                                              \
+        int status = 0;                                                                                                \
+        wait(&status);                                                                                                 \
+        const char *said = read_file(in_folder(folder, "errors"), 1 << 20).data;                                       \
+        CHECK(WEXITSTATUS(status) == 1 && strstr(said, words), "wanted \"%s\", got \"%s\"", words, said);              \
+    } while (0)
+
+static LanguageModel example(bool odd) {
+    Shape s = complete_shape((Shape){.layers = 2, .heads = 2, .width = 88, .ffn = 30, .context = 20, .vocab = 257});
+    if (odd) s.rotated = 30, s.rotary_base = 500, s.norm_epsilon = 0.01, s.exact_gelu = s.untied_head = true;
+    return (LanguageModel){random_model(s), byte_tokenizer(), '\n'};
+}
+
+static void test_round_trip(int block_before, int positions, bool odd) {
+    BLOCK = block_before, POS = positions;
+    const char *variant = describe_switches();
+    if (BLOCK != SEQUENTIAL && (POS == LEARNED || POS == SINUSOIDAL)) {
+        CHECK_REFUSED("needs BLOCK=sequential", require_stock_model("export", "it"));
+        return;
+    }
+    require_stock_model("export", variant);
+    LanguageModel lm = example(odd);
+    double before = probe_loss(&lm.model);
+    export_huggingface(&lm, folder);
+    CHECK(probe_loss(&lm.model) == before, "%s: the export changed the model", variant);
+    if (BLOCK == PARALLEL) BLOCK = NEOX;
+    if (POS == SINUSOIDAL) POS = LEARNED;
+    LanguageModel back = open_model(folder, odd);
+    double after = probe_loss(&back.model);
+    CHECK(fabs(after - before) < 1e-5, "%s: the loss was %.7f, and is %.7f", variant, before, after);
+    CHECK(back.start_token == '\n' && tokenizer_checksum(&back.tokenizer) == tokenizer_checksum(&lm.tokenizer),
+          "%s: the tokenizer changed", variant);
+}
+
+static void test_forks(void) {
+    LanguageModel lm = example(false);
+    Model *m = &lm.model;
+    export_huggingface(&lm, folder);
+    CHECK_REFUSED("no longer computes", edit = 1.001f, require_stock_model("export", "it"));
+    CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
+    CHECK_REFUSED("MIXER=gru", MIXER = GRU, require_stock_model("export", "it"));
+    Switch added = {"NORM", "LAYER, RMS", &(int){1}};
+    CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, require_stock_model("export", "it"));
+    CHECK_REFUSED("POS=alibi", switches[1].values = "A, B, C, D, ALIBI", POS = 4, require_stock_model("export", "it"));
+    CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)), stock_tensors(m, AS_GGUF));
+    CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, AS_GGUF));
+}
+
+static void test_bad_folders(void) {
+    LanguageModel lm = example(false);
+    export_huggingface(&lm, folder);
+    Shape s = lm.model.shape;
+#define CHECK_CONFIG(words, ...)                                                                                       \
+    CHECK_REFUSED(words, __VA_ARGS__, write_text(folder, CONFIG_FILE, stock_config(s, AS_NEOX, "\"a\": 0")),           \
+                  open_model(folder, false))
+    CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
+    CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);
+    CHECK_CONFIG("embed_out.weight is missing", s.untied_head = true);
+    CHECK_CONFIG("does not have the shape", s.ffn = 31);
+    CHECK_CONFIG("of memory", s.layers = 1024, s.width = 65536, s.ffn = 1 << 20, s.rotated = 32768);
+    Bytes weights = read_file(in_folder(folder, MODEL_FILE), 1 << 30);
+    weights.data[weights.size - 4] ^= 1;
+    CHECK_CONFIG("checksum", write_file(in_folder(folder, MODEL_FILE), weights.data, weights.size));
+}
+
+int main(void) {
+    use_threads(1); // OpenMP's threads do not survive a fork
+    if (!mkdtemp(folder)) fail("cannot make %s", folder);
+    const int blocks[] = {PARALLEL, SEQUENTIAL, NEOX}, positions[] = {ROTARY, SINUSOIDAL, LEARNED, NONE};
+    for (int i = 0; i < 24; i++) test_round_trip(blocks[i % 3], positions[i / 3 % 4], i >= 12);
+    BLOCK = NEOX, POS = ROTARY;
+    test_forks();
+    test_bad_folders();
+    CHECK(!system(format("rm -r %s", folder)), "cannot remove %s", folder);
+    return report("export_test");
+}

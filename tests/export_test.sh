@@ -1,0 +1,65 @@
+#!/bin/sh
+# The export command, and what it must not overwrite. export_test.c has the variants and the import.
+# shellcheck source=tests/check.sh
+. "$(dirname "$0")/check.sh"
+
+head -c 20000 "$root/data/stories.txt" >text.txt
+tiny() { "$train" text.txt --layers 1 --width 16 --heads 2 --context 16 --steps 5 --threads 1 "$@"; }
+check "a model trains" tiny --out run
+check "one with a window trains" tiny --out windowed --window 4
+cp -R run other
+
+check "both formats at once" "$train" export run --hf out/hf --gguf out/deeper/model.gguf
+check "the folder is a GPT-NeoX" grep -q GPTNeoXForCausalLM out/hf/config.json
+check "the file is GGUF" test "$(head -c 4 out/deeper/model.gguf)" = GGUF
+check "an earlier export is replaced" "$train" export run --hf out/hf --gguf out/deeper/model.gguf
+check "--gguf alone" "$train" export run --gguf alone.gguf
+check "gives the same file" cmp alone.gguf out/deeper/model.gguf
+mkdir empty notes && echo mine >notes/.hidden
+check "an empty folder is used" "$train" export run --hf empty
+
+refuses 2 'needs --hf FOLDER, --gguf FILE' export run
+refuses 2 'hf' export run --hf ''
+refuses 2 'needs --hf FOLDER, --gguf FILE' export run --gguf new/
+refuses 2 'needs --hf FOLDER, --gguf FILE' export run --hf new --gguf new
+refuses 1 'the model itself' export run --hf ./run/
+refuses 1 'the model itself' export out/hf --hf out/hf
+refuses 1 'not empty' export run --hf other
+refuses 1 'not empty' export run --hf notes --gguf new
+refuses 1 'is a file' export run --hf text.txt
+refuses 1 'is a file' export run --hf new --gguf text.txt/model.gguf
+refuses 1 'not an earlier export' export run --hf new --gguf run/model.safetensors
+refuses 1 'not an earlier export' export run --gguf out/hf/model.safetensors
+refuses 1 'not an earlier export' export run --gguf notes
+refuses 1 'sliding window' export windowed --hf new
+refuses 1 'no folder' export absent --hf new
+check "a refusal writes nothing" test ! -e new
+check "the runs are as they were" diff -r run other
+
+refuses 1 'make BLOCK=neox POS=rotary' sample out/hf
+cp out/hf/config.json run
+check "a run with a stray config.json is still a run" "$train" eval run text.txt --threads 1
+printf x | dd of=other/model.safetensors bs=1 seek=8 conv=notrunc 2>/dev/null
+refuses 1 'damaged' export other --hf new
+
+# config PATTERN EDIT: after sed's EDIT of config.json, the folder is refused with PATTERN.
+config() {
+    sed "$2" out/hf/config.json >empty/config.json
+    refuses 1 "$1" sample empty
+}
+config 'model_type llama' 's/"gpt_neox"/"llama"/'
+config 'activation relu' 's/gelu_new/relu/'
+config 'not valid JSON' 's/}//'
+for value in 0 -1 1.5 1e300 null '"16"'; do
+    config 'hidden_size must be a whole number' "s/\"hidden_size\": 16/\"hidden_size\": $value/"
+done
+config 'does not divide' 's/_heads": 2/_heads": 3/'
+config 'rotary_pct must be' 's/_pct": 1/_pct": 2/'
+config 'odd part' 's/_pct": 1/_pct": 0.4/'
+config 'rope_scaling' 's/{/{"rope_scaling": {},/'
+config 'rope_type yarn' 's/{/{"rope_parameters": {"rope_type": "yarn"},/'
+config 'attention_bias false' 's/{/{"attention_bias": false,/'
+config 'add_cross_attention' 's/{/{"add_cross_attention": true,/'
+rm empty/model.safetensors
+config 'pytorch_model.bin' ''
+report
