@@ -3,12 +3,12 @@
 import functools
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
 import torch
 from huggingface_hub import snapshot_download
@@ -81,14 +81,20 @@ def assert_close(ours, theirs, limit):
 
 
 def assert_same_perplexity(gguf, ids, logits_of):
-    """llama-perplexity scores the second half of each window."""
-    text = gguf.with_suffix(".txt")
+    """From the file that llama-perplexity saves, since on a busy machine it exits before its log is all written."""
+    text, saved = gguf.with_suffix(".txt"), gguf.with_suffix(".logits")
     text.write_text(TEXT, encoding="utf-8")
-    done = run(LLAMA / "llama-perplexity", "-m", gguf, "-f", text, "-c", 128, "-b", 128, "--chunks", 2, "-t", 1)
-    theirs = float(re.search(rb"Final estimate: PPL = ([\d.]+)", done.stdout + done.stderr)[1])
-    windows = [ids[:128], ids[128:256]]
-    losses = [torch.nn.functional.cross_entropy(logits_of(w)[64:-1], torch.tensor(w[65:])) for w in windows]
-    assert_close(torch.stack(losses).mean().exp() / theirs, 1, 2e-3)
+    options = ["-c", 128, "-b", 128, "--chunks", 2, "-t", 1, "--save-all-logits", saved]
+    run(LLAMA / "llama-perplexity", "-m", gguf, "-f", text, *options)
+    data = saved.read_bytes()  # a header of 20 bytes, the tokens, and a row for each in the second half of a window
+    assert numpy.frombuffer(data, "<i4", 256, 20).tolist() == ids[:256]
+    rows = numpy.frombuffer(data, "<u2", offset=20 + 4 * 256).reshape(2 * 63, -1)
+    scale, least = rows[:, :4].copy().view("<f4").T  # a log probability is least + scale * n, within 16 of the top
+    each, targets = range(2 * 63), ids[65:128] + ids[193:256]
+    theirs = least + scale * rows[:, 4:][each, targets]
+    ours = torch.cat([logits_of(window)[64:-1] for window in (ids[:128], ids[128:256])]).log_softmax(-1)
+    ours = torch.maximum(ours[each, targets], ours.amax(-1) - 16)
+    assert_close((ours.mean() - float(theirs.mean())).exp(), 1, 2e-3)
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -154,9 +160,8 @@ def test_fine_tune_then_export(name, tmp_path):
     train, tuned, folder, gguf = program(REAL[name]), tmp_path / "run", tmp_path / "folder", tmp_path / "model.gguf"
     text = tmp_path / "text.txt"
     text.write_text(TEXT, encoding="utf-8")
-    run(
-        train, text, "--init", download(name), "--steps", 4, "--batch", 2, "--lr", 5e-5, "--context", 64, "--out", tuned
-    )
+    recipe = ["--steps", 4, "--batch", 2, "--context", 64, "--lr", 5e-5]
+    run(train, text, "--val", text, "--init", download(name), *recipe, "--out", tuned)
     run(train, "export", tuned, "--hf", folder, "--gguf", gguf)
     before, after, exported = (
         json.loads(run(train, "eval", model, text, "--context", 64, "--json").stdout)["loss"]
