@@ -71,6 +71,9 @@ static void check_output(const Output *output, bool worked) {
 }
 
 static Output begin_output(const char *path) {
+    struct stat info; // the rename would replace a device or a pipe, not write to it
+    if (starts_with(path, "/dev/std") || (!stat(path, &info) && !S_ISREG(info.st_mode)))
+        fail("cannot write %s: it is not a plain file", path);
     Output output = {format("%s", path), format("%s.partial", path), -1};
     output.descriptor = open(output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     check_output(&output, output.descriptor >= 0);

@@ -37,11 +37,13 @@ static void require_memory(double bytes, const char *what, const char *cure) {
              describe_bytes(memory_limit()), cure);
 }
 
+static Pass probe_pass; // kept, because a matrix is never freed
+
 // The loss on a few fixed tokens. A build that gets another from the same weights computes another function.
 static double probe_loss(const Model *m) {
-    static Pass p;
+    Pass p = probe_pass;
     if (!p.layers || memcmp(&p.shape, &m->shape, offsetof(Shape, exact_gelu)) != 0)
-        p = new_pass(m, 1, MIN(16, m->shape.context), EVALUATING);
+        p = probe_pass = new_pass(m, 1, MIN(16, m->shape.context), EVALUATING);
     p.shape = m->shape;
     for (long t = 0; t < p.length; t++) {
         p.tokens[t] = (int)(scramble(t + 1) % m->shape.vocab);
@@ -84,7 +86,8 @@ static const char *saved_text(const TensorFile *file, const char *key) {
 static double saved_number(const TensorFile *file, const char *key, double least, double most) {
     char *end;
     double number = strtod(saved_text(file, key), &end);
-    if (*end || !(number >= least && number <= most)) fail_damaged(file, "its %s is out of range", key);
+    if (*end || end == saved_text(file, key) || !(number >= least && number <= most))
+        fail_damaged(file, "its %s is out of range", key);
     return number;
 }
 

@@ -39,6 +39,9 @@ static void announce(const Run *run) {
     if (!o->minutes && passes_over_text(run, o->steps) > 4)
         notice("this run makes %.0f passes over the text, so the model may memorise it; the best weights are kept",
                passes_over_text(run, o->steps));
+    if (step_sequences(o) % rank_count)
+        notice("%ld ranks cannot share %ld sequences evenly, so some will wait; --batch %ld would keep them all busy",
+               rank_count, step_sequences(o), round_up(o->batch, rank_count));
     if (multiply_in_bf16 && !NATIVE_BF16)
         notice("this build has no bf16 instruction and emulates it, which is slower than fp32");
     if (!multiply_in_bf16 && NATIVE_BF16)
@@ -93,11 +96,20 @@ static void show_sample(const Run *run, const Model *m, FILE *to) {
     fputc('\n', to), fflush(to);
 }
 
+static bool lists_a_pipe(const Json *paths) {
+    for (long i = 0; paths && i < paths->size; i++)
+        if (!paths->items[i].string) return true;
+    return false;
+}
+
 static void stop_early(Run *run, int signal_number) {
     save_run(run);
+    Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
     if (!this_rank)
-        notice("stopped and saved at step %ld. Go on with:\n  %s resume %s%s", run->step, program,
-               quoted(run->options.out), strstr(run->sources, "null]") ? " TEXT" : "");
+        notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step,
+               rank_count > 1 ? format("mpirun -n %ld ", rank_count) : "", quoted(program), quoted(run->options.out),
+               lists_a_pipe(json_get(&sources, "text")) ? " TEXT" : "",
+               lists_a_pipe(json_get(&sources, "val")) ? " --val TEXT" : "");
     leave_cluster();
     exit(128 + signal_number);
 }
@@ -106,6 +118,7 @@ static void stop_early(Run *run, int signal_number) {
 static void finish_run(Run *run) {
     const Options *o = &run->options;
     bool turned_up = run->best_step != run->step;
+    wait_for_ranks(); // they all read what rank 0 wrote
     Model best = turned_up ? open_model(o->out, false).model : run->lm.model;
     run->final = score_text(&best, run->pass, &run->lm.tokenizer, &run->held_out, final_windows(run));
     if (!isfinite(run->final.loss)) fail_diverged(run);

@@ -13,7 +13,8 @@ typedef struct {
 typedef struct {
     Options options;
     LanguageModel lm;
-    Moments *moments; // one for each tensor
+    Moments *moments;         // one for each tensor
+    NamedTensor *moment_list; // and as they are saved
     Pass pass;
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
@@ -45,9 +46,12 @@ static long final_windows(const Run *run) {
 static void allocate_training(Run *run) {
     const Model *m = &run->lm.model;
     run->moments = allocate(m->tensor_count, sizeof(Moments));
+    NamedTensor *next = run->moment_list = allocate(2 * m->tensor_count, sizeof *next);
     for (long i = 0; i < m->tensor_count; i++) {
         Matrix like = m->tensors[i].value;
         run->moments[i] = (Moments){new_matrix(like.rows, like.columns), new_matrix(like.rows, like.columns)};
+        *next++ = (NamedTensor){format("mean.%s", m->tensors[i].name), run->moments[i].mean};
+        *next++ = (NamedTensor){format("square.%s", m->tensors[i].name), run->moments[i].square};
     }
     run->pass = new_pass(m, divide_up(run->options.batch, rank_count), run->options.context, TRAINING);
     multiply_in_bf16 = same(run->options.precision, "bf16");
@@ -64,17 +68,21 @@ static int check_clock_and_signals(Run *run) {
 // The lock lasts until this process ends, however it ends.
 static void lock_folder(const char *folder) {
     int descriptor = open(folder, O_RDONLY);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO) // fill closed streams, or the log would become one
+        descriptor = dup(descriptor);
     if (descriptor < 0 || access(folder, W_OK)) fail("cannot write to %s: %s", folder, strerror(errno));
     if (flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         fail("%s is in use by another process; wait for it, or choose another folder", folder);
 }
 
-// A start that died before its first save leaves the state's .partial file and no state. It holds nothing of value.
+// Marks a folder until its first save. A start that died before then left nothing of value, and may be made again.
+static const char STARTING_FILE[] = ".starting";
+
 static void require_no_run(const char *folder) {
     if (exists(in_folder(folder, STATE_FILE)))
         fail("%s already holds a run; choose another --out, or go on with: %s resume %s", folder, program,
              quoted(folder));
-    if (exists(in_folder(folder, format("%s.partial", STATE_FILE)))) return;
+    if (exists(in_folder(folder, STARTING_FILE))) return;
     const char *names[] = {MODEL_FILE, TOKENIZER_FILE, LOG_FILE, CURVES_FILE};
     for (long i = 0; i < COUNT(names); i++)
         if (exists(in_folder(folder, names[i]))) fail("%s already holds a %s; choose another --out", folder, names[i]);
@@ -140,19 +148,6 @@ static void save_best(Run *run, double loss) {
     save_model(in_folder(run->options.out, MODEL_FILE), &run->lm, finite_probe(run), metadata, NULL, 0);
 }
 
-static NamedTensor *list_moments(const Run *run) {
-    const Model *m = &run->lm.model;
-    static NamedTensor *list;
-    if (list) return list;
-    list = allocate(2 * m->tensor_count, sizeof *list);
-    for (long i = 0; i < m->tensor_count; i++) {
-        list[2 * i] = (NamedTensor){.name = format("mean.%s", m->tensors[i].name), .values = run->moments[i].mean};
-        list[2 * i + 1] =
-            (NamedTensor){.name = format("square.%s", m->tensors[i].name), .values = run->moments[i].square};
-    }
-    return list;
-}
-
 // Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
 static void save_run(Run *run) {
     const Options *o = &run->options;
@@ -170,11 +165,12 @@ static void save_run(Run *run) {
     add_number(&metadata, "parameters", (double)run->lm.model.parameters);
     add_number(&metadata, "step", (double)run->step), add_number(&metadata, "first_step", (double)run->first_step);
     add_number(&metadata, "subset_windows", (double)run->subset_windows);
-    add_number(&metadata, "final_loss", run->final.loss),
-        add_number(&metadata, "final_tokens", (double)run->final.tokens);
+    add_number(&metadata, "final_loss", run->final.loss);
+    add_number(&metadata, "final_tokens", (double)run->final.tokens);
     add_number(&metadata, "final_bits_per_byte", run->final.bits_per_byte);
-    save_model(in_folder(o->out, STATE_FILE), &run->lm, finite_probe(run), metadata, list_moments(run),
+    save_model(in_folder(o->out, STATE_FILE), &run->lm, finite_probe(run), metadata, run->moment_list,
                2 * run->lm.model.tensor_count);
+    unlink(in_folder(o->out, STARTING_FILE));
     run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
 }
 
@@ -184,12 +180,13 @@ static void create_run_folder(Run *run) {
     if (!this_rank) {
         if (!o->out) o->out = new_run_folder(o->arguments[0]);
         make_folders(o->out), lock_folder(o->out), require_no_run(o->out);
-        close(begin_output(in_folder(o->out, STATE_FILE)).descriptor); // see require_no_run
+        write_file(in_folder(o->out, STARTING_FILE), "", 0);
         Bytes json = tokenizer_json(&run->lm.tokenizer);
         write_file(in_folder(o->out, TOKENIZER_FILE), json.data, json.size);
         free(json.data);
         open_log(run);
     }
+    o->out = path_from_first_rank(o->out);
     save_run(run);
 }
 
@@ -201,9 +198,9 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
         if (text && option->commands & SAVED) set_option(&run.options, option, format("%s", text));
     }
     run.options.out = folder;
-    run.sources = format("%s", saved_text(state, "sources")),
+    run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));
-    run.step = (long)saved_number(state, "step", 0, 1e12);
+    run.step = (long)saved_number(state, "step", 0, run.options.minutes ? 1e12 : (double)run.options.steps);
     run.first_step = (long)saved_number(state, "first_step", 0, (double)run.step);
     run.subset_windows = (long)saved_number(state, "subset_windows", 1, 1e15);
     run.final =

@@ -16,6 +16,7 @@ static void on_signal(int number) {
 static void catch_signals(void) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
     sigaction(SIGINT, &action, NULL), sigaction(SIGTERM, &action, NULL), sigaction(SIGHUP, &action, &hangup);
+    sigaction(SIGUSR1, &action, NULL); // mpirun passes this one on, and gives the ranks all the time they need
     if (hangup.sa_handler == SIG_IGN) signal(SIGHUP, SIG_IGN); // under nohup
     signal(SIGPIPE, SIG_IGN);
 }

@@ -24,6 +24,7 @@ static bool inside_threads(void) { return false; }
 static void use_threads(long count) { (void)count; }
 #endif
 enum { MOST_THREADS = 1024 };
+static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
 
 static double now(void) {
     struct timespec time;
@@ -74,9 +75,19 @@ static double group_limit(const char *membership, const char *root, double (*lim
 // Bytes that this process may use: the machine's, its control group's or its ulimit's, whichever is least.
 static double memory_limit(void) {
     double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    limit = fmin(limit, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in)) / (double)ranks_on_machine;
     struct rlimit address_space;
-    if (!getrlimit(RLIMIT_AS, &address_space)) limit = fmin(limit, (double)address_space.rlim_cur);
-    return fmin(limit, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in));
+    return getrlimit(RLIMIT_AS, &address_space) ? limit : fmin(limit, (double)address_space.rlim_cur);
+}
+
+// The lowest-numbered core that this process may use.
+static inline int first_core(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    for (int cpu = 0; cpu < CPU_SETSIZE && !sched_getaffinity(0, sizeof allowed, &allowed); cpu++)
+        if (CPU_ISSET(cpu, &allowed)) return cpu;
+#endif
+    return 0;
 }
 
 // Physical cores that this process may use. Two hyper-threads share one multiplier, so they count once.
@@ -101,7 +112,11 @@ static long usable_cores(void) {
         !sysctlbyname("hw.physicalcpu", &fast_cores, &size, NULL, 0))
         cores = fast_cores;
 #endif
-    return (long)fmax(1, fmin((double)cores, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in)));
+#ifdef _OPENMP
+    if (omp_get_proc_bind()) cores = MAX(cores, omp_get_num_places()); // OMP_PROC_BIND has pinned this thread to one
+#endif
+    double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / (double)ranks_on_machine;
+    return (long)fmax(1, fmin((double)cores / (double)ranks_on_cores, quota));
 }
 
 static double peak_megabytes(void) {

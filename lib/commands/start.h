@@ -99,6 +99,8 @@ static void load_text(Run *run, bool learn_tokenizer) {
     Text held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
     run->text_checksum =
         hexadecimal(checksum(checksum(0, text.bytes.data, text.bytes.size), held_out.bytes.data, held_out.bytes.size));
+    require_ranks_agree(key_for(0, run->text_checksum),
+                        "read different text; give each the same files (a pipe reaches only rank 0)");
     run->sources = describe_sources(o);
     if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.bytes.data, text.bytes.size, o->vocab);
     run->held_out = encode_and_free(&run->lm.tokenizer, &held_out);
@@ -146,6 +148,18 @@ static void complete_recipe(Run *run) {
         MAX(1, MIN(divide_up(100000, o->context), (long)(SUBSET_SHARE * (double)(between * step_sequences(o)))));
 }
 
+// Ranks exchange only gradients, so all else must be the same from the start.
+static void require_same_run_on_ranks(const Run *run) {
+    const Model *m = &run->lm.model;
+    uint64_t sum = key_for(tokenizer_checksum(&run->lm.tokenizer) + run->step, describe_switches());
+    EACH_OPTION (option)
+        if (option->commands & SAVED && option_text(&run->options, option))
+            sum = key_for(key_for(sum, option->field), option_text(&run->options, option));
+    for (const Tensor *t = m->tensors; rank_count > 1 && t < m->tensors + m->tensor_count; t++)
+        sum = checksum(sum, t->value.data, t->value.columns * (long)sizeof(real));
+    require_ranks_agree(sum, "differ in their options, switches, tokenizer or weights; give each the same");
+}
+
 static Run start_run(const Options *options) {
     Run run = {.options = *options, .best_loss = INFINITY, .clock_start = now()};
     Options *o = &run.options;
@@ -163,6 +177,7 @@ static Run start_run(const Options *options) {
     run.lm.start_token = find_start_token(&run);
     complete_recipe(&run);
     allocate_training(&run);
+    require_same_run_on_ranks(&run);
     create_run_folder(&run);
     return run;
 }
@@ -228,18 +243,22 @@ static Run resume_run(const Options *typed) {
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
     reload_text(&run, typed);
+    if (run.options.context > MIN(run.lm.model.shape.context, MIN(run.text.count, run.held_out.count) - 1))
+        fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);
-    const NamedTensor *moments = list_moments(&run);
+    const NamedTensor *moments = run.moment_list;
     for (long i = 0; i < 2 * run.lm.model.tensor_count; i++) read_tensor(&state, moments[i].name, moments[i].values);
     close_tensors(&state);
 
     TensorFile best = open_saved(folder, MODEL_FILE); // it may be from a later step than the state
     verify_checksum(&best);
-    run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY),
+    run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
     run.best_step = (long)saved_number(&best, "step", 0, 1e12);
     close_tensors(&best);
+    require_same_run_on_ranks(&run);
     catch_signals();
     if (!this_rank) open_log(&run);
     run.clock_start = now() - run.seconds, run.next_save = now() + 10;
+    if (run.step == run.first_step) save_run(&run); // a new length is on disk before any step is taken towards it
     return run;
 }

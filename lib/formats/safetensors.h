@@ -100,7 +100,8 @@ static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
     const char *type = json_string(entry, "dtype", "none");
     bool half = same(type, "F16"), brain = same(type, "BF16");
     if (!half && !brain && !same(type, "F32"))
-        fail("%s: the tensor %s has the type %s; only F32, F16 and BF16 are supported", file->path, name, type);
+        fail("%s: the tensor %s has the type %s; only F32, F16 and BF16 are supported (or the file is damaged)",
+             file->path, name, type);
     long rank = shape && shape->type == JSON_ARRAY ? shape->size : 0, row_bytes = to.columns * (half || brain ? 2 : 4);
     long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
     if (rank < 1 || rank > 2 || (rank == 2 ? size_at(shape, 0) : 1) != to.rows ||
