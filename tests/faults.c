@@ -1,0 +1,165 @@
+// The whole program, with its n-th write, sync, rename or allocation failing, or the process killed there, for every n.
+// Each time the error must be clear, and going on must end on the bytes of an unbroken run.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WRITE, SYNC, RENAME, ALLOCATION, KILL, KINDS };
+static const char *KIND_NAMES[] = {"write", "sync", "rename", "allocation", "kill"};
+static struct {
+    int kind;
+    long calls_left; // the fault comes when this reaches zero
+    bool state_saved, renamed_unsynced;
+} * fault; // shared with the child
+static bool unsynced;
+
+static bool strikes(int kind, int cause) {
+    bool kills = fault->kind == KILL && kind != ALLOCATION;
+    if ((fault->kind != kind && !kills) || --fault->calls_left) return false;
+    if (kills) raise(SIGKILL);
+    return errno = cause, true;
+}
+
+// Takes only a part of a long write, as the system may.
+static long faulty_write(int descriptor, const void *data, long size) {
+    unsynced = true;
+    return strikes(WRITE, ENOSPC) ? -1 : write(descriptor, data, size < 8192 ? size : 8192);
+}
+
+static int faulty_sync(void) { return strikes(SYNC, EIO) ? -1 : (unsynced = false); }
+
+static int faulty_rename(const char *from, const char *to) {
+    fault->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
+    if (strikes(RENAME, EIO)) return -1;
+    fault->state_saved |= strstr(to, "state.safetensors") != NULL;
+    return rename(from, to);
+}
+
+#define write faulty_write
+#define fsync(descriptor) faulty_sync()
+#define rename faulty_rename
+#define calloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : calloc(__VA_ARGS__))
+#define realloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : realloc(__VA_ARGS__))
+#define mmap(...) (strikes(ALLOCATION, ENOMEM) ? MAP_FAILED : mmap(__VA_ARGS__))
+#undef MADV_HUGEPAGE // clearing them would take most of the time
+#define main train_main
+#include "../train.c"
+#undef main
+#undef mmap
+#include "check.h"
+
+static const char START[] = "train text --out run --layers 1 --heads 1 --width 4 --ffn 4 --context 4 --batch 1 "
+                            "--steps 2 --eval-every 1 --save-every 1",
+                  RESUME_IT[] = "train resume run";
+
+// Returns the exit status, or 128 + the signal. What was printed is in the file `said`.
+static int run_program(const char *command, int kind, long calls) {
+    fault->kind = kind, fault->calls_left = calls;
+    fflush(stdout);
+    if (!fork()) {
+        char line[256], *words[32];
+        int count = 0;
+        snprintf(line, sizeof line, "%s", command);
+        for (char *word = strtok(line, " "); word; word = strtok(NULL, " ")) words[count++] = word;
+        unlink("said");
+        if (!freopen("/dev/null", "w", stdout) || !freopen("said", "w", stderr)) _exit(99);
+        exit(train_main(count, words));
+    }
+    int status;
+    wait(&status);
+    fault->kind = KINDS;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static uint64_t run_checksum(void) {
+    uint64_t total = 0;
+    const char *names[] = {MODEL_FILE, STATE_FILE, TOKENIZER_FILE};
+    for (long i = 0; i < COUNT(names); i++) {
+        Bytes file = read_file(in_folder("run", names[i]), 1000000);
+        total = checksum(total, file.data, file.size);
+        free(file.data);
+    }
+    Log log = read_log("run/log.csv", 2);
+    total = checksum(total, &log.rows[1].train_loss, sizeof(double));
+    free(log.rows);
+    return total;
+}
+
+static void remove_run(void) {
+    DIR *folder = opendir("run");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) unlink(in_folder("run", entry->d_name));
+    if (folder) closedir(folder);
+    rmdir("run");
+    fault->state_saved = false;
+}
+
+// Changes with the folder's files, the log's clock aside.
+static uint64_t folder_checksum(void) {
+    uint64_t total = 0;
+    DIR *folder = opendir("run");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (entry->d_type == DT_DIR) continue;
+        Bytes file = read_file(in_folder("run", entry->d_name), 1000000);
+        uint64_t name = key_for(file.size, entry->d_name);
+        total += starts_with(entry->d_name, LOG_FILE) ? name : checksum(name, file.data, file.size);
+        free(file.data);
+    }
+    if (folder) closedir(folder);
+    return total;
+}
+
+// Breaks a new run, or with `kill_first`, the resume of one that was killed at that call.
+static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
+    const char *wanted = kind == ALLOCATION ? "out of memory"
+                         : kind == WRITE    ? "the disk is full"
+                                            : "cannot write run/";
+    uint64_t before = 1, tried = 0; // most faults leave the same files as the one before, which need no second try
+    for (long n = 1;; n++) {
+        if (folder_checksum() != before) {
+            remove_run();
+            if (kill_first) run_program(START, KILL, kill_first);
+            before = folder_checksum();
+        }
+        int status = run_program(kill_first ? RESUME_IT : START, kind, n);
+        if (fault->calls_left > 0) {
+            CHECK(n > 1 && !status, "%s: status %d after %ld faults", KIND_NAMES[kind], status, n - 1);
+            printf("%s: each of %ld calls in a %s\n", KIND_NAMES[kind], n - 1, kill_first ? "resume" : "new run");
+            return;
+        }
+        Bytes said = read_file("said", 1000000);
+        CHECK(kind == KILL ? status == 128 + SIGKILL : status == 1 && strstr(said.data, wanted),
+              "%s %ld: status %d, and it said: %s", KIND_NAMES[kind], n, status, said.data);
+        free(said.data);
+        if (folder_checksum() == tried) continue;
+        tried = folder_checksum();
+        status = run_program(fault->state_saved ? RESUME_IT : START, KINDS, 0);
+        CHECK(!status && run_checksum() == unbroken, "%s %ld: going on gave status %d, or other bytes: %s",
+              KIND_NAMES[kind], n, status, read_file("said", 1000000).data);
+    }
+}
+
+int main(void) {
+    fault = mmap(NULL, sizeof *fault, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    fault->kind = KINDS;
+    Bytes text = read_file("tests/format-1/text.txt", 1000000);
+    char *work = format("%s/faults-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
+    if (!mkdtemp(work) || chdir(work)) fail("cannot make %s", work);
+    write_file("text", text.data, text.size);
+    CHECK(!run_program(START, KINDS, 0), "the unbroken run failed");
+    uint64_t unbroken = run_checksum();
+    long first_step_saved = 0;
+    do remove_run(), run_program(START, KILL, ++first_step_saved);
+    while (!fault->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
+    for (int kind = 0; kind < KINDS; kind++)
+        break_each_call(kind, 0, unbroken), break_each_call(kind, first_step_saved, unbroken);
+    CHECK(!fault->renamed_unsynced, "a file was renamed before it was synced");
+    remove_run(), unlink("text"), unlink("said"), rmdir(work);
+    return report("faults.c");
+}

@@ -1,0 +1,70 @@
+#!/bin/sh
+# Kills at random moments, and input past the limits. faults.c makes each system call fail in turn.
+# shellcheck disable=SC2086 # $tiny and $recipe are lists of options
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+
+# ---- 200 kills. With a save at every step, most fall inside one. The longest delay adapts to the machine, so
+# that about a third fall while the program is starting.
+recipe="$tiny --steps 100 --save-every 1 --dropout 0.1"
+check "an unbroken run" "$train" text.txt $recipe --out whole
+go_on() {
+    if [ -e killed/state.safetensors ]; then set -- "$1" resume killed; else set -- "$1" text.txt $recipe --out killed; fi
+    delay=$1
+    shift
+    timeout --foreground -s KILL "$delay" "$train" "$@" >/dev/null 2>killed.err
+}
+kills=0 runs=0 tries=0 in_saves=0 longest=20000 # microseconds
+while [ $kills -lt 200 ] && [ "$failed" = 0 ]; do
+    tries=$((tries + 1)) before=$(saved killed step 2>/dev/null)
+    go_on "$(awk -v seed=$tries -v most=$longest 'BEGIN { srand(seed * 7919); print 0.0001 + rand() * most / 1e6 }')"
+    case $? in
+    137)
+        kills=$((kills + 1)) longest=$((longest * 9 / 10))
+        [ "$(saved killed step 2>/dev/null)" = "$before" ] && longest=$((longest * 14 / 10))
+        ls killed/*.partial >/dev/null 2>&1 && in_saves=$((in_saves + 1))
+        ;;
+    0 | 124) # 124: it ended by itself just as the time ran out
+        check "run $((runs += 1)) ends on the bytes of the unbroken one" same_run whole killed
+        rm -r killed
+        ;;
+    *) check "going on after kill $kills: $(cat killed.err)" false ;;
+    esac
+done
+check "the last run goes on" go_on 60
+check "to the same bytes" same_run whole killed
+check "some kills fell inside a save" [ $in_saves -gt 0 ]
+echo "$kills kills in $((runs + 1)) runs; a half-written file lay there after $in_saves"
+
+# ---- Limits: a refusal within 10 seconds and 1 GB of address space
+cat >limited <<END
+#!/bin/sh
+ulimit -v 1000000 && exec timeout 10 "$train" "\$@"
+END
+chmod +x limited
+train=$work/limited
+refuses 1 "needs about .* of memory" text.txt --width 65536 --heads 1 --layers 1024 --ffn 1048576
+refuses 1 "needs about .* of memory" text.txt --context 16777216 --batch 1048576
+refuses 1 "needs about .* of memory" bench --vocab 4194304
+refuses 2 "from 1 to 1024" text.txt --layers 1025
+refuses 2 "from 1 to 1000000000" text.txt --steps 1e30
+truncate -s 20G huge.txt
+refuses 1 "would need .* of memory" huge.txt
+refuses 1 "over 100 MB" text.txt --tokenizer huge.txt
+check "an endless pipe is refused" sh -c "yes | ./limited - 2>&1 | grep 'of memory'"
+
+# header SIZE: a model file whose header claims SIZE bytes, and holds standard input.
+header() {
+    for shift in 0 8 16 24 32 40 48 56; do printf '%b' "\\0$(printf %o $(($1 >> shift & 255)))"; done >bad/model.safetensors
+    cat >>bad/model.safetensors
+    truncate -s ">$(($1 < 200000000 ? $1 + 8 : 0))" bad/model.safetensors
+}
+cp -R whole bad
+header 100000001 </dev/null && refuses 1 "over 100 MB" sample bad
+header 9223372036854775807 </dev/null && refuses 1 "over 100 MB" sample bad
+yes '[' | head -c 1000000 | header 1000000 && refuses 1 "deeper than 64" sample bad
+{ echo '[' && yes 0,; } | head -c 99000000 | header 99000000 && refuses 1 "over 4000000 JSON values" sample bad
+for offsets in 0,1e300 0,18446744073709551615 -1,4 8,4 0,4503599627370496; do
+    printf '%-99s' "{\"a\":{\"data_offsets\":[$offsets]}}" | header 99 && refuses 1 "damaged.*tensor a" sample bad
+done
+report

@@ -1,0 +1,29 @@
+# shellcheck shell=sh
+# What the tests of runs share, on top of check.sh.
+# shellcheck source=tests/check.sh
+. "$(dirname "$0")/check.sh"
+export OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
+head -c 20000 "$root/data/stories.txt" >text.txt
+export tiny="--layers 1 --heads 2 --width 16 --context 16 --batch 4"
+
+# wait_until COMMAND...: gives up after a minute or so.
+wait_until() {
+    tries=0
+    until "$@" 2>/dev/null; do
+        [ $((tries += 1)) -lt 6000 ] || return 1
+        sleep 0.01
+    done
+}
+rows() { awk 'END { print NR - 1 }' "$1/log.csv"; }
+has_rows() { [ "$(rows "$1")" -ge "$2" ]; }
+# saved RUN KEY [FILE]: a value from the metadata.
+saved() { head -c 4000 "$1/${3:-state}.safetensors" | LC_ALL=C tr -cd ' -~' | sed -n "s/.*\"$2\":\"\([^\"]*\)\".*/\1/p"; }
+# All but the seconds.
+log_of() { cut -d, -f1,2,4- "$1/log.csv"; }
+same_run() {
+    cmp "$1/model.safetensors" "$2/model.safetensors" && cmp "$1/state.safetensors" "$2/state.safetensors" &&
+        [ "$(log_of "$1")" = "$(log_of "$2")" ]
+}
+# near A B TOLERANCE
+near() { awk -v a="$1" -v b="$2" -v most="$3" 'BEGIN { print a, b; exit !(a b ~ /^[-0-9.e]+$/ && a != "" && b != "" && (a - b) ^ 2 <= most ^ 2) }'; }
+loss_of() { "$train" eval "$@" --json | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
