@@ -1,10 +1,15 @@
 # make                              build ./train
 # make BLOCK=sequential POS=none    with other switches (BIN=path puts the program elsewhere)
 # make run | test | install         train on the bundled stories | test | copy to PREFIX/bin
+# make MPI=1 | single | dist        for mpirun | as one C file | as a tarball; docs/building.md has the rest
 BIN ?= train
 PREFIX ?= /usr/local
 CFLAGS ?= -O3
 PYTHON ?= python3
+ifeq ($(MPI),1)
+CC = mpicc
+CLUSTER = -DWITH_MPI
+endif
 
 # The flags among $(1) that this compiler takes, as one group.
 if_works = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
@@ -30,7 +35,7 @@ MODEL_VERSION := $(firstword $(shell cat model.h lib/gru.h | cksum))
 
 SOURCES := train.c model.h $(wildcard lib/*.h lib/*/*.h)
 COMPILE = $(CC) -std=c11 $(ARCH) $(OPENMP) $(MATH) $(CPPFLAGS) $(CFLAGS)
-BUILD = $(COMPILE) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
+BUILD = $(COMPILE) $(CLUSTER) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
 PROGRAM = $(if $(filter /%,$(BIN)),,./)$(BIN)
 
 # The program is out of date when the command that built it differs, whatever the files' times say.
@@ -59,9 +64,22 @@ install: $(BIN)
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/train"
 
+ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh lib/ablate.sh
+
+SINGLE ?= train-single.c
+single:
+	awk -v version=$(MODEL_VERSION) -f lib/single.awk train.c >"$(SINGLE)"
+
+RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' lib/options.h)
+RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore train.c model.h data docs lib tests)
+dist:
+	rm -rf build/$(RELEASE) && mkdir -p build/$(RELEASE) && cp -R $(RELEASED) build/$(RELEASE)
+	find build/$(RELEASE) \( -name tinyshakespeare.txt -o -name __pycache__ \) -prune -exec rm -rf {} +
+	tar -czf $(RELEASE).tar.gz -C build $(RELEASE) && rm -rf build/$(RELEASE)
+
 clean:
-	rm -rf build $(BIN)
+	rm -rf build && rm -f $(BIN) train-single.c $(RELEASE).tar.gz
 
-include tests/tests.mk
+include tests/tests.mk tests/slow.mk
 
-.PHONY: run shakespeare install uninstall clean
+.PHONY: run shakespeare install uninstall ablate single dist clean

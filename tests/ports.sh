@@ -1,0 +1,77 @@
+#!/bin/sh
+# One source on every compiler and target that an x86-64 Debian can build for, and each way of shipping it.
+# Every build is free of warnings; every one that can run here trains, agrees on a loss, and passes the kernels' test.
+# shellcheck disable=SC2086 # $tiny and $runner are lists of words
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+unset MAKEFLAGS MAKELEVEL CC CFLAGS
+export OMP_NUM_THREADS=2
+warnings="-Wall -Wextra -Wshadow -Wpedantic -Wno-missing-field-initializers -Werror"
+recipe="--layers 2 --heads 2 --width 36 --context 20 --batch 3 --steps 8"
+
+# port NAME RUNNER MAKE-ARGUMENT...: RUNNER is `env`, an emulator, or `none` to compile only.
+port() {
+    name=$1 runner=$2
+    shift 2
+    make -s -C "$root" BIN="$work/$name/train" CFLAGS="-O2 $warnings" "$@" || return
+    [ "$runner" = none ] && return
+    $runner "$name/train" text.txt $recipe --out "$name/run" || return
+    make -s -C "$root" TEST_BUILD="$work/$name" CFLAGS= "$@" "$work/$name/kernels_test" && $runner "$name/kernels_test"
+}
+# in_turn NAME ARGUMENT...: each of the two workers takes the next port that the other has not.
+in_turn() { mkdir "$1" 2>/dev/null && port "$@" >"$1/log" 2>&1 && touch "$1/passed"; }
+all_ports() {
+    in_turn neon "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8-a LDFLAGS=-static
+    in_turn gcc env CC=gcc CFLAGS="-O3 $warnings"
+    in_turn clang env CC=clang OPENMP=-fopenmp
+    in_turn gcc-plain-x86-64-no-openmp env CC=gcc ARCH=-march=x86-64 OPENMP=
+    in_turn clang-avx2-no-openmp env CC=clang ARCH=-march=x86-64-v3 OPENMP=-fopenmp-simd
+    in_turn musl env CC=musl-gcc
+    in_turn gcc-avx512 none CC=gcc ARCH=-march=sapphirerapids
+    in_turn clang-avx512 none CC=clang ARCH=-march=sapphirerapids
+}
+all_ports &
+all_ports
+wait
+passed_port() { cat "$1/log" && [ -e "$1/passed" ]; }
+for log in */log; do check "${log%/log} builds without warnings, and passes" passed_port "${log%/log}"; done
+
+# ---- By hand, as one file, from the tarball and from a clone
+# shipped NAME: installs from the folder NAME-source into NAME.
+shipped() { make -s -C "$1-source" install PREFIX="$work/$1" CFLAGS=-O0 && mv "$1/bin/train" "$1/train"; }
+unpack() { mkdir "$2" && tar -xzf "$1"/train-*.tar.gz -C "$2" --strip-components 1; }
+mkdir plain single
+cc -O2 "$root/train.c" -lm -o plain/train >plain.log 2>&1 &
+check "make single" make -s -C "$root" single SINGLE="$work/single/all.c"
+check "the single file builds alone" cc -O2 single/all.c -lm -o single/train
+check "cc -O2 train.c -lm builds" wait $!
+check "and says nothing" [ ! -s plain.log ]
+check "make dist" make -s -C "$root" dist RELEASE=train-test
+mv "$root/train-test.tar.gz" .
+unpack . tarball-source
+check "make dist works from the tarball" make -s -C tarball-source dist
+unpack tarball-source again && rm tarball-source/train-*.tar.gz
+check "and packs the same files" diff -r -x build tarball-source again
+check "make install from the tarball" shipped tarball
+others="plain single tarball"
+if [ -e "$root/.git" ]; then
+    git clone -q "$root" clone-source
+    check "the tarball lacks nothing that is committed" [ -z "$(diff -rq -x .git -x .ci clone-source again | grep '^Only in clone')" ]
+    check "make install from a clone" shipped clone
+    others="$others clone"
+fi
+rm -rf ./*-source
+for name in $others; do check "$name trains" "$name/train" text.txt $recipe --out "$name/run"; done
+
+# ---- All agree, on one saved model and on what they trained themselves
+head -c 2000 text.txt >held.txt
+train=gcc/train
+wanted=$(loss_of gcc/run held.txt)
+for run in */run; do
+    name=${run%/run} runner=env
+    [ "$name" = neon ] && runner=qemu-aarch64
+    here=$($runner "$name/train" eval gcc/run held.txt --json | sed 's/.*"loss": \([^,]*\),.*/\1/')
+    check "$name evaluates gcc's model alike" near "$here" "$wanted" 1e-5
+    check "$name trains the same model" near "$(loss_of "$run" held.txt)" "$wanted" 1e-4
+done
+report

@@ -1,0 +1,40 @@
+# The tests that take longer than `make test` may, or need more than a C compiler. docs/building.md lists their needs.
+SANITIZE = -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SECONDS ?= 600
+TARGETS ?=
+JOBS ?= 1
+FUZZ_CC ?= clang
+
+# Leaks are not reported, because memory that lasts until exit is not freed.
+test-sanitized:
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:exitcode=99 UBSAN_OPTIONS=exitcode=99 SANITIZED=1 \
+	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)"
+
+build/faults: tests/faults.c tests/check.h $(SOURCES)
+	@mkdir -p build
+	$(CC) -std=c11 -O1 tests/faults.c -lm -o $@
+
+test-faults: $(BIN) build/faults
+	@TRAIN="$(abspath $(BIN))" sh tests/run.sh build/faults tests/faults.sh
+
+mpi-program:
+	@$(MAKE) --no-print-directory MPI=1 BIN=build/mpi/train
+
+test-mpi: $(BIN) mpi-program
+	@TRAIN="$(abspath $(BIN))" sh tests/mpi.sh
+
+bench-mpi: mpi-program
+	@sh tests/bench/mpi.sh
+
+test-ports:
+	@sh tests/ports.sh
+
+$(TEST_BUILD)/parsers_test: tests/fuzz/targets.h
+build/fuzz/fuzzer: $(wildcard tests/fuzz/*.[ch]) $(SOURCES)
+	@mkdir -p build/fuzz
+	$(FUZZ_CC) -std=c11 -O1 $(SANITIZE) -fsanitize=fuzzer $(ALL_VARIANTS) tests/fuzz/fuzzer.c -lm -o $@
+
+fuzz: build/fuzz/fuzzer
+	@sh tests/fuzz/run.sh $(SECONDS) $(JOBS) $(TARGETS)
+
+.PHONY: test-sanitized test-faults mpi-program test-mpi bench-mpi test-ports fuzz
