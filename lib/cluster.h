@@ -50,7 +50,7 @@ static void sum_gradients_across_ranks(Model *m) {
         long width = t->gradient.columns, at_once = divide_up(1 << 20, width);
         for (long first = 0; first < t->gradient.rows; first += at_once) {
             Matrix part = rows(t->gradient, first, MIN(at_once, t->gradient.rows - first));
-            real *packed = scratch(SCRATCH_SCORES, 1, part.rows * width).data;
+            real *packed = scratch(SCRATCH_ONE, 1, part.rows * width).data;
             for (long i = 0; i < part.rows; i++) memcpy(packed + i * width, row(part, i), width * sizeof(real));
             (void)COMBINE_RANKS(packed, part.rows * width, FLOAT, SUM);
             for (long i = 0; i < part.rows; i++) memcpy(row(part, i), packed + i * width, width * sizeof(real));
