@@ -13,12 +13,16 @@ endif
 
 # The flags among $(1) that this compiler takes, as one group.
 if_works = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
-	$(CC) -Werror $(2) -x c - $(1) -o "$$f" >/dev/null 2>&1 && echo '$(1)'; rm -f "$$f")
+	$(CC) -Werror -x c - $(1) -o "$$f" >/dev/null 2>&1 && echo '$(1)'; rm -f "$$f")
+# musl-gcc links an OpenMP that cannot load, so the probe is run, unless nothing from this compiler runs here.
+if_openmp_runs = $(shell exec 2>/dev/null; f=`mktemp`; \
+	try() { echo "int main(void) { return $$1; }" | $(CC) -x c - $$2 -o "$$f"; }; \
+	try 'omp_get_level()' '-fopenmp -include omp.h' && { "$$f" || { try 0 && ! "$$f"; }; } && echo -fopenmp; rm -f "$$f")
 ifeq ($(origin ARCH),undefined)
 ARCH := $(or $(call if_works,-march=native -mprefer-vector-width=512),$(call if_works,-mcpu=native))
 endif
 ifeq ($(origin OPENMP),undefined)
-OPENMP := $(or $(call if_works,-fopenmp,-include omp.h),$(call if_works,-fopenmp-simd))
+OPENMP := $(or $(if_openmp_runs),$(call if_works,-fopenmp-simd))
 endif
 # These let loops vectorise, and unlike -ffast-math they reorder no sum and keep NaN and infinity.
 MATH = -ffp-contract=fast -fno-math-errno -fno-trapping-math

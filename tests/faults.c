@@ -1,6 +1,6 @@
 // The whole program, with its n-th write, sync, rename or allocation failing, or the process killed there, for every n.
 // Each time the error must be clear, and going on must end on the bytes of an unbroken run.
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT: as in base.h, which must come after the redefinitions
 #include <errno.h>
 #include <signal.h>
 #include <stdbool.h>

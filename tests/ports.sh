@@ -16,7 +16,7 @@ port() {
     make -s -C "$root" BIN="$work/$name/train" CFLAGS="-O2 $warnings" "$@" || return
     [ "$runner" = none ] && return
     $runner "$name/train" text.txt $recipe --out "$name/run" || return
-    make -s -C "$root" TEST_BUILD="$work/$name" CFLAGS= "$@" "$work/$name/kernels_test" && $runner "$name/kernels_test"
+    make -s -C "$root" TEST_BUILD="$work/$name" "$@" CFLAGS= "$work/$name/kernels_test" && $runner "$name/kernels_test"
 }
 # in_turn NAME ARGUMENT...: each of the two workers takes the next port that the other has not.
 in_turn() { mkdir "$1" 2>/dev/null && port "$@" >"$1/log" 2>&1 && touch "$1/passed"; }

@@ -1,7 +1,7 @@
 // Each parser as a function of bytes, with valid inputs to start from. fuzzer.c and ../parsers_test.c drive them, from
 // the project's root. A refusal calls exit(), which here jumps back, frees what was allocated and closes what was open.
 #pragma once
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT: as in base.h, which must come after the redefinitions
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdbool.h>
@@ -39,8 +39,11 @@ static void *held_realloc(void *old, long size) {
     return may_allocate((double)size) ? hold(&blocks, realloc(let_go(&blocks, old), size)) : NULL;
 }
 
-static int hold_descriptor(int descriptor) { return hold(&descriptors, (void *)(descriptor + 1L)), descriptor; }
-static int held_close(int descriptor) { return let_go(&descriptors, (void *)(descriptor + 1L)), close(descriptor); }
+static char marks[1024]; // a descriptor is held as the address of its mark
+static int hold_descriptor(int descriptor) {
+    return hold(&descriptors, descriptor < 0 ? NULL : marks + descriptor), descriptor;
+}
+static int held_close(int descriptor) { return let_go(&descriptors, marks + descriptor), close(descriptor); }
 
 static _Noreturn void jump_back(int status) {
     if (trying) longjmp(refusal, status);
@@ -200,7 +203,7 @@ static int try_input(const struct Target *target, const char *data, long size) {
     trying = false;
     while (blocks.count) free(blocks.items[blocks.count - 1]);
     while (streams.count) fclose(streams.items[streams.count - 1]);
-    while (descriptors.count) close((int)((long)descriptors.items[descriptors.count - 1] - 1));
+    while (descriptors.count) close((int)((char *)descriptors.items[descriptors.count - 1] - marks));
     probe_pass = (Pass){0}, matrix_memory.measuring = multiply_in_bf16 = false, BLOCK = PARALLEL, POS = ROTARY;
     return status;
 }
