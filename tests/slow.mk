@@ -7,7 +7,7 @@ FUZZ_CC ?= clang
 
 # Leaks are not reported, because memory that lasts until exit is not freed.
 test-sanitized:
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:exitcode=99 UBSAN_OPTIONS=exitcode=99 SANITIZED=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:exitcode=99 UBSAN_OPTIONS=exitcode=99 \
 	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)"
 
 build/faults: tests/faults.c tests/check.h $(SOURCES)
