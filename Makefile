@@ -84,6 +84,6 @@ dist:
 clean:
 	rm -rf build && rm -f $(BIN) train-single.c $(RELEASE).tar.gz
 
-include tests/tests.mk tests/slow.mk
+include $(wildcard tests/tests.mk tests/slow.mk)
 
 .PHONY: run shakespeare install uninstall ablate single dist clean

@@ -64,7 +64,7 @@ static int run_program(const char *command, int kind, long calls) {
     fault->kind = kind, fault->calls_left = calls;
     fflush(stdout);
     if (!fork()) {
-        char line[256], *words[32];
+        char line[256], *words[32] = {0};
         int count = 0;
         snprintf(line, sizeof line, "%s", command);
         for (char *word = strtok(line, " "); word; word = strtok(NULL, " ")) words[count++] = word;
