@@ -50,7 +50,7 @@ check "runs are paired: a switch that does nothing changes nothing" grep -Eq 'fa
 
 # What kill -9 leaves before the first save.
 losses >unbroken
-mv "$last/state.safetensors" "$last/state.safetensors.partial"
+mv "$last/state.safetensors" "$last/.starting"
 check "a run that died before its first save" ablate SEEDS=2
 check "starts again" test "$(losses)" = "$(cat unbroken)"
 

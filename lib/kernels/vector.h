@@ -56,7 +56,7 @@ INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
 
 INLINE Vector larger(Vector a, Vector b) {
-    Vector most;
+    Vector most = a;
     for (int i = 0; i < LANES; i++) most[i] = a[i] > b[i] ? a[i] : b[i];
     return most;
 }
@@ -124,15 +124,18 @@ INLINE real normal_cdf(real x) {
 INLINE real sigmoid(real x) { return 1 / (1 + exponential(-x)); }
 
 // Numbers below 1e-38 take a slow path in many CPUs, and a trained softmax is full of them: treat them as zero.
-static void flush_denormals(void) {
-#pragma omp parallel
-    {
+static void flush_denormals_here(void) {
 #if defined(__SSE__)
-        _mm_setcsr(_mm_getcsr() | 0x8040);
+    _mm_setcsr(_mm_getcsr() | 0x8040);
 #elif defined(__aarch64__)
-        uint64_t control;
-        __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-        __asm__ volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
+    uint64_t control;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    __asm__ volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
 #endif
-    }
+}
+
+static void flush_denormals(void) {
+    flush_denormals_here(); // clang's OpenMP undoes what a parallel region sets
+#pragma omp parallel
+    flush_denormals_here();
 }

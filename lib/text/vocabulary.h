@@ -88,7 +88,7 @@ static uint64_t tokenizer_checksum(const Tokenizer *tokenizer) {
     return checksum(sum, tokenizer->merges, tokenizer->merge_count * (long)sizeof(Merge));
 }
 
-static void free_tokenizer(Tokenizer *tokenizer) {
+static inline void free_tokenizer(Tokenizer *tokenizer) {
     for (long id = 0; id < tokenizer->size; id++) free(tokenizer->pieces[id].data), free(tokenizer->names[id].data);
     free(tokenizer->pieces), free(tokenizer->names), free(tokenizer->flags), free(tokenizer->added);
     free(tokenizer->merges), free(tokenizer->merge_ranks.slots);
