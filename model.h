@@ -450,20 +450,17 @@ static Head head_of(const Pass *p, const Activations *a, long sequence, long hea
 typedef struct {
     long query, queries, key, keys; // the first and the count of each
 } Patch;
-#ifndef PQ
-#define PQ 64
-#endif
-#ifndef SP
-#define SP 256
-#endif
-enum { PATCH_QUERIES = PQ, SPAN = SP };
+enum { SPAN = 256 };
 
 static long reach(const Pass *p) { return p->shape.window ? MIN(p->shape.window, p->length) : p->length; }
 static long visible_pairs(const Pass *p) { return p->sequences * reach(p) * (2 * p->length - reach(p)) / 2; }
 
+// More queries at once share the work of packing the keys, but waste more on scores beyond the causal edge.
+static long patch_queries(const Pass *p) { return reach(p) > 1024 ? 128 : reach(p) > 128 ? 64 : 32; }
+
 // The queries from `query` on, and the keys in [first_key, last_key) that any of them sees.
 static Patch patch_at(const Pass *p, long query, long first_key, long last_key) {
-    long queries = MIN(PATCH_QUERIES, p->length - query);
+    long queries = MIN(patch_queries(p), p->length - query);
     long key = MAX(first_key, (query - reach(p) + 1) / 32 * 32); // rounded down to whole vectors
     return (Patch){query, queries, key, MIN(last_key, query + queries) - key};
 }
@@ -488,10 +485,12 @@ static Matrix attention_scores(const Pass *p, Head h, Patch patch) {
 
 static void attention(const Pass *p, const Activations *a) {
     TIMED("attention", 4 * visible_pairs(p) * p->shape.width);
-#pragma omp parallel for collapse(3) schedule(guided)
+    long patches = divide_up(p->length - p->cached, patch_queries(p));
+#pragma omp parallel for collapse(3)
     for (long sequence = 0; sequence < p->sequences; sequence++)
         for (long head = 0; head < p->shape.heads; head++)
-            for (long query = p->cached; query < p->length; query += PATCH_QUERIES) {
+            for (long n = 0; n < patches; n++) { // short and long ones by turns, so that threads get equal work
+                long query = p->cached + (n % 2 ? patches - 1 - n / 2 : n / 2) * patch_queries(p);
                 Head h = head_of(p, a, sequence, head);
                 Patch patch = patch_at(p, query, 0, p->length);
                 Matrix weights = attention_scores(p, h, patch);
@@ -530,14 +529,14 @@ static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
 static void attention_backward(const Pass *p, const Activations *a) {
     TIMED("attention backward", 8 * visible_pairs(p) * p->shape.width);
     for (long back = 0; back < MIN(p->length, reach(p) + SPAN); back += SPAN) {
-#pragma omp parallel for collapse(3) schedule(dynamic)
+#pragma omp parallel for collapse(3)
         for (long sequence = 0; sequence < p->sequences; sequence++)
             for (long head = 0; head < p->shape.heads; head++)
                 for (long span = back; span < p->length; span += SPAN) {
                     Head h = head_of(p, a, sequence, head), d = head_of(p, &p->d, sequence, head);
                     long size = MIN(SPAN, p->length - span);
                     if (!back) clear(rows(d.q, span, size)), clear(rows(d.k, span, size)), clear(rows(d.v, span, size));
-                    for (long query = span; query < span + size; query += PATCH_QUERIES) {
+                    for (long query = span; query < span + size; query += patch_queries(p)) {
                         Patch patch = patch_at(p, query, span - back, span - back + SPAN);
                         if (patch.keys > 0) patch_backward(p, d, h, patch);
                     }

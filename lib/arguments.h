@@ -78,7 +78,8 @@ static void apply_preset(Options *o) {
         fail_usage("--preset %s has a rate for its own optimizer; with --optimizer, give --lr too", preset->name);
     for (char *word = strtok(format("%s", preset->options), " "); word; word = strtok(NULL, " ")) {
         const Option *option = find_option(format("--%.*s", (int)strcspn(word, "="), word));
-        if (!*was_given(o, option)) set_option(o, option, strchr(word, '=') + 1);
+        if (!*was_given(o, option) && !(o->tokenizer && same(option->field, "vocab")))
+            set_option(o, option, strchr(word, '=') + 1);
     }
 }
 

@@ -24,7 +24,7 @@ static double bytes_needed(Shape shape, long sequences, long context, Purpose pu
     Pass p = new_pass(&m, sequences, context, purpose);
     matrix_memory.measuring = false;
     free(m.layers), free(m.tensors), free(p.layers);
-    return matrix_memory.bytes + (double)thread_count() * (1e6 + 4.0 * PATCH_QUERIES * (double)context);
+    return matrix_memory.bytes + (double)thread_count() * (1e6 + 1024 * (double)context);
 }
 
 static char *describe_bytes(double bytes) {

@@ -128,7 +128,7 @@ static void regroup_qkv(const Model *m, long outer, long inner) {
 // ---- Is this build's model a stock one? -----------------------------------------------------------------------------
 
 // Every tensor is drawn large, so that a change to any step moves the loss.
-static Model random_model(Shape s) {
+static Model probe_model(Shape s) {
     Model m = new_model(s, false);
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
         double spread = t->role == READS_STREAM || t->role == WRITES_STREAM ? 1.5 / sqrt((double)s.width) : 0.3;
@@ -143,7 +143,7 @@ static Model random_model(Shape s) {
 static const Shape STOCK_PROBE = {.layers = 2, .heads = 2, .width = 16, .ffn = 48, .context = 16, .vocab = 257,
                                   .rotated = 8, .rotary_base = 10000, .norm_epsilon = 1e-5};
 
-// The probe loss that transformers gets from random_model(STOCK_PROBE); 0 for a variant that it does not have.
+// The probe loss that transformers gets from probe_model(STOCK_PROBE); 0 for a variant that it does not have.
 static double stock_loss(void) {
     const struct { int block, positions; double loss; } known[] = {
         {PARALLEL, ROTARY, 6.165866}, {SEQUENTIAL, ROTARY, 6.642470}, {NEOX, ROTARY, 6.127971},
@@ -165,7 +165,7 @@ static void require_stock_model(const char *act, const char *path) {
     if (!stock_loss())
         fail("cannot %s %s: neither GPT-2 nor GPT-NeoX has %s%s", act, path, describe_switches(),
              MIXER == ATTENTION && stock_family() == AS_GPT2 ? "; a table of positions needs BLOCK=sequential" : "");
-    Model probe = random_model(STOCK_PROBE);
+    Model probe = probe_model(STOCK_PROBE);
     stock_tensors(&probe, stock_family());
     double loss = probe_loss(&probe);
     if (!(fabs(loss - stock_loss()) <= 1e-5))

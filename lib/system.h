@@ -6,7 +6,9 @@
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
-#ifdef __APPLE__
+#if defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__APPLE__)
 #include <sys/sysctl.h>
 #endif
 
@@ -23,7 +25,15 @@ static long thread_count(void) { return 1; }
 static bool inside_threads(void) { return false; }
 static void use_threads(long count) { (void)count; }
 #endif
-enum { MOST_THREADS = 1024 };
+// gcc's OpenMP threads spin for milliseconds while they wait for each other, which on a busy machine makes a step
+// 20 times slower. The only cure is a variable that is read before main, so the program starts itself again with it.
+static void shorten_spinning(char **words) {
+#if defined(_OPENMP) && defined(__linux__) && !defined(__clang__)
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
+    if (!setenv("GOMP_SPINCOUNT", "1000", 1)) execv((const char *)getauxval(AT_EXECFN), words);
+#endif
+    (void)words;
+}
 static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
 
 static double now(void) {

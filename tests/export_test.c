@@ -26,7 +26,7 @@ static char folder[] = "/tmp/export_test.XXXXXX";
 static LanguageModel example(bool odd) {
     Shape s = complete_shape((Shape){.layers = 2, .heads = 2, .width = 88, .ffn = 30, .context = 20, .vocab = 257});
     if (odd) s.rotated = 30, s.rotary_base = 500, s.norm_epsilon = 0.01, s.exact_gelu = s.untied_head = true;
-    return (LanguageModel){random_model(s), byte_tokenizer(), '\n'};
+    return (LanguageModel){probe_model(s), byte_tokenizer(), '\n'};
 }
 
 static void test_round_trip(int block_before, int positions, bool odd) {

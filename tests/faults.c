@@ -70,6 +70,7 @@ static int run_program(const char *command, int kind, long calls) {
         for (char *word = strtok(line, " "); word; word = strtok(NULL, " ")) words[count++] = word;
         unlink("said");
         if (!freopen("/dev/null", "w", stdout) || !freopen("said", "w", stderr)) _exit(99);
+        setenv("GOMP_SPINCOUNT", "1000", 1); // or the program would start itself again
         exit(train_main(count, words));
     }
     int status;

@@ -12,9 +12,9 @@ static char *token_label(const Tokenizer *tokenizer, int id) {
 }
 
 static void draw_attention(const char *path, const LanguageModel *lm, const int *text, long count) {
-    enum { CELL = 11, MARGIN = 64, TITLE = 28 };
+    enum { MOST_TOKENS = 64, CELL = 11, MARGIN = 64, TITLE = 28 };
     Shape shape = lm->model.shape;
-    long most = MIN(shape.context, PATCH_QUERIES), panel = MARGIN + count * CELL;
+    long most = MIN(shape.context, MOST_TOKENS), panel = MARGIN + count * CELL;
     if (MIXER != ATTENTION) fail_usage("--attention needs a model with MIXER=attention");
     if (count < 1 || count > most)
         fail_usage("--attention needs a --prompt of 1 to %ld tokens, and this one has %ld", most, count);
@@ -24,7 +24,7 @@ static void draw_attention(const char *path, const LanguageModel *lm, const int 
     for (long layer = 0; layer < shape.layers; layer++)
         for (long head = 0; head < shape.heads; head++) {
             Matrix weights = attention_scores(&g.pass, head_of(&g.pass, &g.pass.layers[layer], 0, head),
-                                              patch_at(&g.pass, 0, 0, count));
+                                              (Patch){0, count, 0, count});
             append_format(&svg, "<g transform=\"translate(%ld %ld)\">\n", head * panel + MARGIN,
                           layer * (panel + TITLE) + TITLE);
             svg_label(&svg, 0, -8, "start", format("layer %ld, head %ld", layer, head));

@@ -1,5 +1,6 @@
 // train bench: times real training steps on random tokens.
 #pragma once
+#include "../statistics.h"
 #include "start.h"
 
 static LogRow train_step(Run *run); // train.c's
@@ -9,10 +10,6 @@ static double flops_per_token(Shape s) {
     double width = (double)s.width, seen = (double)(s.window ? MIN(s.window, s.context) : s.context);
     double mixer = MIXER == GRU ? 3 * width * width : width * seen * (2 - seen / (double)s.context);
     return 6 * ((double)s.layers * (4 * width * width + 2 * width * (double)s.ffn + mixer) + (double)s.vocab * width);
-}
-
-static int smaller_first(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 static void print_profile(bool json, long steps, double seconds) {
@@ -56,8 +53,7 @@ static void bench_command(const Options *options) {
         most_across_ranks(&times[steps], 1);
     }
     if (this_rank || !times) return;
-    qsort(times, steps, sizeof *times, smaller_first);
-    double median = (times[steps / 2] + times[(steps - 1) / 2]) / 2, rate = (double)step_tokens(o) / median;
+    double median = median_of(times, steps), rate = (double)step_tokens(o) / median;
     printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                      "\"parameters\": %ld, \"threads\": %ld"
                    : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",

@@ -9,6 +9,7 @@
 
 static Options begin_program(int count, char **words) {
     Options o = parse_arguments(count, words);
+    if (o.threads != 1) shorten_spinning(words);
     if (o.command & (TRAIN | RESUME | BENCH)) join_cluster();
     const char *asked = getenv("OMP_NUM_THREADS"); // OpenMP has read it already
     if (o.threads || !asked || !*asked) use_threads(o.threads ? o.threads : usable_cores());

@@ -45,6 +45,8 @@ static void require_training_memory(const Run *run, Shape shape) {
                    "try a smaller --batch (with --accumulate), --context, --width or --layers");
 }
 
+static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
+
 // --init: the model brings its shape and tokenizer, and a gentler recipe.
 static void adopt_model(Run *run) {
     Options *o = &run->options;
@@ -69,7 +71,7 @@ static void adopt_model(Run *run) {
         if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
             fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
     }
-    bool large = run->lm.model.parameters > 10000000; // a step takes seconds
+    bool large = is_large(run);
     if (!o->given.context) o->context = MIN(s.context, large ? 128 : 256);
     if (!o->given.batch) o->batch = large ? 4 : 12;
     if (!o->given.steps) o->steps = large ? 100 : 500;
@@ -138,14 +140,16 @@ static double passes_over_text(const Run *run, long steps) {
 static void complete_recipe(Run *run) {
     Options *o = &run->options;
     bool timed = o->minutes > 0;
-    if (!o->lr)
-        o->lr = (same(o->optimizer, "muon") ? 0.02 : fmin(0.008, 0.004 * 128 / (double)o->width)) / (o->init ? 6 : 1);
+    double usual_rate = same(o->optimizer, "muon") ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
+    if (o->init) usual_rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
+    if (o->init && is_large(run)) usual_rate = fmin(usual_rate, same(o->optimizer, "muon") ? 5e-4 : 1e-4);
+    if (!o->lr) o->lr = usual_rate;
     if (!o->given.dropout && !timed && passes_over_text(run, o->steps) > 10) o->dropout = 0.1;
     o->given.dropout = true; // so that it is saved even as 0
     if (!o->eval_every) o->eval_every = timed ? (o->init ? 20 : 100) : MAX(10, MIN(500, divide_up(o->steps, 10)));
     long between = timed ? o->eval_every : MIN(o->eval_every, o->steps);
-    run->subset_windows =
-        MAX(1, MIN(divide_up(100000, o->context), (long)(SUBSET_SHARE * (double)(between * step_sequences(o)))));
+    long affordable = (long)(SUBSET_SHARE * (double)(between * step_sequences(o)));
+    run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));
 }
 
 // Ranks exchange only gradients, so all else must be the same from the start.

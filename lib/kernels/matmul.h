@@ -2,22 +2,10 @@
 // over it from L1. The order of each sum depends on the sizes alone, never on the threads.
 #pragma once
 #include "tile.h"
+#include <limits.h>
 
-#ifndef BLOCK_DEPTH
-#define BLOCK_DEPTH 256
-#endif
-#ifndef BLOCK_COLUMNS
-#define BLOCK_COLUMNS (VECTOR_BYTES == 64 ? 512 : 256)
-#endif
-#ifndef BLOCK_ROWS
-#define BLOCK_ROWS 48
-#endif
-#ifndef PACK_A
-#define PACK_A 64
-#endif
-#ifndef TASKS
-#define TASKS 1
-#endif
+// A packed block of b takes about half of the L2 cache, which is larger on CPUs with wider vectors.
+enum { BLOCK_DEPTH = 256, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256, BLOCK_ROWS = 8 * TILE_ROWS };
 
 static bool multiply_in_bf16; // round a and b to bf16; sums stay fp32
 
@@ -99,7 +87,7 @@ static void multiply_block(Product p) {
             Product block = part_of(p, top, MIN(BLOCK_ROWS, p.c.rows - top), 0, p.c.columns);
             block.a = columns(block.a, k, b.rows);
             if (bf16) block.a = transposed(pair_rows(transposed(block.a), SCRATCH_PAIRS));
-            bool packs_a = block.a.column_step != 1 && p.c.columns > PACK_A;
+            bool packs_a = block.a.column_step != 1 && p.c.columns > 64; // if it is used often enough
             Panels strips = packs_a ? pack(transposed(block.a), TILE_ROWS, SCRATCH_A) : (Panels){0};
             for (long i = 0; i < block.c.rows; i += TILE_ROWS) {
                 Product strip = part_of(block, i, MIN(TILE_ROWS, block.c.rows - i), 0, p.c.columns);
@@ -112,27 +100,33 @@ static void multiply_block(Product p) {
     }
 }
 
-static void multiply_part(const Product *p, long top, long height, long left, long width) {
-    Product part = part_of(*p, top, MIN(height, p->c.rows - top), left, MIN(width, p->c.columns - left));
-    if (p->c.rows <= TILE_ROWS && (p->a.column_step == 1 || p->b.column_step == 1)) multiply_strip(part);
-    else multiply_block(part);
-}
-
-static void tuned_matmul(Product p) {
-    long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
-    long down = 1, across = m <= TILE_ROWS && p.a.column_step == 1 ? 1 : divide_up(n, BLOCK_COLUMNS);
-    // Cut c until the threads get equal shares. Squarish blocks read the least of a and b.
-    while (threads > 1 &&
-           (down * across < TASKS * threads || (down * across % threads && down * across < 16 * threads))) {
-        if (m > TILE_ROWS && m / down > n / across) down++;
-        else across++;
-    }
-    long height = round_up(divide_up(m, down), TILE_ROWS), width = round_up(divide_up(n, across), TILE_COLUMNS);
-    if (threads == 1) {
-        for (long left = 0; left < n; left += width) multiply_part(&p, 0, m, left, width);
+static void multiply_share(const Product *p, long top, long height, long left, long width) {
+    height = MIN(height, p->c.rows - top), width = MIN(width, p->c.columns - left);
+    if (p->c.rows <= TILE_ROWS && (p->a.column_step == 1 || p->b.column_step == 1)) {
+        multiply_strip(part_of(*p, top, height, left, width));
         return;
     }
-#pragma omp parallel for collapse(2) schedule(dynamic)
+    long depth = piece_size(p->a.columns, BLOCK_DEPTH, 8);
+    long piece = piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH / depth, TILE_COLUMNS);
+    for (long j = 0; j < width; j += piece) multiply_block(part_of(*p, top, height, left + j, MIN(piece, width - j)));
+}
+
+// Each thread takes one rectangle of c. Of the ways to cut, the best leaves a thread the least to multiply and pack;
+// packing a number costs about 8 uses of it. Rows of a count for more: the other operations share out rows too, so a
+// cut by rows finds them in the thread's own cache.
+static void tuned_matmul(Product p) {
+    long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
+    if (threads == 1) {
+        multiply_share(&p, 0, m, 0, n);
+        return;
+    }
+    long height = 0, width = 0, least = LONG_MAX;
+    for (long down = 1; down <= threads; down++) {
+        long h = round_up(divide_up(m, down), 2), w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
+        long cost = (h + 8) * w + h * (p.a.column_step == 1 ? 48 : 8);
+        if (m <= TILE_ROWS ? down == 1 : cost <= least) least = cost, height = h, width = w;
+    }
+#pragma omp parallel for collapse(2)
     for (long top = 0; top < m; top += height)
-        for (long left = 0; left < n; left += width) multiply_part(&p, top, height, left, width);
+        for (long left = 0; left < n; left += width) multiply_share(&p, top, height, left, width);
 }

@@ -48,21 +48,25 @@ static struct {
     double bytes;
 } matrix_memory;
 
-// A matrix of zeros that lasts as long as the program. Small ones share huge pages.
-static Matrix new_matrix(long height, long width) {
+// Zeros that last as long as the program. Small pieces share huge pages.
+static real *lasting_memory(long count) {
     static char *spare;
     static long spare_size;
+    long size = round_up(count * (long)sizeof(real), CACHE_LINE) + CACHE_LINE, chunk = 32 << 20;
+    if (size > chunk / 2) return allocate_pages(size);
+    if (size > spare_size) spare = allocate_pages(spare_size = chunk);
+    spare += size, spare_size -= size;
+    return (real *)(spare - size);
+}
+
+static Matrix new_matrix(long height, long width) {
     static real nowhere;
     matrix_memory.bytes += (double)height * (double)width * sizeof(real);
     if (matrix_memory.measuring) return (Matrix){&nowhere, height, width, 0, 0};
 #ifdef SANITIZED // the address sanitizer sees the edges of what malloc gave
     return (Matrix){allocate(height * width, sizeof(real)), height, width, width, 1};
 #endif
-    long size = round_up(height * width * (long)sizeof(real), CACHE_LINE) + CACHE_LINE, chunk = 32 << 20;
-    if (size > chunk / 2) return (Matrix){allocate_pages(size), height, width, width, 1};
-    if (size > spare_size) spare = allocate_pages(spare_size = chunk);
-    spare += size, spare_size -= size;
-    return (Matrix){(real *)(spare - size), height, width, width, 1};
+    return (Matrix){lasting_memory(height * width), height, width, width, 1};
 }
 
 // Rows an odd number of cache lines apart, so that walking down a column does not crowd a few cache sets.
@@ -74,11 +78,11 @@ static Matrix new_buffer(long height, long width) { return columns(new_matrix(he
 enum { SCRATCH_A, SCRATCH_B, SCRATCH_PAIRS, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SLOTS };
 static Matrix scratch(int slot, long height, long width) {
     static _Thread_local real *memory[SCRATCH_SLOTS];
-    static _Thread_local long size[SCRATCH_SLOTS];
-    long needed = height * padded(width) * (long)sizeof(real);
-    if (needed > size[slot]) {
-        free_pages(memory[slot], size[slot]);
-        memory[slot] = allocate_pages(size[slot] = MAX(2 * needed, 2 << 20));
+    static _Thread_local long room[SCRATCH_SLOTS];
+    if (height * padded(width) > room[slot]) {
+        room[slot] = MAX(height * padded(width), 2 * room[slot]);
+#pragma omp critical
+        memory[slot] = lasting_memory(room[slot]);
     }
     return (Matrix){memory[slot], height, width, padded(width), 1};
 }

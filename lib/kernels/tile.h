@@ -14,6 +14,7 @@ enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 typedef struct {
     const real *data;
     long panel_step, row_step;
+
 } Panels;
 
 // Writes element (i, j) of c, given its sum of products.

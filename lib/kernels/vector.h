@@ -56,16 +56,15 @@ INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
 
 INLINE Vector larger(Vector a, Vector b) {
-    Vector most = a;
-    for (int i = 0; i < LANES; i++) most[i] = a[i] > b[i] ? a[i] : b[i];
-    return most;
+    __typeof__(a > b) take_a = a > b;
+    return (Vector)((take_a & (__typeof__(take_a))a) | (~take_a & (__typeof__(take_a))b));
 }
 
 INLINE real maximum(const real *x, long n) {
-    Vector even = load_some(x, n, x[0]), odd = even;
+    Vector even = load_some(x, n, -INFINITY), odd = even;
     long i = 0;
     for (; i + 2 * LANES <= n; i += 2 * LANES) even = larger(even, load(x + i)), odd = larger(odd, load(x + i + LANES));
-    for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, x[0]));
+    for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, -INFINITY));
     even = larger(even, odd);
     Quad most = {even[0], even[1], even[2], even[3]};
     UNROLLED for (int j = 4; j < LANES; j++) most[j % 4] = MAX(most[j % 4], even[j]);
@@ -94,22 +93,19 @@ INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
 INLINE real square_root(real x) { return sqrtf(x); }
+INLINE uint32_t bits_of(float x) { return *(uint32_t *)memcpy(&(uint32_t){0}, &x, sizeof x); }
+INLINE float float_of(uint32_t bits) { return *(float *)memcpy(&(float){0}, &bits, sizeof bits); }
 
 // e^x = 2^n e^r with n = round(x / ln 2), and e^r by a fitted polynomial. No branch and no call, so a loop over it
 // vectorises. The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
 INLINE real exponential(real x) {
-    union {
-        float value;
-        uint32_t bits;
-        int32_t signed_bits;
-    } held = {x}, low = {-88}, high = {88}, power;
-    held.bits = MIN(held.bits, low.bits); // as integers, because gcc turns a clamp of floats into many masks
-    held.signed_bits = MIN(held.signed_bits, high.signed_bits);
-    power.value = held.value * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
-    float n = power.value - (0x1.8p23f + 127), r = held.value - n * 0.693359375f + n * 2.12194440e-4f;
-    power.bits <<= 23;
-    return power.value * (1 + r * (0.999999707f +
-                                   r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)))));
+    uint32_t bits = MIN(bits_of(x), bits_of(-88)); // as integers, because gcc turns a clamp of floats into many masks
+    x = float_of(MIN((int32_t)bits, (int32_t)bits_of(88)));
+    float shifted = x * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
+    float n = shifted - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    return float_of(bits_of(shifted) << 23) *
+           (1 +
+            r * (0.999999707f + r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)))));
 }
 
 // The chance that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).

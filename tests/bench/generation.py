@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import platform
 import re
 import statistics
 import subprocess
@@ -12,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
+from machine import cpu_name
 
 ROOT = Path(__file__).resolve().parents[2]
 STORIES = ROOT / "data/stories.txt"
@@ -24,12 +24,6 @@ def run(*words: object) -> subprocess.CompletedProcess[str]:
     if done.returncode:
         sys.exit(f"{words[0]} failed:\n{done.stderr}")
     return done
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor() or platform.machine()
 
 
 def sample(train: Path, model: Path, prompt: str, tokens: int, threads: int) -> list[float]:

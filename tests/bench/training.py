@@ -37,7 +37,10 @@ def time_shape(name: str, modes: list[str], rounds: int, bf16: bool) -> None:
     commands |= {"one thread": ours("sequential", shape, "--threads=1"), "ceiling": ["build/bench/matmul", "32", "32"]}
     if bf16:
         commands["bf16"] = ours("sequential", shape, "--precision=bf16")
-    results = [{label: measure(command) for label, command in commands.items()} for _ in range(rounds)]
+    results = [{label: measure(command) for label, command in commands.items()}]
+    best = min(modes, key=lambda mode: results[0][mode]["step_ms"])  # later rounds run this mode alone
+    for _ in range(rounds - 1):
+        results.append({label: measure(run) for label, run in commands.items() if label == best or label not in modes})
 
     def median(label: str, key: str) -> float:
         return statistics.median(result[label][key] for result in results)
@@ -46,7 +49,6 @@ def time_shape(name: str, modes: list[str], rounds: int, bf16: bool) -> None:
         ratios = [result[slow]["step_ms"] / result[fast]["step_ms"] for result in results]
         return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
 
-    best = min(modes, key=lambda mode: median(mode, "step_ms"))
     gflops = median("sequential", "gflops")
     cells = [
         name,

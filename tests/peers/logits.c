@@ -27,13 +27,13 @@ int main(int count, char **words) {
             if (same(getenv(s->name), switch_value_name(s, value))) *s->value = value;
     LanguageModel lm = {.tokenizer = byte_tokenizer()};
     if (same(words[1], "of") || same(words[1], "own")) {
-        lm.model = same(words[1], "of") ? open_model(words[2], false).model : random_model(test_shape(atoi(words[2])));
+        lm.model = same(words[1], "of") ? open_model(words[2], false).model : probe_model(test_shape(atoi(words[2])));
         print_logits(&lm.model, words + 3, count - 3);
     } else if (same(words[1], "random")) {
-        lm.model = random_model(test_shape(count > 4 && atoi(words[4])));
+        lm.model = probe_model(test_shape(count > 4 && atoi(words[4])));
         export_huggingface(&lm, words[2]), export_gguf(&lm, words[3]);
     } else {
-        lm.model = random_model(STOCK_PROBE);
+        lm.model = probe_model(STOCK_PROBE);
         export_huggingface(&lm, words[2]);
         printf("%.6f %.6f", stock_loss(), probe_loss(&lm.model));
         for (long t = 0; t <= STOCK_PROBE.context; t++) printf(" %d", (int)(scramble(t + 1) % STOCK_PROBE.vocab));
