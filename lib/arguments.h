@@ -12,13 +12,14 @@ static char *flag_of(const Option *option) {
 }
 
 static const Option *find_option(const char *flag) {
-    EACH_OPTION (option) {
-        char *own = flag_of(option);
-        bool found = same(own, flag);
-        free(own);
-        if (found) return option;
-    }
+    EACH_OPTION (option)
+        if (same(flag_of(option), flag)) return option;
     return NULL;
+}
+
+// `choices` is like "adamw|muon".
+static bool is_one_of(const char *word, const char *choices) {
+    return !strchr(word, '|') && strstr(format("|%s|", choices), format("|%s|", word));
 }
 
 static bool *was_given(const Options *o, const Option *option) { return (bool *)((char *)o + option->given_at); }
@@ -40,34 +41,28 @@ static const char *option_text(const Options *o, const Option *option) {
 
 static void set_option(Options *o, const Option *option, const char *text) {
     void *value = (char *)o + option->value_at;
-    bool whole = same(option->type, "long");
+    const char *flag = flag_of(option), *choices = option->value_name;
+    double number = parse_number(text);
+    bool whole = same(option->type, "long"), fits = is_within(number, option->least, option->most);
     if (same(option->type, "bool")) *(bool *)value = true;
     else if (same(option->type, "String")) {
-        if (strchr(option->value_name, '|') &&
-            (strchr(text, '|') || !strstr(format("|%s|", option->value_name), format("|%s|", text))))
-            fail_usage("%s must be one of %s, not \"%s\"", flag_of(option), option->value_name, text);
-        if (!*text && !same(option->field, "prompt")) fail_usage("%s must not be empty", flag_of(option));
+        if (strchr(choices, '|') && !is_one_of(text, choices))
+            fail_usage("%s must be one of %s, not \"%s\"", flag, choices, text);
+        if (!*text && !same(option->field, "prompt")) fail_usage("%s must not be empty", flag);
         *(String *)value = text;
-    } else {
-        char *end;
-        double number = strtod(text, &end);
-        if (end == text || *end || !(number >= option->least && number <= option->most) ||
-            (whole && number != floor(number)))
-            fail_usage("%s must be a %snumber from %.10g to %.10g, not \"%s\"%s", flag_of(option),
-                       whole ? "whole " : "", option->least, option->most, text,
-                       strchr(text, ',') ? " (write it without a comma)" : "");
-        if (whole) *(long *)value = (long)number;
-        else *(double *)value = number;
-    }
+    } else if (fits && !whole) *(double *)value = number;
+    else if (fits && number == floor(number)) *(long *)value = (long)number;
+    else
+        fail_usage("%s must be a %snumber from %.10g to %.10g, not \"%s\"%s", flag, whole ? "whole " : "",
+                   option->least, option->most, text, strchr(text, ',') ? " (write it without a comma)" : "");
     *was_given(o, option) = true;
 }
 
 static Options default_options(void) {
     Options o = {.command = TRAIN};
-    EACH_OPTION (option) {
+    EACH_OPTION (option)
         if (option->initial) set_option(&o, option, option->initial);
-        *was_given(&o, option) = false;
-    }
+    memset(&o.given, 0, sizeof o.given);
     return o;
 }
 
@@ -96,13 +91,14 @@ static long edit_distance(const char *a, const char *b) {
     return costs[size];
 }
 
+static char *typed_as(const struct Command *c) { return format("%s%s%s", program, *c->name ? " " : "", c->name); }
+
 static void print_help(const struct Command *command) {
     bool general = command->id == TRAIN;
     if (general) puts("Trains transformer language models on text files, on a CPU.\n");
     for (const struct Command *c = command; c < (general ? commands + COUNT(commands) : command + 1); c++)
-        printf("  %s %-22s %s\n", program, format("%s%s%s", c->name, *c->name ? " " : "", c->arguments), c->help);
-    if (general)
-        printf("  %s %-22s %s\n", program, "COMMAND --help", "a command's options; --version describes this build");
+        printf("  %-*s %s\n", (int)strlen(program) + 23, format("%s %s", typed_as(c), c->arguments), c->help);
+    if (general) printf("  %s COMMAND --help         a command's options; --version describes this build\n", program);
     puts(general ? "\nMODEL is a run folder or a Hugging Face folder.\n\nTraining options:" : "\nOptions:");
     EACH_OPTION (option) {
         if (!(option->commands & command->id)) continue;
@@ -122,8 +118,7 @@ static const struct Command *find_command(const char *word) {
         if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
     if (same(word, nearest->name)) return nearest;
     if (*word == '-' || strpbrk(word, "./") || exists(word)) return commands;
-    fail_usage("\"%s\" is neither a file nor a command; the nearest command is \"%s\". See %s --help", word,
-               nearest->name, program);
+    fail_usage("\"%s\" is neither a file nor a command; the nearest command is \"%s\"", word, nearest->name);
 }
 
 _Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
@@ -131,9 +126,8 @@ _Noreturn static void refuse_flag(const char *flag, const struct Command *comman
     EACH_OPTION (option)
         if (option->commands & allowed && edit_distance(flag, flag_of(option)) < edit_distance(flag, nearest))
             nearest = flag_of(option);
-    if (find_option(flag))
-        fail_usage("%s is not an option of %s; see %s %s%s--help", flag, *command->name ? command->name : "training",
-                   program, command->name, *command->name ? " " : "");
+    const char *name = *command->name ? command->name : "training";
+    if (find_option(flag)) fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
     fail_usage("unknown option %s; the nearest is %s", flag, nearest);
 }
 
@@ -162,14 +156,11 @@ static Options parse_arguments(int count, char **words) {
             set_option(&o, option, equals ? equals + 1 : takes_value ? words[++i] : "");
         }
     }
-    if (o.argument_count < command->least || o.argument_count > command->most)
-        fail_usage("too %s arguments; the form is: %s %s%s%s [options]",
-                   o.argument_count < command->least ? "few" : "many", program, command->name,
-                   *command->name ? " " : "", command->arguments);
+    const char *fault = o.argument_count < command->least ? "few" : o.argument_count > command->most ? "many" : NULL;
+    if (fault) fail_usage("too %s arguments; the form is: %s %s", fault, typed_as(command), command->arguments);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
-    if (o.command != BENCH && o.vocab && o.vocab < 257)
-        fail_usage("--vocab must be at least 257: the 256 bytes and <|endoftext|>");
+    if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");
     return o;
 }
 

@@ -13,13 +13,22 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT(array) ((long)(sizeof(array) / sizeof *(array)))
+#define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define LIKE_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
 _Static_assert(sizeof(long) == 8, "sizes are `long`, which must have 64 bits");
 
 static long divide_up(long a, long b) { return (a + b - 1) / b; }
 static long round_up(long a, long b) { return divide_up(a, b) * b; }
+static bool is_within(double x, double least, double most) { return x >= least && x <= most; } // NaN is not
 static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+// NaN unless all of the text is one number.
+static double parse_number(const char *text) {
+    char *end;
+    double number = strtod(text, &end);
+    return end == text || *end ? NAN : number;
+}
 
 static bool line_is_open; // a live progress line has no newline yet
 static void close_line(void) {
@@ -55,6 +64,11 @@ static void *reallocate(void *memory, long count, long size) {
     memory = __builtin_mul_overflow(count, size, &total) ? NULL : realloc(memory, MAX(total, 1));
     if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
     return memory;
+}
+
+// Makes room for item number `count` in an array that has only ever grown by this call.
+static void *grow_array(void *items, long count, long item_size) {
+    return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
 }
 
 // A growing string of any bytes; {0} is the empty one. Once appended to, a zero byte follows its end.

@@ -1,6 +1,7 @@
 // Reading files, and writing them so that a crash leaves the old file or the new one, never half of either.
 #pragma once
 #include "base.h"
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,22 +22,34 @@ static const char *in_folder(const char *folder, const char *name) {
     return append_format(path, "%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
+// All of `path` up to its last slash, or else "./".
+static char *folder_of(const char *path) {
+    return strrchr(path, '/') ? format("%.*s", (int)(strrchr(path, '/') - path) + 1, path) : format("./");
+}
+
+#define check_read(path, worked) ((worked) ? (void)0 : fail("cannot read %s: %s", path, strerror(errno)))
+
 static FILE *open_to_read(const char *path) {
-    if (is_folder(path)) fail("%s is a folder; give a file", path);
     FILE *file = fopen(path, "rb");
-    if (!file) fail("cannot read %s: %s", path, strerror(errno));
+    check_read(path, file);
     return file;
+}
+
+// Appends up to READ_AT_ONCE bytes; false at the end of the file.
+enum { READ_AT_ONCE = 1 << 16 };
+static bool read_more(FILE *file, Bytes *bytes, const char *name) {
+    reserve(bytes, READ_AT_ONCE);
+    bytes->size += (long)fread(bytes->data + bytes->size, 1, READ_AT_ONCE, file);
+    bytes->data[bytes->size] = 0;
+    check_read(name, !ferror(file));
+    return !feof(file);
 }
 
 static Bytes read_file(const char *path, long most_bytes) {
     FILE *file = open_to_read(path);
     Bytes bytes = {0};
-    char piece[1 << 16];
-    do {
-        append(&bytes, piece, (long)fread(piece, 1, sizeof piece, file));
-        if (ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
-        if (bytes.size > most_bytes) fail("%s is over %ld MB, the limit for such a file", path, most_bytes / 1000000);
-    } while (!feof(file));
+    while (read_more(file, &bytes, path) && bytes.size <= most_bytes) continue;
+    if (bytes.size > most_bytes) fail("%s is over %ld MB, the limit for such a file", path, most_bytes / 1000000);
     fclose(file);
     return bytes;
 }
@@ -58,16 +71,12 @@ typedef struct {
     int descriptor;
 } Output;
 
-static void fail_to_write(const char *path, int cause) {
-    fail("cannot write %s: %s%s", path, strerror(cause),
-         cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "");
-}
-
 static void check_output(const Output *output, bool worked) {
     if (worked) return;
     int cause = errno;
-    unlink(output->aside);
-    fail_to_write(output->path, cause);
+    if (output->aside) unlink(output->aside);
+    const char *comfort = cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "";
+    fail("cannot write %s: %s%s", output->path, strerror(cause), comfort);
 }
 
 static Output begin_output(const char *path) {
@@ -80,26 +89,20 @@ static Output begin_output(const char *path) {
     return output;
 }
 
-static bool write_all(int descriptor, const void *data, long size) {
+static void write_output(const Output *output, const void *data, long size) {
     for (long done = 0, written; done < size; done += MAX(written, 0)) {
-        written = write(descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
-        if (written < 0 && errno != EINTR) return false;
+        written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
+        check_output(output, written >= 0 || errno == EINTR);
     }
-    return true;
-}
-
-static void write_output(Output *output, const void *data, long size) {
-    check_output(output, write_all(output->descriptor, data, size));
 }
 
 static void finish_output(Output *output) {
     check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
     check_output(output, !rename(output->aside, output->path));
-    char *slash = strrchr(output->aside, '/'); // the new name lasts only once its folder is synced
-    const char *folder = slash ? format("%.*s", (int)(slash - output->aside) + 1, output->aside) : format(".");
+    char *folder = folder_of(output->path); // the new name lasts only once its folder is synced
     int descriptor = open(folder, O_RDONLY);
     if (descriptor >= 0) check_output(output, (!fsync(descriptor) || errno == EINVAL) && !close(descriptor));
-    free((char *)folder), free(output->path), free(output->aside);
+    free(folder), free(output->path), free(output->aside);
 }
 
 static void write_file(const char *path, const void *data, long size) {
@@ -108,11 +111,12 @@ static void write_file(const char *path, const void *data, long size) {
     finish_output(&output);
 }
 
+static void write_text(const char *path, const char *text) { write_file(path, text, (long)strlen(text)); }
+
 // Refuses early a folder that could not be made or written later.
 static void require_writable(const char *path) {
     char *nearest = format("%s%s", *path == '/' ? "" : "./", path); // the nearest part of it that exists
     for (char *slash; !exists(nearest) && (slash = strrchr(nearest, '/'));) slash[slash == nearest] = 0;
     if (!is_folder(nearest)) fail("cannot write to %s: %s is a file", path, nearest);
     if (access(nearest, W_OK)) fail("cannot write to %s: %s", path, strerror(errno));
-    free(nearest);
 }

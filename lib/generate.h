@@ -96,7 +96,9 @@ typedef struct {
     Generator main, draft; // draft.model is NULL if there is none
     long ids;              // the tokenizer's; a model may have spare rows beyond them
     Matrix draft_chances;  // [MOST_PROPOSALS, ids]
-    long proposed, accepted;
+    long written, proposed, accepted;
+    double prompt_seconds, writing_seconds;
+    bool ended; // by <|endoftext|>
 } Writer;
 
 // Adds from one to `most` tokens to the `count` of the text, and returns how many.
@@ -113,16 +115,12 @@ static long write_tokens(Writer *w, int *text, long count, long most, const Opti
     }
     Matrix logits = next_logits(&w->main, text, count + proposals, proposals + 1);
     long kept = 0;
-    for (;; kept++) {
+    for (; kept <= proposals; kept++) {
         real *p = row(logits, kept);
-        int *token = &text[count + kept];
+        int *token = &text[count + kept], proposed = kept < proposals ? *token : -1;
         to_chances(p, w->ids, o);
-        if (kept == proposals) {
-            *token = draw(p, w->ids, subkey(key, kept));
-            break;
-        }
-        int proposed = *token;
-        *token = check_proposal(proposed, p, row(w->draft_chances, kept), w->ids, subkey(key, kept));
+        if (proposed < 0) *token = draw(p, w->ids, subkey(key, kept));
+        else *token = check_proposal(proposed, p, row(w->draft_chances, kept), w->ids, subkey(key, kept));
         if (*token != proposed) break;
     }
     w->main.end = count + kept, w->draft.end = MIN(w->draft.end, count + kept);

@@ -15,7 +15,7 @@ typedef struct {
 } Log;
 
 static void add_row(Log *log, LogRow entry) {
-    if (!(log->count & (log->count - 1))) log->rows = reallocate(log->rows, 2 * log->count + 1, sizeof entry);
+    log->rows = grow_array(log->rows, log->count, sizeof entry);
     log->rows[log->count++] = entry;
 }
 
@@ -50,18 +50,17 @@ static Log read_log(const char *path, long last_step) {
 
 static void draw_log(const char *path, const Log *log, const char *label) {
     long group = MAX(1, divide_up(log->count, 200)); // steps averaged into one point of the training curve
-    Curve curves[2] = {{.points = allocate(201, sizeof(Point))},
-                       {.points = allocate(log->count, sizeof(Point)), .style = 1}};
+    Point means[201] = {0};
+    Curve curves[2] = {{means, divide_up(log->count, group)}, {allocate(log->count, sizeof(Point)), .style = 1}};
     for (long i = 0; i < log->count; i++) {
         const LogRow *r = &log->rows[i];
-        Point *mean = &curves[0].points[i / group];
-        mean->x = r->step, mean->y += (r->train_loss - mean->y) / (double)(i % group + 1),
-        curves[0].count = i / group + 1;
+        means[i / group].x = r->step;
+        means[i / group].y += (r->train_loss - means[i / group].y) / (double)(i % group + 1);
         if (!isnan(r->val_loss)) curves[1].points[curves[1].count++] = (Point){r->step, r->val_loss};
     }
     Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
     svg_chart(&svg, 0, curves, 2, "step", format("%s%sloss, nats a token", label ? label : "", label ? ": " : ""));
     svg_legend(&svg, 0, 0, "training"), svg_legend(&svg, 1, 1, "held out");
     finish_svg(&svg, path);
-    free(curves[0].points), free(curves[1].points);
+    free(curves[1].points);
 }

@@ -6,8 +6,8 @@
 #include "text/tokenizer_files.h"
 
 enum { FORMAT_VERSION = 1 };
-static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors",
-                  TOKENIZER_FILE[] = "tokenizer.json";
+static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors";
+static const char TOKENIZER_FILE[] = "tokenizer.json", CONFIG_FILE[] = "config.json";
 
 // A model with all that it takes to read and write text.
 typedef struct {
@@ -32,9 +32,8 @@ static char *describe_bytes(double bytes) {
 }
 
 static void require_memory(double bytes, const char *what, const char *cure) {
-    if (bytes > memory_limit())
-        fail("%s needs about %s of memory, and there is %s; %s", what, describe_bytes(bytes),
-             describe_bytes(memory_limit()), cure);
+    const char *needed = describe_bytes(bytes), *there = describe_bytes(memory_limit());
+    if (bytes > memory_limit()) fail("%s needs about %s of memory, and there is %s; %s", what, needed, there, cure);
 }
 
 static Pass probe_pass; // kept, because a matrix is never freed
@@ -49,32 +48,27 @@ static double probe_loss(const Model *m) {
         p.tokens[t] = (int)(scramble(t + 1) % m->shape.vocab);
         p.targets[t] = (int)(scramble(t + 2) % m->shape.vocab);
     }
-    bool was_bf16 = multiply_in_bf16;
-    multiply_in_bf16 = false;
+    IN_FP32;
     forward(m, &p);
-    double loss = cross_entropy(m, &p, 0) / (double)p.length;
-    multiply_in_bf16 = was_bf16;
-    return loss;
+    return cross_entropy(m, &p, 0) / (double)p.length;
 }
 
-// field, type, least, most
+// field, type, least, most, and its keys in GPT-2, GPT-NeoX and GGUF, or NULL if it takes more than a new name
 #define SHAPE_FIELDS(X)                                                                                                \
-    X(layers, long, 1, 1024)                                                                                           \
-    X(heads, long, 1, 1024)                                                                                            \
-    X(width, long, 1, 65536)                                                                                           \
-    X(ffn, long, 1, 1 << 20)                                                                                           \
-    X(context, long, 1, 1 << 24)                                                                                       \
-    X(vocab, long, 1, 1 << 22)                                                                                         \
-    X(window, long, 0, 1 << 24)                                                                                        \
-    X(rotated, long, 0, 65536)                                                                                         \
-    X(rotary_base, double, 1, 1e12)                                                                                    \
-    X(norm_epsilon, double, 1e-30, 1)                                                                                  \
-    X(exact_gelu, bool, 0, 1)                                                                                          \
-    X(untied_head, bool, 0, 1)
+    X(layers, long, 1, 1024, "n_layer", "num_hidden_layers", "block_count")                                            \
+    X(heads, long, 1, 1024, "n_head", "num_attention_heads", "attention.head_count")                                   \
+    X(width, long, 1, 65536, "n_embd", "hidden_size", "embedding_length")                                              \
+    X(ffn, long, 1, 1 << 20, "n_inner", "intermediate_size", "feed_forward_length")                                    \
+    X(context, long, 1, 1 << 24, "n_positions", "max_position_embeddings", "context_length")                           \
+    X(vocab, long, 1, 1 << 22, "vocab_size", "vocab_size", "vocab_size")                                               \
+    X(window, long, 0, 1 << 24, NULL)                                                                                  \
+    X(rotated, long, 0, 65536, NULL)                                                                                   \
+    X(rotary_base, double, 1, 1e12, NULL)                                                                              \
+    X(norm_epsilon, double, 1e-30, 1, "layer_norm_epsilon", "layer_norm_eps", "attention.layer_norm_epsilon")          \
+    X(exact_gelu, bool, 0, 1, NULL)                                                                                    \
+    X(untied_head, bool, 0, 1, NULL)
 
-static void add_number(Bytes *metadata, const char *key, double number) {
-    add_metadata(metadata, key, exact_number(number));
-}
+static void add_number(Bytes *metadata, const char *key, double x) { add_metadata(metadata, key, exact_number(x)); }
 static char *hexadecimal(uint64_t number) { return format("%016llx", (unsigned long long)number); }
 
 static const char *saved_text(const TensorFile *file, const char *key) {
@@ -84,50 +78,28 @@ static const char *saved_text(const TensorFile *file, const char *key) {
 }
 
 static double saved_number(const TensorFile *file, const char *key, double least, double most) {
-    char *end;
-    double number = strtod(saved_text(file, key), &end);
-    if (*end || end == saved_text(file, key) || !(number >= least && number <= most))
-        fail_damaged(file, "its %s is out of range", key);
+    double number = parse_number(saved_text(file, key));
+    if (!is_within(number, least, most)) fail_damaged(file, "its %s is out of range", key);
     return number;
 }
 
 static Shape saved_shape(const TensorFile *file) {
     Shape s = {0};
-#define READ_FIELD(name, type, least, most) s.name = (type)saved_number(file, #name, least, most);
+#define READ_FIELD(name, type, least, most, ...) s.name = (type)saved_number(file, #name, least, most);
     SHAPE_FIELDS(READ_FIELD)
     if (s.width % s.heads || s.rotated > s.width / s.heads) fail_damaged(file, "%s", "its heads do not fit its width");
     return s;
 }
 
-// Writes the weights and `extras`, with what describes the model added to `metadata`, which is used up.
-static void save_model(const char *path, const LanguageModel *lm, double probe, Bytes metadata,
-                       const NamedTensor *extras, long extra_count) {
-    const Model *m = &lm->model;
-    add_number(&metadata, "format_version", FORMAT_VERSION);
-    add_metadata(&metadata, "switches", describe_switches());
-#define WRITE_FIELD(name, ...) add_number(&metadata, #name, (double)m->shape.name);
-    SHAPE_FIELDS(WRITE_FIELD)
-    add_number(&metadata, "probe_loss", probe);
-    add_number(&metadata, "start_token", lm->start_token);
-    add_metadata(&metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
-    NamedTensor *list = allocate(m->tensor_count + extra_count, sizeof *list), *next = list;
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        *next++ = (NamedTensor){t->name, t->value, t->role == GAIN || t->role == BIAS};
-    for (long i = 0; i < extra_count; i++) *next++ = extras[i];
-    write_tensors(path, list, next - list, &metadata);
-    free(list), free(metadata.data);
-}
-
 // Opens one of our own files, whatever its switches.
 static TensorFile open_saved(const char *folder, const char *name) {
-    if (!is_folder(folder))
-        fail(exists(folder) ? "%s is a file; give the folder that holds the model" : "there is no folder %s", folder);
+    if (!exists(folder)) fail("there is no folder %s", folder);
+    if (!is_folder(folder)) fail("%s is a file; give the folder that holds the model", folder);
     if (!exists(in_folder(folder, name))) fail("%s is not a run folder: it has no %s", folder, name);
     TensorFile file = open_tensors(in_folder(folder, name));
     double version = saved_number(&file, "format_version", 1, INFINITY);
     if (version > FORMAT_VERSION)
-        fail("%s has format version %g, and this program reads up to %d: it needs a newer train.c, or is damaged",
-             file.path, version, FORMAT_VERSION);
+        fail("%s has format version %g: it needs a newer train.c, or is damaged", file.path, version);
     return file;
 }
 
@@ -149,8 +121,6 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
              in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
     double then = saved_number(file, "probe_loss", -INFINITY, INFINITY), here = probe_loss(&lm.model);
     if (!(fabs(here - then) <= 1e-4 * fmax(1, then)))
-        fail("%s was saved by a build that computes something else (loss on a fixed probe: %.5f then, %.5f now); "
-             "use the model.h that trained it",
-             folder, then, here);
+        fail("this build computes something else than %s was trained to; use the model.h that trained it", folder);
     return lm;
 }

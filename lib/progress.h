@@ -3,18 +3,10 @@
 #include "commands/sample.h"
 #include "commands/start.h"
 
-static char *describe_count(double n) {
-    return n >= 1e9   ? format("%.2fG", n / 1e9)
-           : n >= 1e6 ? format("%.2fM", n / 1e6)
-           : n >= 1e4 ? format("%.0fk", n / 1e3)
-                      : format("%.0f", n);
-}
-
 static char *describe_seconds(double seconds) {
     long s = lround(fmin(seconds, 1e9));
-    return s >= 3600 ? format("%ldh%02ldm", s / 3600, s / 60 % 60)
-           : s >= 60 ? format("%ldm%02lds", s / 60, s % 60)
-                     : format("%lds", s);
+    if (s >= 3600) return format("%ldh%02ldm", s / 3600, s / 60 % 60);
+    return s >= 60 ? format("%ldm%02lds", s / 60, s % 60) : format("%lds", s);
 }
 
 static void announce(const Run *run) {
@@ -22,10 +14,10 @@ static void announce(const Run *run) {
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
     fprintf(stderr, "model   %s parameters: %ld layers, %ld heads, width %ld, context %ld, vocabulary %ld\n",
-            describe_count((double)m->parameters), o->layers, o->heads, o->width, o->context, m->shape.vocab);
+            describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context, m->shape.vocab);
     fprintf(stderr, "variant %s, %s, %s\n", describe_switches(), o->optimizer, o->precision);
-    fprintf(stderr, "text    %s tokens to train on, %s held out\n", describe_count((double)run->text.count),
-            describe_count((double)run->held_out.count));
+    fprintf(stderr, "text    %s tokens to train on, %s held out\n", describe_count((double)run->text.count, 3),
+            describe_count((double)run->held_out.count, 3));
     fprintf(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g; about %s of memory, %ld thread%s%s\n",
             o->minutes ? format("%g minutes in steps", o->minutes) : format("%ld steps", o->steps), step_tokens(o),
             o->lr, o->dropout, describe_bytes(training_bytes(run, m->shape)), thread_count(),
@@ -33,21 +25,14 @@ static void announce(const Run *run) {
     fprintf(stderr, "run     %s%s\n", quoted(o->out), run->step ? format(", from step %ld", run->step) : "");
     double head_share = (double)(m->shape.vocab * o->width) / (double)m->parameters;
     if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
-        notice("with %ld ids, the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer on your "
-               "text",
-               m->shape.vocab, 100 * head_share);
-    if (!o->minutes && passes_over_text(run, o->steps) > 4)
-        notice("this run makes %.0f passes over the text, so the model may memorise it; the best weights are kept",
-               passes_over_text(run, o->steps));
+        notice("the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer", 100 * head_share);
+    double passes = o->minutes ? 0 : passes_over_text(run, o->steps);
+    if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
     if (step_sequences(o) % rank_count)
-        notice("%ld ranks cannot share %ld sequences evenly, so some will wait; --batch %ld would keep them all busy",
-               rank_count, step_sequences(o), round_up(o->batch, rank_count));
-    if (multiply_in_bf16 && !NATIVE_BF16)
-        notice("this build has no bf16 instruction and emulates it, which is slower than fp32");
-    if (!multiply_in_bf16 && NATIVE_BF16)
-        notice("this CPU multiplies bf16: --precision bf16 may be faster, and `%s bench` will tell", program);
-    if (!HAS_THREADS && usable_cores() > 1)
-        notice("this build has no OpenMP, so it uses one of %ld cores", usable_cores());
+        notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
+    if (multiply_in_bf16 && !NATIVE_BF16) notice("this build only emulates bf16, which is slower than fp32");
+    if (!multiply_in_bf16 && NATIVE_BF16) notice("--precision bf16 may be faster here; `%s bench` will tell", program);
+    if (!HAS_THREADS && usable_cores() > 1) notice("this build has no OpenMP, so it uses only one core");
 }
 
 static void announce_start(Score score) {
@@ -69,7 +54,7 @@ static void show_progress(const Run *run, double done) {
     last_shown = now();
     double loss = 0, seconds = latest->seconds - (earlier > run->log.rows ? earlier[-1].seconds : 0);
     for (const LogRow *r = earlier; r <= latest; r++) loss += r->train_loss / (double)(latest - earlier + 1);
-    char *rate = describe_count((double)((latest - earlier + 1) * step_tokens(&run->options)) / seconds);
+    char *rate = describe_count((double)((latest - earlier + 1) * step_tokens(&run->options)) / seconds, 3);
     char *left = describe_seconds((run->seconds - run->first_second) * (1 - done) / fmax(done, 1e-9));
     fprintf(stderr, "%sstep %5ld  loss %.3f  %s tokens/s  %6s left", live ? "\r\033[K" : "", run->step, loss, rate,
             left);
@@ -89,16 +74,14 @@ static void show_sample(const Run *run, const Model *m, FILE *to) {
     writer.main.model = m;
     close_line();
     fputc('\n', to);
-    bool was_bf16 = multiply_in_bf16;
-    multiply_in_bf16 = false;
+    IN_FP32;
     stream_sample(to, &writer, &run->lm.tokenizer, text, 1, &o);
-    multiply_in_bf16 = was_bf16;
     fputc('\n', to), fflush(to);
 }
 
-static bool lists_a_pipe(const Json *paths) {
-    for (long i = 0; paths && i < paths->size; i++)
-        if (!paths->items[i].string) return true;
+static bool lists_a_pipe(Json paths) {
+    for (long i = 0; i < paths.size; i++)
+        if (!paths.items[i].string) return true;
     return false;
 }
 
@@ -108,8 +91,8 @@ static void stop_early(Run *run, int signal_number) {
     if (!this_rank)
         notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step,
                rank_count > 1 ? format("mpirun -n %ld ", rank_count) : "", quoted(program), quoted(run->options.out),
-               lists_a_pipe(json_get(&sources, "text")) ? " TEXT" : "",
-               lists_a_pipe(json_get(&sources, "val")) ? " --val TEXT" : "");
+               lists_a_pipe(json_list(&sources, "text")) ? " TEXT" : "",
+               lists_a_pipe(json_list(&sources, "val")) ? " --val TEXT" : "");
     leave_cluster();
     exit(128 + signal_number);
 }
@@ -127,9 +110,8 @@ static void finish_run(Run *run) {
     printf("held-out loss %.4f nats a token, %.4f bits per byte, over %ld tokens; %ld steps in %s\n", run->final.loss,
            run->final.bits_per_byte, run->final.tokens, run->step, describe_seconds(now() - run->clock_start));
     if (turned_up)
-        printf(
-            "Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are the ones kept.\n",
-            run->best_step, passes_over_text(run, run->best_step));
+        printf("Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are kept.\n",
+               run->best_step, passes_over_text(run, run->best_step));
     show_sample(run, &best, stdout);
     const char *folder = quoted(o->out);
     fprintf(stderr, "The curves are in %s. Next:\n  %s sample %s --prompt \"The \"\n  %s resume %s --steps %ld\n",

@@ -3,6 +3,7 @@
 #include "log.h"
 #include "model_file.h"
 #include "signals.h"
+#include <libgen.h>
 #include <sys/file.h>
 
 // What the optimizer remembers of one tensor: running means of its gradient, and of its gradient squared.
@@ -13,8 +14,8 @@ typedef struct {
 typedef struct {
     Options options;
     LanguageModel lm;
-    Moments *moments;         // one for each tensor
-    NamedTensor *moment_list; // and as they are saved
+    Moments *moments;   // one for each tensor
+    NamedTensor *saved; // the weights, and then the moments, as the state lists them
     Pass pass;
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
@@ -29,7 +30,7 @@ typedef struct {
     Score final;      // of the best weights, on more of the held-out text; zero until the run ends
 
     Log log;
-    int log_descriptor;
+    Output log_file;
     double clock_start, next_save; // on the clock of now()
 } Run;
 
@@ -46,12 +47,14 @@ static long final_windows(const Run *run) {
 static void allocate_training(Run *run) {
     const Model *m = &run->lm.model;
     run->moments = allocate(m->tensor_count, sizeof(Moments));
-    NamedTensor *next = run->moment_list = allocate(2 * m->tensor_count, sizeof *next);
-    for (long i = 0; i < m->tensor_count; i++) {
-        Matrix like = m->tensors[i].value;
-        run->moments[i] = (Moments){new_matrix(like.rows, like.columns), new_matrix(like.rows, like.columns)};
-        *next++ = (NamedTensor){format("mean.%s", m->tensors[i].name), run->moments[i].mean};
-        *next++ = (NamedTensor){format("square.%s", m->tensors[i].name), run->moments[i].square};
+    run->saved = allocate(3 * m->tensor_count, sizeof(NamedTensor));
+    for (long i = 0, next = m->tensor_count; i < m->tensor_count; i++) {
+        Tensor t = m->tensors[i];
+        long height = t.value.rows, width = t.value.columns;
+        run->moments[i] = (Moments){new_matrix(height, width), new_matrix(height, width)};
+        run->saved[i] = (NamedTensor){t.name, t.value, t.role == GAIN || t.role == BIAS};
+        run->saved[next++] = (NamedTensor){format("mean.%s", t.name), run->moments[i].mean};
+        run->saved[next++] = (NamedTensor){format("square.%s", t.name), run->moments[i].square};
     }
     run->pass = new_pass(m, divide_up(run->options.batch, rank_count), run->options.context, TRAINING);
     multiply_in_bf16 = same(run->options.precision, "bf16");
@@ -80,20 +83,16 @@ static const char STARTING_FILE[] = ".starting";
 
 static void require_no_run(const char *folder) {
     if (exists(in_folder(folder, STATE_FILE)))
-        fail("%s already holds a run; choose another --out, or go on with: %s resume %s", folder, program,
-             quoted(folder));
+        fail("%s already holds a run; choose another --out, or: %s resume %s", folder, program, quoted(folder));
     if (exists(in_folder(folder, STARTING_FILE))) return;
-    const char *names[] = {MODEL_FILE, TOKENIZER_FILE, LOG_FILE, CURVES_FILE};
-    for (long i = 0; i < COUNT(names); i++)
-        if (exists(in_folder(folder, names[i]))) fail("%s already holds a %s; choose another --out", folder, names[i]);
+    for (const char **name = WORDS(MODEL_FILE, TOKENIZER_FILE, LOG_FILE, CURVES_FILE); *name; name++)
+        if (exists(in_folder(folder, *name))) fail("%s already holds a %s; choose another --out", folder, *name);
 }
 
 // runs/NAME, or runs/NAME-2 and so on, after the first text.
 static const char *new_run_folder(const char *text) {
-    char *name = format("%s", text);
-    for (long end = (long)strlen(name); end > 0 && name[end - 1] == '/';) name[--end] = 0;
-    if (strrchr(name, '/')) name = strrchr(name, '/') + 1;
-    name[MIN(strcspn(name, "."), 100)] = 0;
+    char *name = format("%s", basename(format("%s", text)));
+    name[MIN(strcspn(name, "./"), 100)] = 0;
     if (!*name || *name == '-' || starts_with(text, "/dev/")) name = "text";
     make_folders("runs");
     for (long number = 1;; number++) {
@@ -103,19 +102,16 @@ static const char *new_run_folder(const char *text) {
     }
 }
 
-static void check_log(const Run *run, bool worked) {
-    if (!worked) fail_to_write(in_folder(run->options.out, LOG_FILE), errno);
-}
-
 // Writes the rows so far, which drops any that came after the last save, and leaves the file open for more.
 static void open_log(Run *run) {
     Bytes text = {0};
     append_format(&text, "%s\n", LOG_HEADER);
     for (long i = 0; i < run->log.count; i++) append_row(&text, run->log.rows[i]);
-    write_file(in_folder(run->options.out, LOG_FILE), text.data, text.size);
+    char *path = format("%s", in_folder(run->options.out, LOG_FILE));
+    write_text(path, text.data);
     free(text.data);
-    run->log_descriptor = open(in_folder(run->options.out, LOG_FILE), O_WRONLY | O_APPEND);
-    check_log(run, run->log_descriptor >= 0);
+    run->log_file = (Output){path, .descriptor = open(path, O_WRONLY | O_APPEND)};
+    check_output(&run->log_file, run->log_file.descriptor >= 0);
 }
 
 static void log_step(Run *run, LogRow entry) {
@@ -123,20 +119,30 @@ static void log_step(Run *run, LogRow entry) {
     if (this_rank) return;
     Bytes text = {0};
     append_row(&text, entry);
-    check_log(run, write_all(run->log_descriptor, text.data, text.size));
+    write_output(&run->log_file, text.data, text.size);
     free(text.data);
 }
 
 static void fail_diverged(const Run *run) {
-    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; start again with a lower --lr "
-         "than %g",
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; try a lower --lr than %g",
          run->step, run->options.out, run->options.lr);
 }
 
-static double finite_probe(const Run *run) {
-    double probe = probe_loss(&run->lm.model);
+// Writes the weights, and the moments too if this is the state. `metadata` is added to, and used up.
+static void save_weights(const Run *run, const char *name, Bytes metadata) {
+    const Model *m = &run->lm.model;
+    double probe = probe_loss(m);
     if (!isfinite(probe)) fail_diverged(run);
-    return probe;
+    add_number(&metadata, "format_version", FORMAT_VERSION);
+    add_metadata(&metadata, "switches", describe_switches());
+#define WRITE_FIELD(name, ...) add_number(&metadata, #name, (double)m->shape.name);
+    SHAPE_FIELDS(WRITE_FIELD)
+    add_number(&metadata, "probe_loss", probe);
+    add_number(&metadata, "start_token", run->lm.start_token);
+    add_metadata(&metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&run->lm.tokenizer)));
+    long count = same(name, STATE_FILE) ? 3 * m->tensor_count : m->tensor_count;
+    write_tensors(in_folder(run->options.out, name), run->saved, count, &metadata);
+    free(metadata.data);
 }
 
 // Makes the present weights the run's model.
@@ -145,7 +151,7 @@ static void save_best(Run *run, double loss) {
     if (this_rank) return;
     Bytes metadata = {0};
     add_number(&metadata, "step", (double)run->step), add_number(&metadata, "subset_loss", loss);
-    save_model(in_folder(run->options.out, MODEL_FILE), &run->lm, finite_probe(run), metadata, NULL, 0);
+    save_weights(run, MODEL_FILE, metadata);
 }
 
 // Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
@@ -154,7 +160,7 @@ static void save_run(Run *run) {
     if (isinf(run->best_loss)) save_best(run, INFINITY); // until one is judged, the latest weights are the best
     if (this_rank) return;
     double start = now();
-    check_log(run, !fsync(run->log_descriptor));
+    check_output(&run->log_file, !fsync(run->log_file.descriptor));
     draw_log(in_folder(o->out, CURVES_FILE), &run->log, o->label);
     Bytes metadata = {0};
     EACH_OPTION (option)
@@ -168,8 +174,7 @@ static void save_run(Run *run) {
     add_number(&metadata, "final_loss", run->final.loss);
     add_number(&metadata, "final_tokens", (double)run->final.tokens);
     add_number(&metadata, "final_bits_per_byte", run->final.bits_per_byte);
-    save_model(in_folder(o->out, STATE_FILE), &run->lm, finite_probe(run), metadata, run->moment_list,
-               2 * run->lm.model.tensor_count);
+    save_weights(run, STATE_FILE, metadata);
     unlink(in_folder(o->out, STARTING_FILE));
     run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
 }
@@ -181,9 +186,7 @@ static void create_run_folder(Run *run) {
         if (!o->out) o->out = new_run_folder(o->arguments[0]);
         make_folders(o->out), lock_folder(o->out), require_no_run(o->out);
         write_file(in_folder(o->out, STARTING_FILE), "", 0);
-        Bytes json = tokenizer_json(&run->lm.tokenizer);
-        write_file(in_folder(o->out, TOKENIZER_FILE), json.data, json.size);
-        free(json.data);
+        save_tokenizer(&run->lm.tokenizer, in_folder(o->out, TOKENIZER_FILE));
         open_log(run);
     }
     o->out = path_from_first_rank(o->out);
@@ -203,9 +206,9 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     run.step = (long)saved_number(state, "step", 0, run.options.minutes ? 1e12 : (double)run.options.steps);
     run.first_step = (long)saved_number(state, "first_step", 0, (double)run.step);
     run.subset_windows = (long)saved_number(state, "subset_windows", 1, 1e15);
-    run.final =
-        (Score){saved_number(state, "final_loss", 0, INFINITY), saved_number(state, "final_bits_per_byte", 0, INFINITY),
-                (long)saved_number(state, "final_tokens", 0, 1e18)};
+    run.final.loss = saved_number(state, "final_loss", 0, INFINITY);
+    run.final.bits_per_byte = saved_number(state, "final_bits_per_byte", 0, INFINITY);
+    run.final.tokens = (long)saved_number(state, "final_tokens", 0, 1e18);
     run.log = read_log(in_folder(folder, LOG_FILE), run.step);
     run.seconds = run.step ? run.log.rows[run.step - 1].seconds : 0;
     run.first_second = run.first_step ? run.log.rows[run.first_step - 1].seconds : 0;

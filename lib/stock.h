@@ -4,26 +4,10 @@
 
 typedef enum { AS_GPT2, AS_NEOX, AS_GGUF, NAMINGS } Naming;
 typedef const char *const Names[NAMINGS];
+static Names ACTIVATION_KEY = {"activation_function", "hidden_act"};
 static const char EXPORT_MARK[] = "exported by train.c"; // in the metadata of what we export
 
 static Naming stock_family(void) { return POS == LEARNED || POS == SINUSOIDAL ? AS_GPT2 : AS_NEOX; }
-
-// The key of a field of Shape in config.json or GGUF; NULL for those that take more than a new name.
-static const char *stock_key(const char *field, Naming naming) {
-    static const char *const keys[][1 + NAMINGS] = {
-        {"layers", "n_layer", "num_hidden_layers", "block_count"},
-        {"heads", "n_head", "num_attention_heads", "attention.head_count"},
-        {"width", "n_embd", "hidden_size", "embedding_length"},
-        {"ffn", "n_inner", "intermediate_size", "feed_forward_length"},
-        {"context", "n_positions", "max_position_embeddings", "context_length"},
-        {"vocab", "vocab_size", "vocab_size", "vocab_size"},
-        {"norm_epsilon", "layer_norm_epsilon", "layer_norm_eps", "attention.layer_norm_epsilon"},
-    };
-    for (long i = 0; i < COUNT(keys); i++)
-        if (same(keys[i][0], field)) return keys[i][1 + naming];
-    return NULL;
-}
-static Names ACTIVATION_KEY = {"activation_function", "hidden_act"};
 
 // ---- Tensors --------------------------------------------------------------------------------------------------------
 
@@ -35,17 +19,14 @@ typedef struct {
 
 static void list_tensor(StockTensors *list, const char *name, Matrix m, long height, long width) {
     if (m.rows != MAX(height, 1) || m.columns != width)
-        fail("model.h was edited: its %s is [%ld, %ld], and a stock model's [%ld, %ld]", name, m.rows, m.columns,
-             MAX(height, 1), width);
+        fail("model.h was edited: its %s is [%ld, %ld], unlike a stock model's", name, m.rows, m.columns);
     list->items[list->count++] = (NamedTensor){name, m, .is_vector = !height};
 }
 
 // A linear's [outputs, inputs] and its bias, or with 0 outputs a norm's gain and bias.
-static void list_pair(StockTensors *list, const char *owner, Names names, Weight weight, Weight bias, long outputs,
-                      long inputs) {
-    const char *name = names[list->naming];
-    list_tensor(list, format("%s%s.weight", owner, name), weight.value, outputs, inputs);
-    list_tensor(list, format("%s%s.bias", owner, name), bias.value, 0, outputs ? outputs : inputs);
+static void list_pair(StockTensors *list, const char *owner, Names names, Linear w, long outputs, long inputs) {
+    list_tensor(list, format("%s%s.weight", owner, names[list->naming]), w.weight.value, outputs, inputs);
+    list_tensor(list, format("%s%s.bias", owner, names[list->naming]), w.bias.value, 0, outputs ? outputs : inputs);
 }
 
 // In GGUF, a multiple of 256 rows: llama.cpp rounds its context up to one, and aborts past the table's end.
@@ -71,35 +52,31 @@ static bool lies_in(Matrix part, Matrix whole) {
 // Views of the model's own memory, but for what it lacks: the parallel block's second bias, and a table of sinusoids.
 static StockTensors stock_tensors(const Model *m, Naming naming) {
     Shape s = m->shape;
-    long width = s.width, context = stock_context(s, naming);
+    long width = s.width, qkv = 3 * width, context = stock_context(s, naming);
     StockTensors list = {naming, allocate(12 * s.layers + 5, sizeof(NamedTensor)), 0};
     const char *top = (Names){"transformer.", "gpt_neox.", ""}[naming];
-    list_tensor(&list, format("%s%s.weight", top, (Names){"wte", "embed_in", "token_embd"}[naming]), m->tokens.value,
-                s.vocab, width);
+    Names tokens = {"transformer.wte.weight", "gpt_neox.embed_in.weight", "token_embd.weight"};
+    Names positions = {"transformer.wpe.weight", NULL, "position_embd.weight"};
+    Names head = {"lm_head.weight", "embed_out.weight", "output.weight"};
+    list_tensor(&list, tokens[naming], m->tokens.value, s.vocab, width);
     for (long l = 0; l < s.layers; l++) {
         Layer w = m->layers[l];
         if (BLOCK == PARALLEL) w.ffn_norm = w.norm, w.down.bias.value = new_matrix(1, width);
         const char *layer = format("%s%s.%ld.", top, (Names){"h", "layers", "blk"}[naming], l);
-#define NORM(n, ...) list_pair(&list, layer, (Names){__VA_ARGS__}, n.gain, n.bias, 0, width)
-#define LINEAR(w, outputs, inputs, ...) list_pair(&list, layer, (Names){__VA_ARGS__}, w.weight, w.bias, outputs, inputs)
-        NORM(w.norm, "ln_1", "input_layernorm", "attn_norm");
-        LINEAR(w.qkv, 3 * width, width, "attn.c_attn", "attention.query_key_value", "attn_qkv");
-        LINEAR(w.out, width, width, "attn.c_proj", "attention.dense", "attn_output");
-        NORM(w.ffn_norm, "ln_2", "post_attention_layernorm", "ffn_norm");
-        LINEAR(w.up, s.ffn, width, "mlp.c_fc", "mlp.dense_h_to_4h", "ffn_up");
-        LINEAR(w.down, width, s.ffn, "mlp.c_proj", "mlp.dense_4h_to_h", "ffn_down");
-#undef NORM
-#undef LINEAR
+        Linear norm = {w.norm.gain, w.norm.bias}, ffn_norm = {w.ffn_norm.gain, w.ffn_norm.bias};
+        list_pair(&list, layer, (Names){"ln_1", "input_layernorm", "attn_norm"}, norm, 0, width);
+        list_pair(&list, layer, (Names){"attn.c_attn", "attention.query_key_value", "attn_qkv"}, w.qkv, qkv, width);
+        list_pair(&list, layer, (Names){"attn.c_proj", "attention.dense", "attn_output"}, w.out, width, width);
+        list_pair(&list, layer, (Names){"ln_2", "post_attention_layernorm", "ffn_norm"}, ffn_norm, 0, width);
+        list_pair(&list, layer, (Names){"mlp.c_fc", "mlp.dense_h_to_4h", "ffn_up"}, w.up, s.ffn, width);
+        list_pair(&list, layer, (Names){"mlp.c_proj", "mlp.dense_4h_to_h", "ffn_down"}, w.down, width, s.ffn);
     }
     long blocks_end = list.count;
-    list_pair(&list, top, (Names){"ln_f", "final_layer_norm", "output_norm"}, m->final_norm.gain, m->final_norm.bias, 0,
-              width);
+    Linear final_norm = {m->final_norm.gain, m->final_norm.bias};
+    list_pair(&list, top, (Names){"ln_f", "final_layer_norm", "output_norm"}, final_norm, 0, width);
     if (s.untied_head || (naming == AS_GGUF && stock_family() == AS_NEOX)) // llama.cpp cannot tie a GPT-NeoX's
-        list_tensor(&list, (Names){"lm_head.weight", "embed_out.weight", "output.weight"}[naming], m->head.value,
-                    s.vocab, width);
-    if (stock_family() == AS_GPT2)
-        list_tensor(&list, naming == AS_GGUF ? "position_embd.weight" : "transformer.wpe.weight",
-                    position_table(m, context), context, width);
+        list_tensor(&list, head[naming], m->head.value, s.vocab, width);
+    if (stock_family() == AS_GPT2) list_tensor(&list, positions[naming], position_table(m, context), context, width);
 
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         bool listed = t->value.data == m->positions.value.data && POS == LEARNED;
@@ -158,18 +135,14 @@ static double stock_loss(void) {
 
 // Refuses to `act` on `path` unless this build computes what GPT-2 or GPT-NeoX does.
 static void require_stock_model(const char *act, const char *path) {
+    const char *cannot = format("cannot %s %s: neither GPT-2 nor GPT-NeoX", act, path);
     for (const Switch *s = switches; s < switches + switch_count; s++)
-        if (*s->value && !same(s->name, "BLOCK") && !same(s->name, "POS") && !same(s->name, "MIXER"))
-            fail("cannot %s %s: neither GPT-2 nor GPT-NeoX has %s=%s", act, path, s->name,
-                 switch_value_name(s, *s->value));
-    if (!stock_loss())
-        fail("cannot %s %s: neither GPT-2 nor GPT-NeoX has %s%s", act, path, describe_switches(),
-             MIXER == ATTENTION && stock_family() == AS_GPT2 ? "; a table of positions needs BLOCK=sequential" : "");
+        if (*s->value && !is_one_of(s->name, "BLOCK|POS|MIXER"))
+            fail("%s has %s=%s", cannot, s->name, switch_value_name(s, *s->value));
+    const char *hint = MIXER == ATTENTION && stock_family() == AS_GPT2 ? "; this POS needs BLOCK=sequential" : "";
+    if (!stock_loss()) fail("%s has %s%s", cannot, describe_switches(), hint);
     Model probe = probe_model(STOCK_PROBE);
     stock_tensors(&probe, stock_family());
-    double loss = probe_loss(&probe);
-    if (!(fabs(loss - stock_loss()) <= 1e-5))
-        fail("cannot %s %s: model.h was edited, and no longer computes a stock GPT-2 or GPT-NeoX (loss on a fixed "
-             "probe: %.6f, stock %.6f)",
-             act, path, loss, stock_loss());
+    if (!(fabs(probe_loss(&probe) - stock_loss()) <= 1e-5))
+        fail("cannot %s %s: model.h was edited, and no longer computes a stock GPT-2 or GPT-NeoX", act, path);
 }

@@ -37,6 +37,8 @@ refuses 2 'at least 257' text.txt --vocab 100
 refuses 2 'try --width 136 or --heads 1, 5, 13' text.txt --width 130 --heads 4
 refuses 2 'even size' text.txt --width 12 --heads 4
 refuses 1 'needs about .* GB of memory' text.txt --width 65536 --layers 1024 --context 1e7 --batch 1e6
+# 5.278e13 weights, five times over: their values, gradients and two moments, and the best ones at the end.
+refuses 1 'needs about 1055[0-9]{3}\.. GB' text.txt --width 65536 --layers 1024 --ffn 262144 --context 1 --batch 1 --threads 1
 printf 'A very short text, of only sixty-odd bytes, and nothing else.\n' >short.txt
 refuses 1 'too short.*--context 5 would do' short.txt
 : >empty.txt
@@ -88,6 +90,8 @@ say --seed 0 >first.txt && say --seed 0 >again.txt && say --seed 1 >other.txt
 check "the same seed gives the same text" cmp first.txt again.txt
 check "another seed gives another" differ first.txt other.txt
 check "speeds are reported" grep -q 'prompt: .* tokens/s; generation: 80 tokens' say.err
+"$train" sample runs/text --tokens 1 >/dev/null 2>say.err
+check "one token has no rate of generation" grep -q 'generation: 1 token$' say.err
 say --seed 0 --top-k 100000 >all.txt
 check "top-k above the vocabulary is all tokens" cmp first.txt all.txt
 say --temperature 0 >greedy.txt && say --top-k 1 --seed 5 >top.txt && say --temperature 0 --draft small >drafted.txt

@@ -69,7 +69,8 @@ static void test_bad_folders(void) {
     export_huggingface(&lm, folder);
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
-    CHECK_REFUSED(words, __VA_ARGS__, write_text(folder, CONFIG_FILE, stock_config(s, AS_NEOX, "\"a\": 0")),           \
+    CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
+                  write_text(in_folder(folder, CONFIG_FILE), stock_config(s, AS_NEOX, "\"a\": 0")),                    \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);

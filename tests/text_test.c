@@ -8,6 +8,19 @@ static bool holds(const Bytes *bytes, const char *text, long size) {
     return bytes->size == size && !memcmp(bytes->data, text, size);
 }
 
+static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
+    Bytes copy = {0};
+    append(&copy, text, size);
+    return encode_and_free(tokenizer, &copy);
+}
+
+static void free_tokenizer(Tokenizer *tokenizer) {
+    for (long id = 0; id < tokenizer->size; id++) free(tokenizer->pieces[id].data), free(tokenizer->names[id].data);
+    free(tokenizer->pieces), free(tokenizer->names), free(tokenizer->flags), free(tokenizer->added);
+    free(tokenizer->openings), free(tokenizer->merges), free(tokenizer->merge_ranks.slots);
+    *tokenizer = (Tokenizer){0};
+}
+
 static bool same_tokens(const Tokens *a, const Tokens *b) {
     return a->count == b->count && !memcmp(a->ids, b->ids, a->count * a->id_bytes);
 }
@@ -53,7 +66,7 @@ static void test_json(void) {
     free_json(&json);
 
     Bytes quoted = {0};
-    append_json_string(&quoted, "\"\\\0\n\xFFé", 7);
+    append_json_string(&quoted, "", "\"\\\0\n\xFFé", 7);
     json = parse_json(quoted.data, quoted.size, "test");
     CHECK(json.size == 9 && !memcmp(json.string, "\"\\\0\n\uFFFDé", 9), "written as %s", quoted.data);
     free_json(&json), free(quoted.data);
@@ -81,12 +94,12 @@ static void test_words(void) {
 }
 
 static void check_held_out(const char *whole, const char *kept, const char *held) {
-    Text text = {0};
-    append_format(&text.bytes, "%s", whole);
-    Text held_out = split_held_out(&text);
-    CHECK(holds(&text.bytes, kept, (long)strlen(kept)), "kept %s", text.bytes.data);
-    CHECK(holds(&held_out.bytes, held, (long)strlen(held)), "held out %s", held_out.bytes.data);
-    free_text(&text), free_text(&held_out);
+    Bytes text = {0};
+    append_format(&text, "%s", whole);
+    Bytes held_out = split_held_out(&text);
+    CHECK(holds(&text, kept, (long)strlen(kept)), "kept %s", text.data);
+    CHECK(holds(&held_out, held, (long)strlen(held)), "held out %s", held_out.data);
+    free(text.data), free(held_out.data);
 }
 
 static void test_held_out(void) {
@@ -175,11 +188,11 @@ static void test_long_text(void) {
         use_threads(1);
         check_encoding(tokenizer, &text);
         Tokens alone = encode(tokenizer, text.data, text.size);
-        Text copy = {0};
-        append(&copy.bytes, text.data, text.size);
+        Bytes copy = {0};
+        append(&copy, text.data, text.size);
         use_threads(3);
         Tokens together = encode_and_free(tokenizer, &copy);
-        CHECK(same_tokens(&alone, &together) && !copy.bytes.data, "three threads give other ids");
+        CHECK(same_tokens(&alone, &together) && !copy.data, "three threads give other ids");
         free(alone.ids), free(together.ids), free_tokenizer(tokenizer);
     }
     free(text.data);
@@ -220,11 +233,12 @@ static void test_saving(void) {
 
     char *path = format("%s/text_test.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     close(mkstemp(path));
-    Bytes json = tokenizer_json(&saved);
-    write_file(path, json.data, json.size);
+    save_tokenizer(&saved, path);
+    Bytes json = read_file(path, 1 << 30);
     Tokenizer loaded = load_tokenizer(path);
+    save_tokenizer(&loaded, path);
+    Bytes again = read_file(path, 1 << 30);
     unlink(path);
-    Bytes again = tokenizer_json(&loaded);
     CHECK(holds(&again, json.data, json.size), "saving, loading and saving gives another file");
     CHECK(tokenizer_checksum(&loaded) == tokenizer_checksum(&saved) && loaded.end_of_text == 256, "another meaning");
     Tokens tokens = encode(&loaded, "ж  ", 4);

@@ -8,7 +8,7 @@ static char *token_label(const Tokenizer *tokenizer, int id) {
     for (long i = 0; i < piece.size && (i < 9 || (piece.data[i] & 0xc0) == 0x80); i++)
         if (piece.data[i] == ' ' || piece.data[i] == '\n') append_utf8(&label, piece.data[i] == ' ' ? 0xb7 : 0xb6);
         else append(&label, piece.data + i, 1);
-    return svg_text(label.data, label.size);
+    return svg_text(&(Bytes){0}, label.data, label.size);
 }
 
 static void draw_attention(const char *path, const LanguageModel *lm, const int *text, long count) {

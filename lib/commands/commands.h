@@ -5,6 +5,7 @@
 #include "compare.h"
 #include "eval.h"
 #include "export.h"
+#include "resume.h"
 #include "tokenize.h"
 
 static Options begin_program(int count, char **words) {
@@ -16,21 +17,6 @@ static Options begin_program(int count, char **words) {
     flush_denormals();
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails like any other
     return o;
-}
-
-static void tokenize_command(const Options *o) {
-    if (!o->vocab != !o->out || (o->vocab && o->decode))
-        fail_usage("to train a tokenizer, give both --vocab N and --out FILE, and no --decode");
-    if (!o->vocab) {
-        Tokenizer tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
-        tokenize_text(o->arguments, o->argument_count, &tokenizer, o->field, o->raw, o->decode);
-        return;
-    }
-    if (exists(o->out)) fail("%s exists; choose another --out", o->out);
-    Text text = read_text(o->arguments, o->argument_count, o->field, o->raw);
-    Tokenizer tokenizer = train_tokenizer(text.bytes.data, text.bytes.size, o->vocab);
-    Bytes json = tokenizer_json(&tokenizer);
-    write_file(o->out, json.data, json.size);
 }
 
 static void run_command(const Options *o) {

@@ -2,19 +2,14 @@
 #pragma once
 #include "../formats/gguf.h"
 #include "import.h"
-#include <dirent.h>
-
-static void write_text(const char *folder, const char *name, const char *text) {
-    write_file(in_folder(folder, name), text, (long)strlen(text));
-}
 
 static char *stock_config(Shape s, Naming family, const char *token_ids) {
     Bytes json = {0};
     append_format(&json, "{\n  \"model_type\": \"%s\",\n  \"architectures\": [\"%s\"],\n",
                   (Names){"gpt2", "gpt_neox"}[family], (Names){"GPT2LMHeadModel", "GPTNeoXForCausalLM"}[family]);
-#define WRITE_KEY(name, ...)                                                                                           \
-    if (stock_key(#name, family))                                                                                      \
-        append_format(&json, "  \"%s\": %s,\n", stock_key(#name, family), exact_number((double)s.name));
+    const char *key;
+#define WRITE_KEY(name, type, least, most, ...)                                                                        \
+    if ((key = (Names){__VA_ARGS__}[family])) append_format(&json, "  \"%s\": %s,\n", key, exact_number(s.name));
     SHAPE_FIELDS(WRITE_KEY)
     long head_size = s.width / s.heads, rotated = POS == ROTARY ? s.rotated : 0;
     double share = (double)rotated / (double)head_size;
@@ -40,16 +35,17 @@ static void export_huggingface(const LanguageModel *lm, const char *folder) {
 
     int end = lm->tokenizer.end_of_text;
     const char *end_name = end < 0 ? "null" : format("\"%s\"", END_OF_TEXT);
-    const char *ids =
-        format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end < 0 ? "null" : format("%d", end));
-    write_text(folder, TOKENIZER_FILE, tokenizer_json(&lm->tokenizer).data);
-    write_text(folder, "tokenizer_config.json",
+    const char *end_id = end < 0 ? "null" : format("%d", end);
+    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_id);
+    save_tokenizer(&lm->tokenizer, in_folder(folder, TOKENIZER_FILE));
+    write_text(in_folder(folder, "tokenizer_config.json"),
                format("{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"bos_token\": %s, \"eos_token\": %s,\n"
                       " \"model_input_names\": [\"input_ids\", \"attention_mask\"],\n"
                       " \"clean_up_tokenization_spaces\": false}\n",
                       end_name, end_name));
-    write_text(folder, "generation_config.json", format("{%s, \"max_length\": %ld}\n", ids, m->shape.context));
-    write_text(folder, CONFIG_FILE, stock_config(m->shape, family, ids));
+    write_text(in_folder(folder, "generation_config.json"),
+               format("{%s, \"max_length\": %ld}\n", ids, m->shape.context));
+    write_text(in_folder(folder, CONFIG_FILE), stock_config(m->shape, family, ids));
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
@@ -81,14 +77,13 @@ static void export_gguf(const LanguageModel *lm, const char *path) {
     StockTensors list = stock_tensors(&lm->model, AS_GGUF);
     Shape s = lm->model.shape;
     s.context = stock_context(s, AS_GGUF);
-    const char *architecture = (Names){"gpt2", "gptneox"}[stock_family()];
+    const char *architecture = (Names){"gpt2", "gptneox"}[stock_family()], *key;
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", architecture);
     gguf_string(&keys, "general.description", EXPORT_MARK);
-#define ADD_KEY(name, type, ...)                                                                                       \
-    if (stock_key(#name, AS_GGUF))                                                                                     \
-        gguf_number(&keys, format("%s.%s", architecture, stock_key(#name, AS_GGUF)),                                   \
-                    same(#type, "long") ? GGUF_U32 : GGUF_F32, (double)s.name);
+#define ADD_KEY(name, type, least, most, ...)                                                                          \
+    if ((key = (Names){__VA_ARGS__}[AS_GGUF]))                                                                         \
+        gguf_number(&keys, format("%s.%s", architecture, key), same(#type, "long") ? GGUF_U32 : GGUF_F32, s.name);
     SHAPE_FIELDS(ADD_KEY)
     if (stock_family() == AS_NEOX) {
         gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
@@ -112,40 +107,35 @@ static void require_free_folder(const char *folder, const char *source) {
     require_writable(folder);
     if (!exists(folder)) return;
     if (same(realpath(folder, NULL), realpath(source, NULL))) fail("--hf %s is the model itself", folder);
-    DIR *listing = opendir(folder);
-    if (!listing) fail("cannot read %s: %s", folder, strerror(errno));
-    long files = 0;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        files += !same(entry->d_name, ".") && !same(entry->d_name, "..");
-    closedir(listing);
-    if (files && !is_our_export(in_folder(folder, MODEL_FILE), ""))
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, NULL); // with . and ..
+    check_read(folder, count >= 0);
+    if (count > 2 && !is_our_export(in_folder(folder, MODEL_FILE), ""))
         fail("--hf %s is not empty, and not an earlier export; choose another folder", folder);
 }
 
 static void require_free_file(const char *path) {
-    if (exists(path) && !is_our_export(path, "GGUF"))
-        fail("--gguf %s exists, and is not an earlier export; choose another file", path);
+    if (exists(path) && !is_our_export(path, "GGUF")) fail("--gguf %s exists, and is not an earlier export", path);
+    require_writable(folder_of(path));
 }
 
 static void export_command(const Options *o) {
-    const char *source = o->arguments[0], *slash = o->gguf ? strrchr(o->gguf, '/') : NULL;
-    const char *gguf_folder = slash ? format("%.*s", (int)(slash - o->gguf) + 1, o->gguf) : ".";
-    if ((!o->hf && !o->gguf) || same(o->hf, "") || same(slash ? slash + 1 : o->gguf, "") || same(o->hf, o->gguf))
+    const char *source = o->arguments[0];
+    if (same(o->hf, o->gguf) || (o->gguf ? o->gguf[strlen(o->gguf) - 1] == '/' : !o->hf))
         fail_usage("export needs --hf FOLDER, --gguf FILE or both");
     if (o->hf) require_free_folder(o->hf, source);
-    if (o->gguf) require_free_file(o->gguf), require_writable(gguf_folder);
+    if (o->gguf) require_free_file(o->gguf);
     LanguageModel lm = open_model(source, false);
     Shape s = lm.model.shape;
     require_stock_model("export", source);
     if (s.window && s.window < s.context)
         fail("cannot export %s: neither GPT-2 nor GPT-NeoX has a sliding window (--window %ld)", source, s.window);
     if (o->gguf && lm.tokenizer.end_of_text < 0)
-        fail("cannot export %s as GGUF: its tokenizer has no %s, so llama.cpp would stop at some other token", source,
-             END_OF_TEXT);
+        fail("cannot export %s as GGUF: llama.cpp stops at %s, which its tokenizer lacks", source, END_OF_TEXT);
     if (o->hf) export_huggingface(&lm, o->hf), printf("wrote %s, for transformers\n", o->hf);
     if (!o->gguf) return;
     require_free_file(o->gguf); // --hf may have taken the name
-    make_folders(gguf_folder);
+    make_folders(folder_of(o->gguf));
     export_gguf(&lm, o->gguf);
     printf("wrote %s, for llama.cpp\n", o->gguf);
 }

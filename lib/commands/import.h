@@ -2,43 +2,39 @@
 #pragma once
 #include "../stock.h"
 
-static const char CONFIG_FILE[] = "config.json";
-
 static double config_number(const char *path, const Json *config, const char *key, double otherwise, double least,
                             double most, bool whole) {
     double number = json_get(config, key) ? json_number(config, key, NAN) : otherwise;
-    if (!(number >= least && number <= most) || (whole && number != floor(number)))
+    if (!is_within(number, least, most) || (whole && number != floor(number)))
         fail("%s: %s must be a %snumber from %.10g to %.10g", path, key, whole ? "whole " : "", least, most);
     return number;
 }
 
 static void refuse_unknown_features(const char *path, const Json *config) {
     const char *off[] = {"scale_attn_by_inverse_layer_idx", "add_cross_attention", "rope_scaling",
-                         "quantization_config"};
-    const char *on[] = {"scale_attn_weights", "attention_bias"};
-    for (long i = 0; i < COUNT(off); i++)
-        if (json_get(config, off[i]) && json_number(config, off[i], 1)) fail("%s: %s is not supported", path, off[i]);
-    for (long i = 0; i < COUNT(on); i++)
-        if (!json_number(config, on[i], 1)) fail("%s: %s false is not supported", path, on[i]);
+                         "quantization_config", NULL};
+    for (const char **key = off; *key; key++)
+        if (json_get(config, *key) && json_number(config, *key, 1)) fail("%s: %s is not supported", path, *key);
+    for (const char **key = WORDS("scale_attn_weights", "attention_bias"); *key; key++)
+        if (!json_number(config, *key, 1)) fail("%s: %s false is not supported", path, *key);
     const char *rope = json_string(json_get(config, "rope_parameters"), "rope_type", "default");
     if (!same(rope, "default")) fail("%s: the rope_type %s is not supported", path, rope);
 }
 
 static Shape config_shape(const char *path, const Json *config, Naming family) {
     Shape s = {.norm_epsilon = 1e-5, .rotary_base = 10000};
-#define READ_KEY(name, type, least, most)                                                                              \
-    if (stock_key(#name, family))                                                                                      \
-        s.name = (type)config_number(path, config, stock_key(#name, family),                                           \
-                                     (double)(same(#name, "ffn") ? 4 * s.width : s.name), least, most,                 \
-                                     same(#type, "long"));
+    const char *key;
+#define READ_KEY(name, type, least, most, ...)                                                                         \
+    if (!s.ffn) s.ffn = 4 * s.width; /* the default, once the width is read */                                         \
+    if ((key = (Names){__VA_ARGS__}[family]))                                                                          \
+        s.name = (type)config_number(path, config, key, (double)s.name, least, most, same(#type, "long"));
     SHAPE_FIELDS(READ_KEY)
-    if (s.width % s.heads) fail("%s: a width of %ld does not divide into %ld heads", path, s.width, s.heads);
+    if (!s.heads || s.width % s.heads) fail("%s: width %ld does not divide into %ld heads", path, s.width, s.heads);
     s.untied_head = !config_number(path, config, "tie_word_embeddings", family == AS_GPT2, 0, 1, true);
 
     const char *activation = json_string(config, ACTIVATION_KEY[family], family == AS_GPT2 ? "gelu_new" : "gelu");
     s.exact_gelu = same(activation, "gelu");
-    if (!s.exact_gelu && !same(activation, "gelu_new") && !same(activation, "gelu_fast") &&
-        !same(activation, "gelu_pytorch_tanh"))
+    if (!is_one_of(activation, "gelu|gelu_new|gelu_fast|gelu_pytorch_tanh"))
         fail("%s: the activation %s is not supported, only GELU", path, activation);
     if (family == AS_GPT2) return s;
 
@@ -80,17 +76,15 @@ static LanguageModel import_model(const char *folder, bool training) {
     Bytes text = read_file(path, 10000000);
     Json config = parse_json(text.data, text.size, path);
     const char *type = json_string(&config, "model_type", "(none)");
-    if (!same(type, "gpt2") && !same(type, "gpt_neox"))
-        fail("%s: the model_type %s is not supported, only gpt2 and gpt_neox", path, type);
+    if (!is_one_of(type, "gpt2|gpt_neox")) fail("%s: the model_type %s is not gpt2 or gpt_neox", path, type);
     Naming family = same(type, "gpt2") ? AS_GPT2 : AS_NEOX;
     refuse_unknown_features(path, &config);
     Shape shape = config_shape(path, &config, family);
     if (!exists(in_folder(folder, MODEL_FILE)))
         fail("%s has no %s; pytorch_model.bin and sharded weights are not supported", folder, MODEL_FILE);
-    bool side_by_side = family == AS_NEOX && config_number(path, &config, "use_parallel_residual", 1, 0, 1, true);
+    bool neox = family == AS_NEOX && config_number(path, &config, "use_parallel_residual", 1, 0, 1, true);
     const char *positions = family == AS_GPT2 ? "learned" : shape.rotated ? "rotary" : "none";
-    require_switches(format("BLOCK=%s POS=%s MIXER=attention", side_by_side ? "neox" : "sequential", positions),
-                     folder);
+    require_switches(format("BLOCK=%s POS=%s MIXER=attention", neox ? "neox" : "sequential", positions), folder);
     require_stock_model("import", folder);
 
     LanguageModel lm = {.tokenizer = load_tokenizer(folder)};
@@ -101,7 +95,6 @@ static LanguageModel import_model(const char *folder, bool training) {
     require_memory(bytes_needed(shape, 1, 1, training ? TRAINING : EVALUATING), folder, "use a larger machine");
     lm.model = new_model(shape, training);
     read_stock_tensors(&lm.model, in_folder(folder, MODEL_FILE), family);
-    free_json(&config), free(text.data);
     return lm;
 }
 

@@ -1,6 +1,5 @@
 // train sample MODEL
 #pragma once
-#include "../generate.h"
 #include "attention_picture.h"
 #include "import.h"
 
@@ -12,9 +11,8 @@ static void print_pending(FILE *to, Bytes *pending, long hold, bool raw, bool at
         uint32_t code = ' ';
         size = raw ? ready - done : read_utf8(pending->data + done, ready - done, &code);
         if (size < 0 && !at_end) break;
-        bool control = (code < ' ' && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0);
-        if (size > 0 && !control) fwrite(pending->data + done, 1, size, to);
-        else fputs("\xef\xbf\xbd", to);
+        if (size > 0 && (!is_control(code) || code == '\n' || code == '\t')) fwrite(pending->data + done, 1, size, to);
+        else fputs("\uFFFD", to);
         if (size < 0) size = ready - done;
     }
     if (done) memmove(pending->data, pending->data + done, pending->size -= done);
@@ -29,42 +27,34 @@ static long find_stop(const Bytes *text, const char *stop) {
     return at;
 }
 
-typedef struct {
-    long written;
-    double prompt_seconds, writing_seconds;
-    bool ended; // by <|endoftext|>
-} Pace;
-
 // Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes.
-static Pace stream_sample(FILE *to, Writer *w, const Tokenizer *tokenizer, int *text, long count, const Options *o) {
-    Pace pace = {0};
+static void stream_sample(FILE *to, Writer *w, const Tokenizer *tokenizer, int *text, long count, const Options *o) {
     Bytes pending = {0};
-    w->ids = tokenizer->size, w->main.base = w->main.end = 0;
+    w->ids = tokenizer->size, w->main.base = w->main.end = w->written = 0, w->ended = false;
     double start = now();
-    for (bool stopped = false; pace.written < o->tokens && !stopped && !pace.ended && !ferror(to);) {
-        long last = count + write_tokens(w, text, count, o->tokens - pace.written, o);
-        if (!pace.written) pace.prompt_seconds = now() - start;
-        for (; count < last && !stopped && !pace.ended; count++, pace.written++) {
-            pace.ended = text[count] == tokenizer->end_of_text;
-            if (!pace.ended) append(&pending, tokenizer->pieces[text[count]].data, tokenizer->pieces[text[count]].size);
+    for (bool stopped = false; w->written < o->tokens && !stopped && !w->ended && !ferror(to);) {
+        long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
+        if (!w->written) w->prompt_seconds = now() - start;
+        for (; count < last && !stopped && !w->ended; count++, w->written++) {
+            w->ended = text[count] == tokenizer->end_of_text;
+            if (!w->ended) append(&pending, tokenizer->pieces[text[count]].data, tokenizer->pieces[text[count]].size);
             long before_stop = find_stop(&pending, o->stop);
             stopped = o->stop && before_stop + (long)strlen(o->stop) <= pending.size;
             if (stopped) pending.size = before_stop;
             print_pending(to, &pending, pending.size - before_stop, o->raw, false);
         }
     }
-    pace.writing_seconds = now() - start - pace.prompt_seconds;
+    w->writing_seconds = now() - start - w->prompt_seconds;
     if (!o->raw) append(&pending, "\n", 1);
     print_pending(to, &pending, 0, o->raw, true);
     free(pending.data);
-    return pace;
 }
 
 static void sample_command(const Options *o) {
     LanguageModel lm = open_model(o->arguments[0], false), draft;
-    Bytes prompt = {0};
-    append_format(&prompt, "%s", o->prompt ? o->prompt : "");
-    Tokens ids = encode(&lm.tokenizer, prompt.data, prompt.size);
+    Bytes prompt = {0}, spent = {0};
+    append_format(&spent, "%s", append_format(&prompt, "%s", o->prompt ? o->prompt : ""));
+    Tokens ids = encode_and_free(&lm.tokenizer, &spent);
     long count = MAX(ids.count, 1);
     int *text = allocate(count + o->tokens, sizeof(int));
     for (long i = 0; i < count; i++) text[i] = ids.count ? token_at(&ids, i) : lm.start_token;
@@ -74,22 +64,19 @@ static void sample_command(const Options *o) {
     if (o->draft) {
         draft = open_model(o->draft, false);
         if (tokenizer_checksum(&draft.tokenizer) != tokenizer_checksum(&lm.tokenizer))
-            fail("--draft %s has another tokenizer than %s; train the draft with --tokenizer %s", o->draft,
-                 o->arguments[0], quoted(o->arguments[0]));
+            fail("--draft %s has another tokenizer; train it with --tokenizer %s", o->draft, quoted(o->arguments[0]));
         writer.draft = new_generator(&draft.model, count + o->tokens);
         writer.draft_chances = new_buffer(MOST_PROPOSALS, lm.tokenizer.size);
     }
     long read = count > writer.main.context ? divide_up(writer.main.context, 2) : count;
-    if (read < count)
-        notice("the prompt has %ld tokens and the context %ld, so the model reads the last %ld", count,
-               writer.main.context, read);
+    if (read < count) notice("the prompt is longer than the context, so the model reads its last %ld tokens", read);
     print_pending(stdout, &prompt, 0, o->raw, true);
-    Pace pace = stream_sample(stdout, &writer, &lm.tokenizer, text, count, o);
-    if (!pace.written) return;
-    fprintf(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %ld tokens, %.1f tokens/s%s\n", read,
-            (double)read / pace.prompt_seconds, pace.written,
-            (double)(pace.written - 1) / fmax(pace.writing_seconds, 1e-9),
-            pace.ended ? ", ended by <|endoftext|>" : "");
+    stream_sample(stdout, &writer, &lm.tokenizer, text, count, o);
+    if (!writer.written) return;
+    fprintf(stderr, "prompt: %ld tokens, %.1f tokens/s; ", read, (double)read / writer.prompt_seconds);
+    double rate = (double)(writer.written - 1) / fmax(writer.writing_seconds, 1e-9); // the first came with the prompt
+    const char *pace = rate ? format("%ld tokens, %.1f tokens/s", writer.written, rate) : "1 token";
+    fprintf(stderr, "generation: %s%s\n", pace, writer.ended ? ", ended by <|endoftext|>" : "");
     if (o->draft)
         fprintf(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%\n", writer.accepted,
                 writer.proposed, 100.0 * (double)writer.accepted / (double)MAX(writer.proposed, 1));

@@ -1,8 +1,7 @@
-// train TEXT... and train resume RUN: from options and text to a run that is ready for its next step.
+// train TEXT...: from options and text to a run that is ready for its first step.
 #pragma once
 #include "../run.h"
 #include "../text/bpe_trainer.h"
-#include "../text/reader.h"
 #include "import.h"
 
 static bool heads_fit(long width, long heads) {
@@ -15,34 +14,29 @@ static Shape shape_from_options(Options *o) {
     apply_preset(o);
     while (!chose_heads && o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
     if (!heads_fit(o->width, o->heads)) {
-        long unit = POS == ROTARY ? 2 * o->heads : o->heads;
-        Bytes choices = {0};
-        for (long heads = 1; heads <= 32; heads++)
-            if (heads_fit(o->width, heads))
-                append_format(&choices, "%s%ld", choices.size ? ", " : " or --heads ", heads);
-        fail_usage("--width %ld does not divide into %ld heads%s; try --width %ld%s", o->width, o->heads,
-                   POS == ROTARY ? " of an even size, which rotary positions need" : "", round_up(o->width, unit),
-                   choices.size ? choices.data : "");
+        Bytes cure = {0};
+        append_format(&cure, "try --width %ld", round_up(o->width, POS == ROTARY ? 2 * o->heads : o->heads));
+        for (long heads = 1, found = 0; heads <= 32; heads++)
+            if (heads_fit(o->width, heads)) append_format(&cure, "%s%ld", found++ ? ", " : " or --heads ", heads);
+        const char *even = POS == ROTARY ? " of an even size, which rotary positions need" : "";
+        fail_usage("--width %ld does not divide into %ld heads%s; %s", o->width, o->heads, even, cure.data);
     }
     if (MIXER != ATTENTION && o->window) fail_usage("--window needs MIXER=attention");
     if (!o->ffn) o->ffn = 4 * o->width;
-    return complete_shape((Shape){.layers = o->layers,
-                                  .heads = o->heads,
-                                  .width = o->width,
-                                  .ffn = o->ffn,
-                                  .context = o->context,
-                                  .vocab = o->vocab ? o->vocab : 257,
-                                  .window = o->window});
+    Shape s = {.layers = o->layers, .heads = o->heads, .width = o->width, .ffn = o->ffn, .context = o->context};
+    s.vocab = o->vocab ? o->vocab : 257, s.window = o->window;
+    return complete_shape(s);
 }
 
+// With the text, and a second copy of the weights: a run ends by loading the best ones beside the latest.
 static double training_bytes(const Run *run, Shape shape) {
-    return bytes_needed(shape, divide_up(run->options.batch, rank_count), run->options.context, TRAINING) +
-           (double)(run->text.count + run->held_out.count) * run->text.id_bytes;
+    double best = run->options.command == BENCH ? 0 : bytes_needed(shape, 1, 1, EVALUATING);
+    double text = (double)(run->text.count + run->held_out.count) * run->text.id_bytes;
+    return bytes_needed(shape, divide_up(run->options.batch, rank_count), run->options.context, TRAINING) + best + text;
 }
 
 static void require_training_memory(const Run *run, Shape shape) {
-    require_memory(training_bytes(run, shape), "training this shape",
-                   "try a smaller --batch (with --accumulate), --context, --width or --layers");
+    require_memory(training_bytes(run, shape), "training", "try a smaller --batch, --context, --width or --layers");
 }
 
 static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
@@ -54,27 +48,19 @@ static void adopt_model(Run *run) {
         fail_usage("--init brings its own shape and tokenizer; leave out %s", o->vocab ? "--vocab" : "--preset");
     run->lm = open_model(o->init, true);
     Shape s = run->lm.model.shape;
-#define ADOPT(name)                                                                                                    \
-    if (o->given.name && o->name != s.name)                                                                            \
-        fail_usage("--" #name " %ld contradicts --init, whose model has %ld", o->name, s.name);                        \
-    o->name = s.name
-    ADOPT(layers);
-    ADOPT(heads);
-    ADOPT(width);
-    ADOPT(ffn);
-    ADOPT(window);
-    if (o->given.context && o->context > s.context)
-        fail_usage("--context %ld contradicts --init, whose model has %ld; a shorter one would do", o->context,
-                   s.context);
-    if (o->tokenizer) {
-        Tokenizer named = load_tokenizer(o->tokenizer);
-        if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
-            fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
+    Options typed = *o;
+    o->layers = s.layers, o->heads = s.heads, o->width = s.width, o->ffn = s.ffn, o->window = s.window;
+    o->context = MIN(s.context, o->given.context ? o->context : is_large(run) ? 128 : 256);
+    EACH_OPTION (option) {
+        const char *given = option_text(&typed, option), *found = option_text(o, option);
+        if (*was_given(o, option) && !same(given, found))
+            fail_usage("%s %s contradicts --init, whose model has %s", flag_of(option), given, found);
     }
-    bool large = is_large(run);
-    if (!o->given.context) o->context = MIN(s.context, large ? 128 : 256);
-    if (!o->given.batch) o->batch = large ? 4 : 12;
-    if (!o->given.steps) o->steps = large ? 100 : 500;
+    Tokenizer named = o->tokenizer ? load_tokenizer(o->tokenizer) : run->lm.tokenizer;
+    if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
+        fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
+    if (!o->given.batch) o->batch = is_large(run) ? 4 : 12;
+    if (!o->given.steps) o->steps = is_large(run) ? 100 : 500;
 }
 
 // {"text": [paths], "val": path}, absolute, so that a resume finds them from anywhere; null for a pipe.
@@ -85,11 +71,12 @@ static char *describe_sources(const Options *o) {
         const char *given = i < o->argument_count ? o->arguments[i] : o->val;
         char *path = same(given, "-") ? NULL : realpath(given, NULL);
         struct stat info;
-        append_format(&json, i == o->argument_count ? "],\"val\":[" : i ? "," : "");
-        if (path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
-            append_json_string(&json, path, (long)strlen(path));
-        else append_format(&json, "null");
-        free(path);
+        bool lasts = path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
+        append_format(&json, "%s%s",
+                      !i                      ? ""
+                      : i < o->argument_count ? ","
+                                              : "],\"val\":[",
+                      lasts ? as_json(path) : "null");
     }
     return append_format(&json, "]}");
 }
@@ -97,14 +84,12 @@ static char *describe_sources(const Options *o) {
 // The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
 static void load_text(Run *run, bool learn_tokenizer) {
     const Options *o = &run->options;
-    Text text = read_text(o->arguments, o->argument_count, o->field, o->raw);
-    Text held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
-    run->text_checksum =
-        hexadecimal(checksum(checksum(0, text.bytes.data, text.bytes.size), held_out.bytes.data, held_out.bytes.size));
-    require_ranks_agree(key_for(0, run->text_checksum),
-                        "read different text; give each the same files (a pipe reaches only rank 0)");
+    Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
+    Bytes held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
+    run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
+    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
     run->sources = describe_sources(o);
-    if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.bytes.data, text.bytes.size, o->vocab);
+    if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab);
     run->held_out = encode_and_free(&run->lm.tokenizer, &held_out);
     run->text = encode_and_free(&run->lm.tokenizer, &text);
 }
@@ -113,12 +98,11 @@ static void require_enough_text(Run *run) {
     Options *o = &run->options;
     long longest = MIN(run->text.count, run->held_out.count) - 1;
     if (o->init && !o->given.context && longest >= 8) o->context = MIN(o->context, longest);
+    const char *name = o->val && run->held_out.count < run->text.count ? o->val : o->arguments[0];
+    const char *cure = longest > 0 ? format("--context %ld would do", longest) : "no --context would do";
     if (o->context > longest)
-        fail("%s is too short: it gives %ld tokens to train on and %ld to hold out, and --context %ld needs %ld of "
-             "each; %s",
-             o->val && run->held_out.count < run->text.count ? o->val : o->arguments[0], run->text.count,
-             run->held_out.count, o->context, o->context + 1,
-             longest > 0 ? format("--context %ld would do", longest) : "no --context would do");
+        fail("%s is too short: it gives %ld tokens to train on and %ld to hold out, and needs %ld of each; %s", name,
+             run->text.count, run->held_out.count, o->context + 1, cure);
 }
 
 // What the text has before a fresh start: <|endoftext|> if it has documents, else the end of a line.
@@ -183,86 +167,5 @@ static Run start_run(const Options *options) {
     allocate_training(&run);
     require_same_run_on_ranks(&run);
     create_run_folder(&run);
-    return run;
-}
-
-// The paths of `part` that the run saved.
-static const char **saved_paths(const Run *run, const Json *part, const char *again) {
-    const char **paths = allocate(part->size, sizeof *paths), *folder = run->options.out;
-    for (long i = 0; i < part->size; i++) {
-        paths[i] = part->items[i].string;
-        if (!paths[i] || !exists(paths[i]))
-            fail("%s read its text from %s; give it again: %s resume %s %s", folder,
-                 paths[i] ? format("%s, which is gone", paths[i]) : "a pipe", program, quoted(folder), again);
-    }
-    return paths;
-}
-
-static void reload_text(Run *run, const Options *typed) {
-    Options *o = &run->options;
-    Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
-    const Json *text = json_get(&sources, "text"), *val = json_get(&sources, "val");
-    if (!text || text->type != JSON_ARRAY || (val && (val->type != JSON_ARRAY || val->size != 1)))
-        fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
-    bool given = typed->argument_count > 1;
-    o->arguments = given ? typed->arguments + 1 : saved_paths(run, text, "TEXT");
-    o->argument_count = given ? typed->argument_count - 1 : text->size;
-    o->val = typed->val ? typed->val : val ? *saved_paths(run, val, "--val TEXT") : NULL;
-    const char *before = run->text_checksum;
-    load_text(run, false);
-    if (!same(before, run->text_checksum))
-        fail("the text has changed since %s was saved (%s). Restore it, or start a new run from these weights with "
-             "--init %s",
-             o->out, o->arguments[0], quoted(o->out));
-}
-
-// Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
-static void apply_resume_options(Run *run, const Options *typed) {
-    Options *o = &run->options, before = *o;
-    EACH_OPTION (option) {
-        const char *text = option_text(typed, option), *saved = option_text(o, option);
-        if (!*was_given(typed, option) || same(text, saved)) continue;
-        if (!(option->commands & RESUME))
-            fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
-                       flag_of(option), text, saved ? saved : "none", quoted(o->out));
-        set_option(o, option, text);
-    }
-    if (typed->given.steps) o->minutes = 0, o->given.minutes = false;
-    if (o->minutes == before.minutes && o->steps == before.steps) return;
-    if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
-        fail_usage("%s has done %ld steps in %.2f minutes; --steps and --minutes count from its start, so give more",
-                   o->out, run->step, run->seconds / 60);
-    run->first_step = run->step, run->first_second = run->seconds, run->final = (Score){0};
-}
-
-// A finished run comes back as it is, with nothing loaded.
-static Run resume_run(const Options *typed) {
-    const char *folder = typed->arguments[0];
-    if (!this_rank && is_folder(folder)) lock_folder(folder);
-    TensorFile state = open_saved(folder, STATE_FILE);
-    verify_checksum(&state);
-    Run run = read_run_facts(&state, folder);
-    apply_resume_options(&run, typed);
-    if (run.final.tokens) return run;
-    require_training_memory(&run, saved_shape(&state));
-    run.lm = read_saved_model(&state, folder, true);
-    reload_text(&run, typed);
-    if (run.options.context > MIN(run.lm.model.shape.context, MIN(run.text.count, run.held_out.count) - 1))
-        fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
-    allocate_training(&run);
-    const NamedTensor *moments = run.moment_list;
-    for (long i = 0; i < 2 * run.lm.model.tensor_count; i++) read_tensor(&state, moments[i].name, moments[i].values);
-    close_tensors(&state);
-
-    TensorFile best = open_saved(folder, MODEL_FILE); // it may be from a later step than the state
-    verify_checksum(&best);
-    run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
-    run.best_step = (long)saved_number(&best, "step", 0, 1e12);
-    close_tensors(&best);
-    require_same_run_on_ranks(&run);
-    catch_signals();
-    if (!this_rank) open_log(&run);
-    run.clock_start = now() - run.seconds, run.next_save = now() + 10;
-    if (run.step == run.first_step) save_run(&run); // a new length is on disk before any step is taken towards it
     return run;
 }

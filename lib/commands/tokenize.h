@@ -1,58 +1,45 @@
 // ./train tokenize: text to ids, and ids to text.
 #pragma once
+#include "../options.h"
+#include "../text/bpe_trainer.h"
 #include "../text/tokenizer.h"
+#include "../text/tokenizer_files.h"
 
-// Writes `pending` to standard output once it holds `least` bytes.
-static void flush_pending(Bytes *pending, long least) {
-    if (pending->size < least) return;
-    if (!write_all(STDOUT_FILENO, pending->data, pending->size))
-        fail("cannot write to standard output: %s", strerror(errno));
-    pending->size = 0;
-}
-
-static void print_ids(const Tokenizer *tokenizer, const Tokens *tokens, Bytes *pending) {
-    struct {
-        char digits[15], size;
-    } *spelled = allocate(tokenizer->size, sizeof *spelled); // printf for each token would take longer than encoding
-    for (int id = 0; id < tokenizer->size; id++)
-        spelled[id].size = (char)snprintf(spelled[id].digits, sizeof spelled->digits, "%d ", id);
-    for (long i = 0; i < tokens->count; i++) {
-        flush_pending(pending, 1 << 16);
-        reserve(pending, sizeof *spelled);
-        memcpy(pending->data + pending->size, &spelled[token_at(tokens, i)], sizeof *spelled);
-        pending->size += spelled[token_at(tokens, i)].size;
+// Each id is spelled once: printf for each token would take longer than encoding it.
+static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
+    char(*spelled)[16] = allocate(tokenizer->size, sizeof *spelled), buffer[1 << 16]; // the last byte is the length
+    for (int id = 0; id < tokenizer->size; id++) spelled[id][15] = (char)snprintf(spelled[id], 15, "%d ", id);
+    for (long i = 0, size = 0; i < tokens.count; size = 0) {
+        for (; i < tokens.count && size + 16 <= COUNT(buffer); size += spelled[token_at(&tokens, i++)][15])
+            memcpy(buffer + size, spelled[token_at(&tokens, i)], 16);
+        if (i == tokens.count) buffer[size - 1] = '\n';
+        fwrite(buffer, 1, size, stdout);
     }
-    if (tokens->count) pending->data[pending->size - 1] = '\n';
-    free(spelled);
 }
 
-static void print_pieces(const Tokenizer *tokenizer, const char *path, Bytes *pending) {
+static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
-    Text ids = read_text(&path, 1, NULL, false);
-    for (char *word = ids.bytes.data, *end; *(word += strspn(word, blanks)); word = end) {
+    Bytes ids = read_text(&path, 1, NULL, false);
+    for (char *word = ids.data, *end; *(word += strspn(word, blanks)); word = end) {
         long id = strtol(word, &end, 10);
         if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)
-            fail(
-                "%s: \"%.*s\" at byte %ld is not an id; --decode takes numbers from 0 to %ld, with white space between",
-                same(path, "-") ? "standard input" : path, (int)MIN(strcspn(word, blanks), 40), word,
-                (long)(word - ids.bytes.data), tokenizer->size - 1);
-        append(pending, tokenizer->pieces[id].data, tokenizer->pieces[id].size);
-        flush_pending(pending, 1 << 16);
+            fail("%s: \"%.*s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
+                 (int)MIN(strcspn(word, blanks), 40), word, (long)(word - ids.data), tokenizer->size - 1);
+        for (long i = 0; i < tokenizer->pieces[id].size; i++) putchar_unlocked(tokenizer->pieces[id].data[i]);
     }
-    free_text(&ids);
+    free(ids.data);
 }
 
-static void tokenize_text(const char **paths, long count, const Tokenizer *tokenizer, const char *field, bool raw,
-                          bool decode) {
-    Bytes pending = {0};
-    if (decode) {
-        for (long i = 0; i < count; i++) print_pieces(tokenizer, paths[i], &pending);
-    } else {
-        Text text = read_text(paths, count, field, raw);
-        Tokens tokens = encode_and_free(tokenizer, &text);
-        print_ids(tokenizer, &tokens, &pending);
-        free(tokens.ids);
-    }
-    flush_pending(&pending, 0);
-    free(pending.data);
+static void tokenize_command(const Options *o) {
+    if (!o->vocab != !o->out || (o->vocab && o->decode))
+        fail_usage("to train a tokenizer, give both --vocab N and --out FILE, and no --decode");
+    if (o->out && exists(o->out)) fail("%s exists; choose another --out", o->out);
+    Tokenizer tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
+    for (long i = 0; o->decode && i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
+    if (o->decode) return;
+    Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
+    if (o->vocab) {
+        tokenizer = train_tokenizer(text.data, text.size, o->vocab);
+        save_tokenizer(&tokenizer, o->out);
+    } else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
 }

@@ -53,10 +53,7 @@ static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor
     append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));
     Output output = begin_output(path);
     for (const NamedTensor *t = tensors; t < tensors + count; t++) {
-        for (long i = 0; i < t->values.rows; i++) {
-            for (long j = 0; j < t->values.columns; j++) append(&pending, &(float){(float)*at(t->values, i, j)}, 4);
-            if (pending.size >= TENSOR_CHUNK) write_output(&output, pending.data, pending.size), pending.size = 0;
-        }
+        write_values(&output, &pending, t->values, 0);
         append(&pending, zeros, -4 * t->values.rows * t->values.columns & (GGUF_ALIGNMENT - 1));
     }
     write_output(&output, pending.data, pending.size);

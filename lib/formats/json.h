@@ -21,9 +21,8 @@ typedef struct {
 } JsonParser;
 
 static void json_require(const JsonParser *parser, bool holds, const char *problem) {
-    if (holds) return;
-    fail("%s is not valid JSON: %s at byte %ld", parser->source, parser->at < parser->size ? problem : "it ends early",
-         parser->at);
+    if (parser->at >= parser->size) problem = "it ends early";
+    if (!holds) fail("%s is not valid JSON: %s at byte %ld", parser->source, problem, parser->at);
 }
 
 // Steps over the next byte if it is one of `choices`.
@@ -35,8 +34,7 @@ static bool json_take(JsonParser *parser, const char *choices) {
 
 static bool json_take_run(JsonParser *parser, const char *choices) {
     long start = parser->at;
-    while (json_take(parser, choices)) {
-    }
+    while (json_take(parser, choices)) continue;
     return parser->at > start;
 }
 
@@ -53,13 +51,12 @@ static uint32_t parse_json_escape(JsonParser *parser) {
     if (json_take(parser, JSON_ESCAPES))
         return JSON_ESCAPED[strchr(JSON_ESCAPES, parser->data[parser->at - 1]) - JSON_ESCAPES];
     json_require(parser, json_take(parser, "u"), "an unknown escape");
-    uint32_t code = 0;
+    char digits[5] = {0};
     for (int i = 0; i < 4; i++) {
         json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "expected a hex digit");
-        char digit = parser->data[parser->at - 1];
-        code = code << 4 | (digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10);
+        digits[i] = parser->data[parser->at - 1];
     }
-    return code;
+    return (uint32_t)strtol(digits, NULL, 16);
 }
 
 // What follows an opening quote.
@@ -92,10 +89,9 @@ static double parse_json_number(JsonParser *parser) {
         json_take(parser, "+-");
         json_require(parser, json_take_run(parser, digits), "expected a digit");
     }
-    Bytes copy = {0}; // strtod needs a zero byte after the number
-    append(&copy, parser->data + start, parser->at - start);
-    double number = strtod(copy.data, NULL);
-    free(copy.data);
+    char *copy = format("%.*s", (int)(parser->at - start), parser->data + start); // strtod needs a zero byte
+    double number = strtod(copy, NULL);
+    free(copy);
     json_require(parser, isfinite(number), "a number that overflows");
     return number;
 }
@@ -141,7 +137,6 @@ static Json parse_json(const char *data, long size, const char *source) {
 static void free_json(Json *value) {
     for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
     free(value->key), free(value->string), free(value->items);
-    *value = (Json){0};
 }
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.
@@ -163,16 +158,16 @@ static double json_number(const Json *object, const char *key, double otherwise)
     return value && (value->type == JSON_NUMBER || value->type == JSON_BOOL) ? value->number : otherwise;
 }
 
-// Quoted and escaped. A byte that is not UTF-8 becomes U+FFFD.
-static void append_json_string(Bytes *json, const char *text, long size) {
-    append(json, "\"", 1);
-    for (long at = 0, length; at < size; at += MAX(length, 1)) {
-        uint32_t code;
-        length = read_utf8(text + at, size - at, &code);
-        if (length < 1) append_utf8(json, REPLACEMENT_CHARACTER);
-        else if (code == '"' || code == '\\') append_format(json, "\\%c", text[at]);
-        else if (code < ' ') append_format(json, "\\u%04x", code);
-        else append(json, text + at, length);
-    }
-    append(json, "\"", 1);
+// The items of a list; none if it is absent, or no list.
+static Json json_list(const Json *object, const char *key) {
+    const Json *value = json_get(object, key);
+    return value && value->type == JSON_ARRAY ? *value : (Json){0};
 }
+
+// Appends `before` as it is, and then the text quoted and escaped. Returns the whole string.
+static char *append_json_string(Bytes *json, const char *before, const char *text, long size) {
+    append_format(json, "%s\"", before);
+    append_escaped(json, text, size, "\"\\", "\\%c", "\\u%04x");
+    return append_format(json, "\"");
+}
+static char *as_json(const char *text) { return append_json_string(&(Bytes){0}, "", text, (long)strlen(text)); }

@@ -30,7 +30,7 @@ typedef struct {
 static void read_at(const TensorFile *file, void *to, long offset, long size) {
     for (long done = 0, got; done < size; done += got) {
         got = pread(file->descriptor, (char *)to + done, size - done, offset + done);
-        if (got < 0) fail("cannot read %s: %s", file->path, strerror(errno));
+        check_read(file->path, got >= 0);
         if (!got) fail_damaged(file, "it is cut short at %ld bytes", file->size);
     }
 }
@@ -45,7 +45,7 @@ static long size_at(const Json *list, long index) {
 static TensorFile open_tensors(const char *path) {
     TensorFile file = {.path = format("%s", path), .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
     struct stat info;
-    if (file.descriptor < 0 || fstat(file.descriptor, &info)) fail("cannot read %s: %s", path, strerror(errno));
+    check_read(path, file.descriptor >= 0 && !fstat(file.descriptor, &info));
     file.size = info.st_size;
     uint64_t size = 0;
     read_at(&file, &size, 0, 8);
@@ -57,8 +57,8 @@ static TensorFile open_tensors(const char *path) {
     free(text), free(source);
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
-    for (const Json *entry = file.header.items; entry != NULL && entry < file.header.items + file.header.size;
-         entry++) {
+    for (long i = 0; i < file.header.size; i++) {
+        const Json *entry = &file.header.items[i];
         if (same(entry->key, "__metadata__")) continue;
         long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
         if (begin < 0 || end < begin) fail_damaged(&file, "the tensor %s has no valid place in it", entry->key);
@@ -69,8 +69,7 @@ static TensorFile open_tensors(const char *path) {
 
 static void close_tensors(TensorFile *file) {
     close(file->descriptor);
-    free_json(&file->header);
-    free(file->path);
+    free_json(&file->header), free(file->path);
 }
 
 static void verify_checksum(const TensorFile *file) {
@@ -88,9 +87,8 @@ static void verify_checksum(const TensorFile *file) {
 
 static float from_half(uint16_t bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float size =
-        exponent == 31 ? INFINITY : (float)(exponent ? fraction + 1024 : 2 * fraction) * (float)(1L << exponent);
-    return (bits >> 15 ? -0x1p-25f : 0x1p-25f) * size;
+    if (exponent == 31) return INFINITY;
+    return (bits >> 15 ? -0x1p-25f : 0x1p-25f) * (float)((exponent ? fraction + 1024L : 2L * fraction) << exponent);
 }
 
 // Reads an F32, F16 or BF16 tensor into `to`, which may be a transpose. One row may be stored as a vector.
@@ -100,21 +98,19 @@ static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
     const char *type = json_string(entry, "dtype", "none");
     bool half = same(type, "F16"), brain = same(type, "BF16");
     if (!half && !brain && !same(type, "F32"))
-        fail("%s: the tensor %s has the type %s; only F32, F16 and BF16 are supported (or the file is damaged)",
-             file->path, name, type);
-    long rank = shape && shape->type == JSON_ARRAY ? shape->size : 0, row_bytes = to.columns * (half || brain ? 2 : 4);
+        fail("%s is damaged or unsupported: the tensor %s is %s, not F32, F16 or BF16", file->path, name, type);
+    long rank = json_list(entry, "shape").size, row_bytes = to.columns * (half || brain ? 2 : 4);
     long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
     if (rank < 1 || rank > 2 || (rank == 2 ? size_at(shape, 0) : 1) != to.rows ||
         size_at(shape, rank - 1) != to.columns || end - begin != to.rows * row_bytes)
         fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
 
-    long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes));
+    long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes)), start = file->data_start + begin;
     uint16_t *narrow = allocate(at_once, row_bytes);
     float *wide = allocate(at_once * to.columns, sizeof(float));
     for (long first = 0; first < to.rows; first += at_once) {
         long count = MIN(at_once, to.rows - first);
-        read_at(file, half || brain ? (void *)narrow : wide, file->data_start + begin + first * row_bytes,
-                count * row_bytes);
+        read_at(file, half || brain ? (void *)narrow : wide, start + first * row_bytes, count * row_bytes);
         bool finite = true;
         for (long i = 0; i < count * to.columns; i++) {
             if (half) wide[i] = from_half(narrow[i]);
@@ -130,17 +126,20 @@ static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
 // Adds ,"key":"value" to the metadata of a file that is to be written.
 static void add_metadata(Bytes *metadata, const char *key, const char *value) {
     append_format(metadata, ",\"%s\":", key);
-    append_json_string(metadata, value, (long)strlen(value));
+    append_json_string(metadata, "", value, (long)strlen(value));
 }
 
-// Writes whole pieces of `pending`, or at the end all of it, and returns the checksum so far.
-static uint64_t write_pieces(Output *output, Bytes *pending, uint64_t total, bool at_end) {
-    long done = 0;
-    for (long size; (size = MIN(TENSOR_CHUNK, pending->size - done)) >= (at_end ? 1 : TENSOR_CHUNK); done += size) {
-        total = checksum(total, pending->data + done, size);
-        write_output(output, pending->data + done, size);
+// Adds `m` to `pending` as F32, and writes the whole pieces of that. Returns the checksum so far.
+static uint64_t write_values(const Output *output, Bytes *pending, Matrix m, uint64_t total) {
+    for (long i = 0; i < m.rows; i++) {
+        reserve(pending, 4 * m.columns);
+        for (long j = 0; j < m.columns; j++) memcpy(pending->data + pending->size + 4 * j, at(m, i, j), 4);
+        for (pending->size += 4 * m.columns; pending->size >= TENSOR_CHUNK;) {
+            total = checksum(total, pending->data, TENSOR_CHUNK);
+            write_output(output, pending->data, TENSOR_CHUNK);
+            memmove(pending->data, pending->data + TENSOR_CHUNK, pending->size -= TENSOR_CHUNK);
+        }
     }
-    if (done) memmove(pending->data, pending->data + done, pending->size -= done);
     return total;
 }
 
@@ -160,14 +159,9 @@ static void write_tensors(const char *path, const NamedTensor *tensors, long cou
     Output output = begin_output(path);
     write_output(&output, start, CHECKSUM_END);
     uint64_t total = 0;
-    for (const NamedTensor *t = tensors; t < tensors + count; t++)
-        for (long i = 0, width = t->values.columns; i < t->values.rows; i++) {
-            reserve(&pending, 4 * width);
-            for (long j = 0; j < width; j++) memcpy(pending.data + pending.size + 4 * j, at(t->values, i, j), 4);
-            pending.size += 4 * width;
-            total = write_pieces(&output, &pending, total, false);
-        }
-    total = write_pieces(&output, &pending, total, true);
+    for (long i = 0; i < count; i++) total = write_values(&output, &pending, tensors[i].values, total);
+    if (pending.size) total = checksum(total, pending.data, pending.size);
+    write_output(&output, pending.data, pending.size);
     snprintf(start + 8, sizeof start - 8, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
     check_output(&output, lseek(output.descriptor, 0, SEEK_SET) == 0);
     write_output(&output, start, CHECKSUM_END);

@@ -4,24 +4,15 @@
 #include "../text/utf8.h"
 
 // Text stays text: markup is escaped, and what XML forbids becomes U+FFFD.
-static char *svg_text(const char *text, long size) {
-    Bytes escaped = {0};
-    append(&escaped, "", 0);
-    for (long at = 0, length; at < size; at += MAX(length, 1)) {
-        uint32_t code = 0;
-        length = read_utf8(text + at, size - at, &code);
-        if (length <= 0 || code < ' ' || code == 0xfffe || code == 0xffff) append_utf8(&escaped, 0xfffd);
-        else if (code < 128 && strchr("<>&\"'", (int)code)) append_format(&escaped, "&#%u;", code);
-        else append_utf8(&escaped, code);
-    }
-    return escaped.data;
+static char *svg_text(Bytes *svg, const char *text, long size) {
+    return append_escaped(svg, text, size, "<>&\"'", "&#%u;", "\uFFFD");
 }
 
 // `anchor` is start, middle or end.
 static void svg_label(Bytes *svg, double x, double y, const char *anchor, const char *text) {
-    char *escaped = svg_text(text, (long)strlen(text));
-    append_format(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">%s</text>\n", x, y, anchor, escaped);
-    free(escaped);
+    append_format(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\">", x, y, anchor);
+    svg_text(svg, text, (long)strlen(text));
+    append_format(svg, "</text>\n");
 }
 
 static Bytes begin_svg(long width, long height) {
@@ -55,13 +46,10 @@ enum { CHART_WIDTH = 480, CHART_HEIGHT = 340, LEGEND_LINE = 20 };
 
 // Colours that stay apart for colour-blind readers; past six, dashes tell styles apart too.
 static void svg_stroke(Bytes *svg, long style, bool faint) {
-    static const char *colours[] = {"#2a7fd4", "#e8710a", "#12a37f", "#cc5fa8", "#b39500", "#888888"};
-    static const char *dashes[] = {"none", "7 4", "2 4"};
-    append_format(svg,
-                  " fill=\"none\" stroke=\"%s\" stroke-dasharray=\"%s\" stroke-width=\"%d\" opacity=\"%s\" "
-                  "stroke-linecap=\"round\" stroke-linejoin=\"round\"/>\n",
-                  colours[style % COUNT(colours)], dashes[style / COUNT(colours) % COUNT(dashes)], faint ? 1 : 2,
-                  faint ? "0.35" : "1");
+    const char *colour = WORDS("#2a7fd4", "#e8710a", "#12a37f", "#cc5fa8", "#b39500", "#888888")[style % 6];
+    append_format(svg, " stroke=\"%s\" stroke-dasharray=\"%s\"", colour, WORDS("none", "7 4", "2 4")[style / 6 % 3]);
+    append_format(svg, " stroke-width=\"%d\" opacity=\"%s\"", faint ? 1 : 2, faint ? "0.35" : "1");
+    append_format(svg, " fill=\"none\" stroke-linecap=\"round\" stroke-linejoin=\"round\"/>\n");
 }
 
 static void svg_legend(Bytes *svg, long line, long style, const char *name) {
@@ -77,11 +65,11 @@ static double tick_step(double span) {
     return power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
 }
 
-static char *tick_name(double x) {
-    return x >= 1e9   ? format("%gG", x / 1e9)
-           : x >= 1e6 ? format("%gM", x / 1e6)
-           : x >= 1e4 ? format("%gk", x / 1e3)
-                      : format("%g", x);
+// 1234, 12.3k, 1.23M and so on.
+static char *describe_count(double n, int digits) {
+    int thousands = n >= 1e9 ? 3 : n >= 1e6 ? 2 : n >= 1e4;
+    double leading = n / pow(1000, thousands);
+    return format("%.*g%s", digits + (leading >= 999), leading, WORDS("", "k", "M", "G")[thousands]);
 }
 
 // The y axis fits each curve's later part, where the differences are; the steep start may leave through the top.
@@ -101,11 +89,11 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
         const char *grid = "stroke=\"#888\" opacity=\"0.25\"";
         if (x <= x0 + width + 0.5) {
             append_format(svg, "<path d=\"M%.1f %gv%g\" %s/>", x, y0, height, grid);
-            svg_label(svg, x, y0 + height + 18, "middle", tick_name(i * x_step));
+            svg_label(svg, x, y0 + height + 18, "middle", describe_count(i * x_step, 6));
         }
         if (y >= y0 - 0.5) {
             append_format(svg, "<path d=\"M%g %.1fh%g\" %s/>", x0, y, width, grid);
-            svg_label(svg, x0 - 8, y + 4, "end", tick_name(low + i * y_step));
+            svg_label(svg, x0 - 8, y + 4, "end", describe_count(low + i * y_step, 6));
         }
     }
     svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", x_name), svg_label(svg, x0, y0 - 12, "start", y_name);

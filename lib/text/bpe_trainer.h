@@ -47,7 +47,7 @@ static BpeTrainer count_words(const char *text, long size) {
             long index = lookup_string(&indices, words, text + at, length, &key), taken = MIN(length, room);
             if (index < 0) unseen += length - taken;
             if (index < 0 && taken) {
-                words = grow_array(words, distinct, sizeof *words),
+                words = grow_array(words, distinct, sizeof *words);
                 counts = grow_array(counts, distinct, sizeof *counts);
                 words[distinct] = (Bytes){.data = (char *)text + at, .size = taken}, counts[distinct] = 0;
                 lookup_set(&indices, key, index = distinct++);
@@ -83,7 +83,6 @@ static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
 static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
     unpack_unicode();
     Tokenizer tokenizer = byte_tokenizer();
-    if (vocab < tokenizer.size) fail_usage("--vocab must be at least 257: the 256 bytes and %s", END_OF_TEXT);
     BpeTrainer trainer = count_words(text, size);
     for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
     Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
@@ -107,7 +106,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
     }
     if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld of --vocab", tokenizer.size, vocab);
     for (long i = 0; i < trainer.pair_count; i++) free(trainer.pairs[i].places);
-    free(trainer.symbols), free(trainer.weights), free(trainer.pairs), free(trainer.pair_indices.slots),
-        free(best.items);
+    free(trainer.symbols), free(trainer.weights), free(trainer.pairs), free(trainer.pair_indices.slots);
+    free(best.items);
     return tokenizer;
 }

@@ -47,11 +47,6 @@ static long lookup_string(const Lookup *lookup, const Bytes *strings, const char
 
 static uint64_t pair_key(int left, int right) { return (uint64_t)left << 32 | (uint32_t)right; }
 
-// Makes room for item number `count` in an array that has only ever grown by this call.
-static void *grow_array(void *items, long count, long item_size) {
-    return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
-}
-
 // A binary heap that gives the least rank first, and of equal ranks the least value; {0} is the empty one.
 typedef struct {
     long rank, value;

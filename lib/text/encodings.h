@@ -38,8 +38,6 @@ static const char *binary_kind(const Bytes *file) {
         {"PK\3\4", 4, "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
         {"\xD0\xCF\x11\xE0", 4, "an Office document; save it as plain text"},
         {"PAR1\x15", 5, "a Parquet table; export it as JSON Lines"},
-        {"\x89PNG", 4, "a PNG image, not text"},
-        {"\xFF\xD8\xFF", 3, "a JPEG image, not text"},
         {"\xFF\xFE\0\0", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
         {"\0\0\xFE\xFF", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
     };
@@ -76,19 +74,14 @@ static long next_stray_byte(const Bytes *file, long at) {
 }
 
 static void convert_stray_bytes(Bytes *file, const char *name) {
-    static const uint16_t windows_1252[32] = {// bytes 80 to 9F; from A0 on, the byte is the code
-                                              0x20AC, 0x81,   0x201A, 0x192,  0x201E, 0x2026, 0x2020, 0x2021,
-                                              0x2C6,  0x2030, 0x160,  0x2039, 0x152,  0x8D,   0x17D,  0x8F,
-                                              0x90,   0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                              0x2DC,  0x2122, 0x161,  0x203A, 0x153,  0x9D,   0x17E,  0x178};
+    const uint_least16_t *windows_1252 =
+        u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ"; // 80 to 9F; the rest is Latin-1
     long first = next_stray_byte(file, 0), count = 0;
     for (long at = first; at < file->size; at = next_stray_byte(file, at + 1)) count++;
     if (!count) return;
     if (10 * count > 3 * file->size)
-        fail("%s: %ld%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name,
-             100 * count / file->size);
-    notice("%s: read %ld byte%s as Windows-1252, not being UTF-8; the first is at offset %ld", name, count,
-           count == 1 ? "" : "s", first);
+        fail("%s: over 30%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name);
+    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld", name, count, count > 1 ? "s" : "", first);
     Bytes utf8 = {0};
     for (long at = 0, stray; at < file->size; at = stray + 1) {
         stray = next_stray_byte(file, at);

@@ -5,16 +5,10 @@
 #include "../system.h"
 #include "containers.h"
 #include "encodings.h"
-#include <dirent.h>
 #include <strings.h>
 
 static const char END_OF_TEXT[] = "<|endoftext|>"; // stands between documents
 enum { END_OF_TEXT_SIZE = sizeof END_OF_TEXT - 1 };
-
-typedef struct {
-    Bytes bytes;
-    bool piped; // some of it came from a pipe, so it cannot be read again
-} Text;
 
 typedef struct {
     struct TextFile {
@@ -27,11 +21,6 @@ typedef struct {
     const char *field;
     bool raw;
 } TextReader;
-
-static void free_text(Text *text) {
-    free(text->bytes.data);
-    *text = (Text){0};
-}
 
 // Where the document that holds `at` ends.
 static long document_end(const char *text, long size, long at) {
@@ -46,19 +35,9 @@ static void append_document(Bytes *text, const char *document, long size) {
 }
 
 static void require_room_for_text(const TextReader *reader, long size, const char *name) {
-    double needed = 2.5 * (double)size; // two bytes a token, and room to grow
-    if (needed > reader->memory)
-        fail("%s: %.0f MB of text would need %.0f MB of memory, and there are %.0f MB; give a part of it", name,
-             (double)size / 1e6, needed / 1e6, reader->memory / 1e6);
-}
-
-// Appends up to SNIFFED_BYTES; false at the end of the file.
-static bool read_more(FILE *file, Bytes *bytes, const char *name) {
-    reserve(bytes, SNIFFED_BYTES);
-    bytes->size += (long)fread(bytes->data + bytes->size, 1, SNIFFED_BYTES, file);
-    bytes->data[bytes->size] = 0;
-    if (ferror(file)) fail("cannot read %s: %s", name, strerror(errno));
-    return !feof(file);
+    double needed = 2.5 * (double)size / 1e6, there = reader->memory / 1e6; // two bytes a token, and room to grow
+    if (needed > there)
+        fail("%s would need %.0f MB of memory, and there are %.0f; give less text", name, needed, there);
 }
 
 static bool starts_as_binary(const char *path) {
@@ -76,7 +55,7 @@ static int by_name(const struct dirent **a, const struct dirent **b) { return st
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
 static void list_text_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
-    if (!same(path, "-") && stat(path, &info) && named) fail("cannot read %s: %s", path, strerror(errno));
+    check_read(path, same(path, "-") || !stat(path, &info) || !named);
     if (S_ISDIR(info.st_mode)) {
         uint64_t identity = scramble(info.st_dev) + info.st_ino;
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
@@ -84,7 +63,7 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
         if (exists(in_folder(path, "state.safetensors")) || exists(in_folder(path, "model.safetensors"))) return;
         struct dirent **entries;
         int count = scandir(path, &entries, is_visible, by_name);
-        if (count < 0) fail("cannot read %s: %s", path, strerror(errno));
+        check_read(path, count >= 0);
         for (int i = 0; i < count; i++) {
             char *inner = format("%s", in_folder(path, entries[i]->d_name));
             list_text_files(reader, inner, false);
@@ -112,10 +91,9 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
     for (long at = 0, end, line = 1; at < file->size; at = end + 1, line++) {
         end = at + (long)strcspn(file->data + at, "\n");
         if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
-        if (at + (long)strspn(file->data + at, " \t") == end) continue;
-        if (file->data[at + (long)strspn(file->data + at, " \t")] != '{')
-            fail("%s line %ld does not start with \"{\"; give one JSON object a line (jq -c '.[]' unpacks an array)",
-                 name, line);
+        long first = at + (long)strspn(file->data + at, " \t");
+        if (first == end) continue;
+        if (file->data[first] != '{') fail("%s line %ld: give one JSON object a line, as jq -c '.[]' does", name, line);
         place.size = 0;
         Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
         const Json *value = json_get(&record, field);
@@ -130,15 +108,14 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
     free(place.data);
 }
 
-static void read_text_file(TextReader *reader, struct TextFile source, Text *text) {
+static void read_text_file(TextReader *reader, struct TextFile source, Bytes *text) {
     FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
     const char *name = file == stdin ? "standard input" : source.path;
     struct stat info;
     bool piped = file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
-    text->piped |= piped;
     Bytes bytes = {0};
     if (read_more(file, &bytes, name) && (reader->raw || !binary_kind(&bytes)))
-        while (read_more(file, &bytes, name)) require_room_for_text(reader, text->bytes.size + bytes.size, name);
+        while (read_more(file, &bytes, name)) require_room_for_text(reader, text->size + bytes.size, name);
     if (file != stdin) fclose(file);
 
     const char *kind = reader->raw ? NULL : binary_kind(&bytes);
@@ -146,14 +123,14 @@ static void read_text_file(TextReader *reader, struct TextFile source, Text *tex
     if (kind) reader->skipped++, bytes.size = 0;
     if (!reader->raw) clean_text(&bytes, name);
     if (!reader->raw && is_json_lines(&bytes, name, piped, reader->field))
-        append_json_lines(&text->bytes, &bytes, name, reader->field);
-    else if (text->bytes.size) append_document(&text->bytes, bytes.data, bytes.size);
-    else free(text->bytes.data), text->bytes = bytes, bytes.data = NULL; // the first file needs no copy
-    free(bytes.data);
+        append_json_lines(text, &bytes, name, reader->field);
+    else if (text->size) append_document(text, bytes.data, bytes.size);
+    else free(text->data), *text = bytes, bytes.data = NULL; // the first file needs no copy
+    free(bytes.data), free(source.path);
 }
 
 // `field` holds the text in JSON Lines; NULL means "text". With `raw`, every byte is taken as it is.
-static Text read_text(const char **paths, long count, const char *field, bool raw) {
+static Bytes read_text(const char **paths, long count, const char *field, bool raw) {
     TextReader reader = {.memory = memory_limit(), .field = field ? field : "text", .raw = raw};
     for (long i = 0; i < count; i++) {
         long before = reader.file_count;
@@ -161,35 +138,32 @@ static Text read_text(const char **paths, long count, const char *field, bool ra
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
     }
-    Text text = {0};
-    append(&text.bytes, "", 0);
-    for (long i = 0; i < reader.file_count; i++) {
-        read_text_file(&reader, reader.files[i], &text);
-        free(reader.files[i].path);
-    }
+    Bytes text = {0};
+    append(&text, "", 0);
+    for (long i = 0; i < reader.file_count; i++) read_text_file(&reader, reader.files[i], &text);
     if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
     free(reader.files), free(reader.folders_seen.slots);
     return text;
 }
 
 // Moves out every tenth document where there are twenty or more, else the last tenth of the bytes.
-static Text split_held_out(Text *text) {
-    Text held_out = {.piped = text->piped};
-    char *data = text->bytes.data;
-    long size = text->bytes.size, documents = 0, kept = 0;
+static Bytes split_held_out(Bytes *text) {
+    Bytes held_out = {0};
+    char *data = text->data;
+    long size = text->size, documents = 0, kept = 0;
     for (long at = 0; at < size && documents < 20; documents++) at = document_end(data, size, at) + END_OF_TEXT_SIZE;
     if (documents < 20) {
         kept = character_start(data, size - size / 10);
         kept = MIN(kept, document_end(data, size, MAX(kept - END_OF_TEXT_SIZE + 1, 0))); // nor inside a marker
-        append(&held_out.bytes, data + kept, size - kept);
+        append(&held_out, data + kept, size - kept);
     }
     for (long at = 0, end, number = 1; documents == 20 && at <= size; at = end + END_OF_TEXT_SIZE, number++) {
         end = document_end(data, size, at);
         long start = at ? at - END_OF_TEXT_SIZE : 0; // with the marker before it
-        if (number % 10 == 0) append_document(&held_out.bytes, data + at, end - at);
+        if (number % 10 == 0) append_document(&held_out, data + at, end - at);
         else memmove(data + kept, data + start, end - start), kept += end - start;
     }
-    text->bytes = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};
-    text->bytes.data[kept] = 0;
+    *text = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};
+    text->data[kept] = 0;
     return held_out;
 }

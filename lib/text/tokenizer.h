@@ -22,7 +22,6 @@ enum { KNOWN_WORDS = 1 << 16, ENCODED_AT_ONCE = 1 << 19 };
 // One thread's state.
 typedef struct {
     const Tokenizer *tokenizer;
-    const unsigned char *openings; // [first byte][second byte]: bit p is set if an added token of pass p starts so
     int id_bytes;
     long start, end, dropped; // its stretch of the text; bytes without a token
     Bytes ids, symbols;
@@ -113,8 +112,6 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
     }
 }
 
-static int added_pass(const Tokenizer *tokenizer, int id) { return tokenizer->flags[id] & TOKEN_NORMALIZED ? 1 : 0; }
-
 // The longest added token of `pass` at the start of `text`, or -1.
 static int added_token_at(const Tokenizer *tokenizer, const char *text, long size, int pass) {
     int found = -1;
@@ -133,7 +130,7 @@ static void encode_stretch(Encoder *encoder, const char *text, long size, int pa
         int id = -1;
         for (end = start; end < size; end++) {
             int opening = (unsigned char)text[end] << 8 | (unsigned char)text[end + (end + 1 < size)];
-            if (!(encoder->openings[opening] & 1 << pass)) continue;
+            if (!(encoder->tokenizer->openings[opening] & 1 << pass)) continue;
             if ((id = added_token_at(encoder->tokenizer, text + end, size - end, pass)) >= 0) break;
         }
         if (pass == 0) encode_stretch(encoder, text + start, end - start, 1);
@@ -158,33 +155,20 @@ static long next_safe_cut(const Tokenizer *tokenizer, const char *text, long siz
     return size;
 }
 
-static unsigned char *added_token_openings(const Tokenizer *tokenizer) {
-    unsigned char *openings = allocate(256, 256);
-    for (long i = 0; i < tokenizer->added_count; i++) {
-        Bytes piece = tokenizer->pieces[tokenizer->added[i]];
-        for (int second = 0; second < 256; second++)
-            if (piece.size == 1 || second == (unsigned char)piece.data[1])
-                openings[(unsigned char)piece.data[0] << 8 | second] |= 1 << added_pass(tokenizer, tokenizer->added[i]);
-    }
-    return openings;
-}
-
-// Each round gives every thread a stretch. If `owner` holds the text, it shrinks as the ids grow.
-static Tokens encode_in_rounds(const Tokenizer *tokenizer, const char *text, long size, Bytes *owner) {
+// Each round gives every thread a stretch. The text shrinks as the ids grow, so both are never whole at once.
+static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
+    char *text = whole->data;
+    long size = whole->size, dropped = 0;
+    *whole = (Bytes){0};
     unpack_unicode();
-    long doubt = tokenizer->wants_nfc ? first_doubt_of_nfc(text, size) : -1, dropped = 0;
+    long doubt = tokenizer->wants_nfc ? first_doubt_of_nfc(text, size) : -1;
     if (doubt >= 0)
-        notice("the tokenizer expects Unicode NFC, and the text may not be in it (first at byte %ld); nothing is lost, "
-               "but other tools may give other ids. `uconv -x nfc` converts it",
-               doubt);
+        notice("the tokenizer expects NFC (uconv -x nfc), so from byte %ld other tools may give other ids", doubt);
     long threads = MIN(thread_count(), size / ENCODED_AT_ONCE + 1);
     int id_bytes = tokenizer->size <= 1 << 16 ? 2 : 4;
-    unsigned char *openings = added_token_openings(tokenizer);
     Encoder *encoders = allocate(threads, sizeof(Encoder));
-    for (long t = 0; t < threads; t++) {
-        encoders[t] = (Encoder){.tokenizer = tokenizer, .openings = openings, .id_bytes = id_bytes};
-        encoders[t].known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord));
-    }
+    for (long t = 0; t < threads; t++)
+        encoders[t] = (Encoder){tokenizer, id_bytes, .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
     Bytes ids = {0};
     for (long done = 0; done < size;) {
         for (long t = 0; t < threads; t++) {
@@ -199,9 +183,9 @@ static Tokens encode_in_rounds(const Tokenizer *tokenizer, const char *text, lon
             encode_stretch(encoder, text + encoder->start, encoder->end - encoder->start, 0);
         }
         for (long t = 0; t < threads; t++) append(&ids, encoders[t].ids.data, encoders[t].ids.size);
-        if (owner && done >= size / 4) { // drops a quarter at a time, so that all the moves cost O(size)
-            memmove(owner->data, text + done, size -= done);
-            text = owner->data = reallocate(owner->data, size, 1);
+        if (done >= size / 4) { // drops a quarter at a time, so that all the moves cost O(size)
+            memmove(text, text + done, size -= done);
+            text = reallocate(text, size, 1);
             done = 0;
         }
     }
@@ -210,18 +194,7 @@ static Tokens encode_in_rounds(const Tokenizer *tokenizer, const char *text, lon
         free(encoder->ids.data), free(encoder->symbols.data), free(encoder->merges_due.items);
         free_pages(encoder->known, KNOWN_WORDS * sizeof(KnownWord));
     }
-    free(encoders), free(openings);
+    free(encoders), free(text);
     if (dropped) notice("left out %ld byte%s that the tokenizer has no token for", dropped, dropped == 1 ? "" : "s");
     return (Tokens){reallocate(ids.data, ids.size, 1), ids.size / id_bytes, id_bytes};
-}
-
-static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
-    return encode_in_rounds(tokenizer, text, size, NULL);
-}
-
-// The same ids, without ever holding all of the text and all of the ids at once.
-static Tokens encode_and_free(const Tokenizer *tokenizer, Text *text) {
-    Tokens tokens = encode_in_rounds(tokenizer, text->bytes.data, text->bytes.size, &text->bytes);
-    free_text(text);
-    return tokens;
 }

@@ -8,10 +8,13 @@ typedef struct {
     const char *path;
 } TokenizerLoader;
 
-static void refuse_feature_if(const TokenizerLoader *loader, bool used, const char *kind, const char *name) {
-    if (used)
-        fail("%s: the %s %s is not supported; give a byte-level BPE like GPT-2's, or train one with --vocab",
-             loader->path, kind, name);
+static void refuse_if(const TokenizerLoader *loader, bool used, const char *kind, const char *name) {
+    if (used) fail("%s: the %s %s is not supported; give a byte-level BPE, or use --vocab", loader->path, kind, name);
+}
+
+static void refuse_options(const TokenizerLoader *loader, const Json *object, const char **names) {
+    for (; *names; names++)
+        refuse_if(loader, json_number(object, *names, 0) || *json_string(object, *names, ""), "option", *names);
 }
 
 static long id_of_name(const TokenizerLoader *loader, const char *name, long size) {
@@ -41,8 +44,7 @@ static void load_vocab(TokenizerLoader *loader, const Json *vocab) {
     for (const Json *entry = vocab->items; entry < vocab->items + vocab->size; entry++) {
         double id = entry->type == JSON_NUMBER ? entry->number : -1;
         if (id < 0 || id >= (double)vocab->size || id != floor(id) || tokenizer->names[(long)id].data)
-            fail("%s is not a tokenizer, or is damaged: \"%s\" needs an id of its own from 0 to %ld", loader->path,
-                 entry->key, vocab->size - 1);
+            fail("%s is not a tokenizer, or is damaged: \"%s\" needs an id of its own", loader->path, entry->key);
         name_token(loader, (long)id, entry->key, entry->key_size);
     }
     Bytes name = {0};
@@ -57,8 +59,7 @@ static void load_vocab(TokenizerLoader *loader, const Json *vocab) {
 static void load_added_token(TokenizerLoader *loader, const char *content, long size, int flags) {
     long id = id_of_name(loader, content, size);
     if (id < 0) name_token(loader, id = new_token(&loader->tokenizer), content, size);
-    refuse_feature_if(loader, loader->tokenizer.pieces[id].size == 1 && size > 1, "added token that spells a byte,",
-                      content);
+    refuse_if(loader, loader->tokenizer.pieces[id].size == 1 && size > 1, "added byte token", content);
     mark_added(&loader->tokenizer, (int)id, content, size, flags);
 }
 
@@ -90,69 +91,58 @@ static void drop_repeated_merges(Tokenizer *tokenizer) {
 }
 
 // The steps of a normalizer or pre-tokenizer: none, itself, or the items of a Sequence.
-static const Json *steps_of(const Json *stage, const char *list_name, long *count) {
-    const Json *list = json_get(stage, list_name);
-    bool is_sequence = list && list->type == JSON_ARRAY;
-    *count = is_sequence ? list->size : stage != NULL;
-    return is_sequence ? list->items : stage;
+static Json steps_of(const Json *stage, const char *list_name) {
+    Json list = json_list(stage, list_name);
+    return list.type == JSON_ARRAY ? list : (Json){.items = (Json *)stage, .size = stage != NULL};
 }
 
 // Takes what changes the ids from around the model, and refuses by name what we do not implement.
 static void load_pipeline(TokenizerLoader *loader, const Json *root) {
     const Json *model = json_get(root, "model"), *after = json_get(root, "post_processor");
-    const char *type = json_string(model, "type",
-                                   json_get(model, "max_input_chars_per_word") ? "WordPiece"
-                                   : json_get(model, "unk_id")                 ? "Unigram"
-                                                                               : "BPE");
-    refuse_feature_if(loader, !same(type, "BPE"), "model", type);
-    const char *options[] = {"byte_fallback", "dropout", "ignore_merges", "continuing_subword_prefix",
-                             "end_of_word_suffix"};
-    for (long i = 0; i < COUNT(options); i++)
-        refuse_feature_if(loader, json_number(model, options[i], 0) != 0 || *json_string(model, options[i], ""),
-                          "option", options[i]);
-    long count;
-    const Json *steps = steps_of(json_get(root, "normalizer"), "normalizers", &count);
-    for (long i = 0; i < count; i++) {
-        type = json_string(&steps[i], "type", "without a type");
-        refuse_feature_if(loader, !same(type, "NFC"), "normalizer", type);
-        loader->tokenizer.wants_nfc = true;
+    bool word_piece = json_get(model, "max_input_chars_per_word"), unigram = json_get(model, "unk_id");
+    const char *type = json_string(model, "type", word_piece ? "WordPiece" : unigram ? "Unigram" : "BPE");
+    refuse_if(loader, !same(type, "BPE"), "model", type);
+    refuse_options(loader, model, WORDS("byte_fallback", "dropout", "ignore_merges"));
+    refuse_options(loader, model, WORDS("continuing_subword_prefix", "end_of_word_suffix"));
+    Json steps = steps_of(json_get(root, "normalizer"), "normalizers");
+    for (long i = 0; i < steps.size; i++) {
+        type = json_string(&steps.items[i], "type", "without a type");
+        refuse_if(loader, !same(type, "NFC"), "normalizer", type);
     }
-    steps = steps_of(json_get(root, "pre_tokenizer"), "pretokenizers", &count);
-    refuse_feature_if(loader, !count, "lack of a pre-tokenizer", "ByteLevel");
-    for (long i = 0; i < count; i++) {
-        type = json_string(&steps[i], "type", "without a type");
-        bool digits = same(type, "Digits") && json_number(&steps[i], "individual_digits", 0) != 0;
-        refuse_feature_if(loader, i < count - 1 ? !digits : !same(type, "ByteLevel"), "pre-tokenizer step", type);
-        refuse_feature_if(loader, json_number(&steps[i], "add_prefix_space", 0) != 0, "option", "add_prefix_space");
-        refuse_feature_if(loader, json_number(&steps[i], "use_regex", 1) == 0, "option", "use_regex: false");
-        loader->tokenizer.single_digits |= digits;
+    loader->tokenizer.wants_nfc = steps.size > 0;
+    steps = steps_of(json_get(root, "pre_tokenizer"), "pretokenizers");
+    refuse_if(loader, !steps.size, "lack of a pre-tokenizer", "ByteLevel");
+    for (const Json *step = steps.items, *last = step + steps.size - 1; step <= last; step++) {
+        type = json_string(step, "type", "without a type");
+        bool digits = same(type, "Digits") && json_number(step, "individual_digits", 0);
+        refuse_if(loader, step < last ? !digits : !same(type, "ByteLevel"), "pre-tokenizer step", type);
+        refuse_options(loader, step, WORDS("add_prefix_space"));
+        refuse_if(loader, !json_number(step, "use_regex", 1), "option", "use_regex: false");
     }
+    loader->tokenizer.single_digits = steps.size > 1;
     type = json_string(after, "type", "ByteLevel");
     if (!same(type, "ByteLevel") && !(json_get(after, "single") && json_get(after, "single")->size == 1))
         notice("%s: its post-processor %s is ignored, so no ids are put around the text", loader->path, type);
 }
 
 static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
-    const Json *model = json_get(root, "model"), *merges = json_get(model, "merges");
+    const Json *model = json_get(root, "model");
+    Json added = json_list(root, "added_tokens"), merges = json_list(model, "merges");
     load_pipeline(loader, root);
     load_vocab(loader, json_get(model, "vocab"));
     for (int byte = 0; byte < 256; byte++)
-        refuse_feature_if(loader, loader->tokenizer.byte_ids[byte] < 0 && json_get(model, "unk_token"), "option",
-                          "unk_token");
-    const Json *added = json_get(root, "added_tokens");
-    for (long i = 0; added && added->type == JSON_ARRAY && i < added->size; i++) {
-        const Json *token = &added->items[i], *content = json_get(token, "content");
+        refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0 && json_get(model, "unk_token"), "option", "unk_token");
+    for (long i = 0; i < added.size; i++) {
+        const Json *token = &added.items[i], *content = json_get(token, "content");
         if (!content || !content->string) fail("%s is damaged: an added token has no content", loader->path);
-        const char *options[] = {"lstrip", "rstrip", "single_word"};
-        for (long j = 0; j < COUNT(options); j++)
-            refuse_feature_if(loader, json_number(token, options[j], 0) != 0, "added-token option", options[j]);
-        int flags = (json_number(token, "special", 0) != 0 ? TOKEN_SPECIAL : 0) |
-                    (json_number(token, "normalized", 0) != 0 ? TOKEN_NORMALIZED : 0);
+        refuse_options(loader, token, WORDS("lstrip", "rstrip", "single_word"));
+        int flags = json_number(token, "special", 0) ? TOKEN_SPECIAL : 0;
+        if (json_number(token, "normalized", 0)) flags |= TOKEN_NORMALIZED;
         if (content->size) load_added_token(loader, content->string, content->size, flags);
     }
-    if (!merges || merges->type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
-    for (long i = 0; i < merges->size; i++) { // "a b", or ["a", "b"]
-        const Json *merge = &merges->items[i], *two = merge->size == 2 ? merge->items : NULL;
+    if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
+    for (long i = 0; i < merges.size; i++) { // "a b", or ["a", "b"]
+        const Json *merge = &merges.items[i], *two = merge->size == 2 ? merge->items : NULL;
         char *pair = two && two[0].string && two[1].string ? format("%s %s", two[0].string, two[1].string)
                                                            : format("%s", merge->string ? merge->string : "");
         load_merge(loader, pair, (long)strlen(pair));
@@ -181,14 +171,11 @@ static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, co
 
 // `path` is a tokenizer.json, a vocab.json or the merges.txt beside it, or a folder that holds either.
 static Tokenizer load_tokenizer(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    char *folder = is_folder(path) ? format("%s", path)
-                   : slash         ? format("%.*s", (int)(name - path), path)
-                                   : format(".");
+    const char *folder = is_folder(path) ? format("%s", path) : folder_of(path), *slash = strrchr(path, '/');
     if (is_folder(path)) {
         path = in_folder(folder, exists(in_folder(folder, "tokenizer.json")) ? "tokenizer.json" : "vocab.json");
         if (!exists(path)) fail("%s holds neither a tokenizer.json nor a vocab.json with merges.txt", folder);
-    } else if (same(name, "merges.txt")) path = in_folder(folder, "vocab.json");
+    } else if (same(slash ? slash + 1 : path, "merges.txt")) path = in_folder(folder, "vocab.json");
 
     TokenizerLoader loader = {.tokenizer.end_of_text = -1, .path = path};
     Bytes file = read_tokenizer_file(path);
@@ -197,43 +184,36 @@ static Tokenizer load_tokenizer(const char *path) {
     if (model && model->type == JSON_OBJECT) load_tokenizer_json(&loader, &root);
     else load_vocab_and_merges(&loader, &root, in_folder(folder, "merges.txt"));
     drop_repeated_merges(&loader.tokenizer);
-    free_json(&root), free(file.data), free(folder), free(loader.ids.slots);
+    free_json(&root), free(file.data), free(loader.ids.slots);
     return loader.tokenizer;
 }
 
-// The text of a tokenizer.json.
-static Bytes tokenizer_json(const Tokenizer *tokenizer) {
-    const char *byte_level =
-        "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}";
-    const char *digits =
-        "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, ";
-    const Bytes *names = tokenizer->names;
+static void save_tokenizer(const Tokenizer *t, const char *path) {
+#define BYTE_LEVEL                                                                                                     \
+    "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}"
+#define DIGITS "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, "
     Bytes json = {0}, pair = {0};
     append_format(&json, "{\"version\": \"1.0\",\n\"added_tokens\": [");
-    for (long i = 0; i < tokenizer->added_count; i++) {
-        int id = tokenizer->added[i], flags = tokenizer->flags[id];
+    for (long i = 0; i < t->added_count; i++) {
+        int id = t->added[i];
         append_format(&json, "%s\n{\"id\": %d, \"content\": ", i ? "," : "", id);
-        append_json_string(&json, names[id].data, names[id].size);
+        append_json_string(&json, "", t->names[id].data, t->names[id].size);
         append_format(&json, ", \"single_word\": false, \"lstrip\": false, \"rstrip\": false, ");
-        append_format(&json, "\"normalized\": %s, \"special\": %s}", flags & TOKEN_NORMALIZED ? "true" : "false",
-                      flags & TOKEN_SPECIAL ? "true" : "false");
+        append_format(&json, "\"normalized\": %s, ", t->flags[id] & TOKEN_NORMALIZED ? "true" : "false");
+        append_format(&json, "\"special\": %s}", t->flags[id] & TOKEN_SPECIAL ? "true" : "false");
     }
-    append_format(&json, "],\n\"normalizer\": %s,\n", tokenizer->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
-    append_format(&json, "\"pre_tokenizer\": %s%s%s,\n", tokenizer->single_digits ? digits : "", byte_level,
-                  tokenizer->single_digits ? "]}" : "");
-    append_format(&json, "\"decoder\": %s,\n\"model\": {\"type\": \"BPE\", \"vocab\": {", byte_level);
-    for (long id = 0; id < tokenizer->size; id++) {
-        append_format(&json, "%s\n", id ? "," : "");
-        append_json_string(&json, names[id].data, names[id].size);
+    append_format(&json, "],\n\"normalizer\": %s,\n", t->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
+    append_format(&json, "\"pre_tokenizer\": %s,\n", t->single_digits ? DIGITS BYTE_LEVEL "]}" : BYTE_LEVEL);
+    append_format(&json, "\"decoder\": " BYTE_LEVEL ",\n\"model\": {\"type\": \"BPE\", \"vocab\": {");
+    for (long id = 0; id < t->size; id++) {
+        append_json_string(&json, id ? ",\n" : "\n", t->names[id].data, t->names[id].size);
         append_format(&json, ": %ld", id);
     }
     append_format(&json, "},\n\"merges\": [");
-    for (long i = 0; i < tokenizer->merge_count; i++, pair.size = 0) {
-        append_format(&json, "%s\n", i ? "," : "");
-        append_format(&pair, "%s %s", names[tokenizer->merges[i].left].data, names[tokenizer->merges[i].right].data);
-        append_json_string(&json, pair.data, pair.size);
+    for (long i = 0; i < t->merge_count; i++, pair.size = 0) {
+        append_format(&pair, "%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
+        append_json_string(&json, i ? ",\n" : "\n", pair.data, pair.size);
     }
-    append_format(&json, "]}}\n");
-    free(pair.data);
-    return json;
+    write_text(path, append_format(&json, "]}}\n"));
+    free(json.data), free(pair.data);
 }

@@ -32,6 +32,24 @@ static void append_utf8(Bytes *bytes, uint32_t code) {
     append(bytes, spelled, length);
 }
 
+// What may steer a terminal, or is forbidden in XML.
+static bool is_control(uint32_t code) { return code < ' ' || (code >= 0x7F && code < 0xA0) || (code | 1) == 0xFFFF; }
+
+// Appends valid UTF-8, and returns the whole string. Stray bytes become U+FFFD; the `special` ASCII characters and the
+// control characters are written through printf patterns, which get the code.
+static char *append_escaped(Bytes *to, const char *text, long size, const char *special, const char *special_pattern,
+                            const char *control_pattern) {
+    append(to, "", 0);
+    for (long at = 0, length; at < size; at += MAX(length, 1)) {
+        uint32_t code;
+        if ((length = read_utf8(text + at, size - at, &code)) < 1) append_utf8(to, REPLACEMENT_CHARACTER);
+        else if (is_control(code)) append_format(to, control_pattern, code);
+        else if (strchr(special, text[at])) append_format(to, special_pattern, code);
+        else append(to, text + at, length);
+    }
+    return to->data;
+}
+
 // The start of the character that holds byte `at`.
 static long character_start(const char *text, long at) {
     for (int steps = 0; steps < 3 && at > 0 && (text[at] & 0xC0) == 0x80; steps++) at--;
@@ -41,6 +59,4 @@ static long character_start(const char *text, long at) {
 // UTF-16, and so JSON, writes a code past U+FFFF as a high surrogate and a low one.
 static bool is_surrogate(uint32_t unit) { return unit >> 11 == 0x1B; }
 static bool is_surrogate_pair(uint32_t high, uint32_t low) { return high >> 10 == 0x36 && low >> 10 == 0x37; }
-static uint32_t join_surrogates(uint32_t high, uint32_t low) {
-    return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
-}
+static uint32_t join_surrogates(uint32_t high, uint32_t low) { return 0x10000 + (high % 1024 << 10 | low % 1024); }

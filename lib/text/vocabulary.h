@@ -12,16 +12,17 @@ typedef struct {
 
 typedef struct {
     long size, merge_count, added_count;
-    Bytes *pieces;        // [size] the bytes that each id stands for
-    Bytes *names;         // [size] its spelling in files: in the byte alphabet, or plain text for an added token
-    unsigned char *flags; // [size] TOKEN_ADDED and so on
-    Merge *merges;        // [merge_count] the earliest applies first
-    Lookup merge_ranks;   // pair_key(left, right) -> index in `merges`
-    int *added;           // [added_count] ids
-    int byte_ids[256];    // -1 for a byte without a token
-    int end_of_text;      // -1 if there is none
-    bool single_digits;   // the Digits step: each number character is a word of its own
-    bool wants_nfc;       // made for text in NFC, which we check but do not bring about
+    Bytes *pieces;           // [size] the bytes that each id stands for
+    Bytes *names;            // [size] its spelling in files: in the byte alphabet, or plain text for an added token
+    unsigned char *flags;    // [size] TOKEN_ADDED and so on
+    Merge *merges;           // [merge_count] the earliest applies first
+    Lookup merge_ranks;      // pair_key(left, right) -> index in `merges`
+    int *added;              // [added_count] ids
+    unsigned char *openings; // [first byte][second byte]: bit p is set if an added token of pass p may start so
+    int byte_ids[256];       // -1 for a byte without a token
+    int end_of_text;         // -1 if there is none
+    bool single_digits;      // the Digits step: each number character is a word of its own
+    bool wants_nfc;          // made for text in NFC, which we check but do not bring about
 } Tokenizer;
 
 // GPT-2's byte alphabet: a visible Latin-1 byte stands for itself, and the other 68 become U+0100 onward.
@@ -38,6 +39,7 @@ static int byte_of_letter(uint32_t letter) {
 // A new id, with an empty piece and name.
 static int new_token(Tokenizer *tokenizer) {
     long id = tokenizer->size++;
+    if (!id) tokenizer->openings = allocate(256, 256);
     tokenizer->pieces = grow_array(tokenizer->pieces, id, sizeof(Bytes));
     tokenizer->names = grow_array(tokenizer->names, id, sizeof(Bytes));
     tokenizer->flags = grow_array(tokenizer->flags, id, 1);
@@ -51,6 +53,8 @@ static void extend_token(Tokenizer *tokenizer, int id, const char *bytes, long s
     for (long i = 0; i < size; i++) append_utf8(&tokenizer->names[id], letter_of_byte((unsigned char)bytes[i]));
 }
 
+static int added_pass(const Tokenizer *tokenizer, int id) { return tokenizer->flags[id] & TOKEN_NORMALIZED ? 1 : 0; }
+
 static void mark_added(Tokenizer *tokenizer, int id, const char *content, long size, int flags) {
     if (!tokenizer->flags[id]) {
         tokenizer->added = grow_array(tokenizer->added, tokenizer->added_count, sizeof(int));
@@ -59,6 +63,9 @@ static void mark_added(Tokenizer *tokenizer, int id, const char *content, long s
     tokenizer->flags[id] = TOKEN_ADDED | flags;
     tokenizer->pieces[id].size = tokenizer->names[id].size = 0;
     append(&tokenizer->pieces[id], content, size), append(&tokenizer->names[id], content, size);
+    for (int second = 0; second < 256; second++)
+        if (size == 1 || second == (unsigned char)content[1])
+            tokenizer->openings[(unsigned char)content[0] << 8 | second] |= 1 << added_pass(tokenizer, id);
     if (size == END_OF_TEXT_SIZE && same(content, END_OF_TEXT)) tokenizer->end_of_text = id;
 }
 
@@ -86,13 +93,6 @@ static uint64_t tokenizer_checksum(const Tokenizer *tokenizer) {
         sum = checksum(sum, &(unsigned char){tokenizer->flags[id] & TOKEN_ADDED}, 1);
     }
     return checksum(sum, tokenizer->merges, tokenizer->merge_count * (long)sizeof(Merge));
-}
-
-static inline void free_tokenizer(Tokenizer *tokenizer) {
-    for (long id = 0; id < tokenizer->size; id++) free(tokenizer->pieces[id].data), free(tokenizer->names[id].data);
-    free(tokenizer->pieces), free(tokenizer->names), free(tokenizer->flags), free(tokenizer->added);
-    free(tokenizer->merges), free(tokenizer->merge_ranks.slots);
-    *tokenizer = (Tokenizer){0};
 }
 
 // A token in a linked list of one word's tokens. Links are -1 at the word's ends; the id is -1 once merged away.

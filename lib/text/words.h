@@ -10,8 +10,12 @@ static unsigned char character_kinds[0x110000];
 // Call before anything below, and outside threads.
 static void unpack_unicode(void) {
     if (character_kinds['a']) return;
-    for (long run = 0, code = 0; run < COUNT(UNICODE_RUNS); code += UNICODE_RUNS[run++] / 8)
-        memset(character_kinds + code, UNICODE_RUNS[run] % 8, UNICODE_RUNS[run] / 8);
+    long code = 0, run = 0;
+    for (const char *c = UNICODE_RUNS; *c; c++) {
+        int digit = *c - '#' - (*c > '?') - (*c > '\\');
+        run = run * (digit < 64 ? 64 : 26) + digit % 64;
+        if (digit < 64) memset(character_kinds + code, (int)(run % 8), run / 8), code += run / 8, run = 0;
+    }
 }
 
 // The class of the character at `text`, and its `length`. A byte that is not UTF-8 is one character of class "other".

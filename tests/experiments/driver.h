@@ -25,7 +25,7 @@ static inline LanguageModel open_any_model(const char *folder, bool training) {
 }
 
 static inline Tokens read_tokens(LanguageModel *lm, const char *path) {
-    Text text = read_text(&path, 1, "text", false);
+    Bytes text = read_text(&path, 1, "text", false);
     Tokens tokens = encode_and_free(&lm->tokenizer, &text);
     if (tokens.count <= lm->model.shape.context) fail("%s is shorter than the model's context", path);
     return tokens;

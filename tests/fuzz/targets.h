@@ -65,7 +65,7 @@ static FILE *error_stream(void) { return trying ? discarded : stderr; }
 #ifndef SANITIZED
 #define SANITIZED // matrices come from calloc
 #endif
-#include "../../lib/commands/start.h"
+#include "../../lib/commands/resume.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(complaints, "not so: %s\n", #condition), abort()))
 
@@ -78,6 +78,12 @@ static const char *put(const char *name, const void *data, long size) {
     return format("%s", in_folder(work, name));
 }
 
+static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
+    Bytes copy = {0};
+    append(&copy, text, size);
+    return encode_and_free(tokenizer, &copy);
+}
+
 static void require_utf8(const Bytes *text) { REQUIRE(next_stray_byte(text, 0) == text->size); }
 
 // ---- The targets
@@ -86,7 +92,7 @@ static void require_strings_survive(const Json *value) {
     for (long i = 0; value->items && i < value->size; i++) require_strings_survive(&value->items[i]);
     if (!value->string) return;
     Bytes written = {0};
-    append_json_string(&written, value->string, value->size);
+    append_json_string(&written, "", value->string, value->size);
     Json back = parse_json(written.data, written.size, "written");
     REQUIRE(back.size == value->size && !memcmp(back.string, value->string, back.size));
 }
@@ -102,8 +108,9 @@ static void try_tokenizer(const char *data, long size) {
     long first = (long)strnlen(data, size), rest = MAX(0, size - first - 1);
     put("merges.txt", data + size - rest, rest);
     Tokenizer tokenizer = load_tokenizer(put("vocab.json", data, first));
-    Bytes json = tokenizer_json(&tokenizer);
-    Tokenizer back = load_tokenizer(put("written.json", json.data, json.size));
+    char *written = format("%s/written.json", work);
+    save_tokenizer(&tokenizer, written);
+    Tokenizer back = load_tokenizer(written);
     REQUIRE(tokenizer_checksum(&back) == tokenizer_checksum(&tokenizer));
     const char text[] = "abab ab<|endoftext|>ba 12";
     Tokens tokens = encode(&tokenizer, text, sizeof text - 1);
@@ -160,16 +167,16 @@ static void try_config(const char *data, long size) {
 }
 
 static void try_text(const char *data, long size) {
-    Text text = read_text((const char *[]){put("input.txt", data, size)}, 1, NULL, false);
-    require_utf8(&text.bytes);
-    REQUIRE(!memchr(text.bytes.data, '\r', text.bytes.size) && (long)strlen(text.bytes.data) == text.bytes.size);
-    Text held_out = split_held_out(&text);
-    require_utf8(&text.bytes), require_utf8(&held_out.bytes);
+    Bytes text = read_text((const char *[]){put("input.txt", data, size)}, 1, NULL, false);
+    require_utf8(&text);
+    REQUIRE(!memchr(text.data, '\r', text.size) && (long)strlen(text.data) == text.size);
+    Bytes held_out = split_held_out(&text);
+    require_utf8(&text), require_utf8(&held_out);
 }
 
 static void try_lines(const char *data, long size) {
-    Text text = read_text((const char *[]){put("input.jsonl", data, size)}, 1, NULL, false);
-    require_utf8(&text.bytes);
+    Bytes text = read_text((const char *[]){put("input.jsonl", data, size)}, 1, NULL, false);
+    require_utf8(&text);
 }
 
 static void try_log(const char *data, long size) {

@@ -1,0 +1,141 @@
+// Groups the runs that differ only by seed, and measures each group against the first.
+#pragma once
+#include "../statistics.h"
+#include "start.h"
+
+// One thing that a run's result depends on: a switch, an option, or a checksum.
+typedef struct {
+    const char *name, *value;
+    bool derived; // it follows from the other traits
+} Trait;
+
+typedef struct {
+    Run run;
+    Trait traits[COUNT(switches) + COUNT(all_options) + 8]; // up to one with no name
+    const char *folder, *label;
+    long seed;
+    uint64_t kind;           // a checksum of the traits in any order, which the runs of one group share
+    double parameters, loss; // the loss is in the table's unit
+} Trial;
+
+typedef struct {
+    Trial **trials;
+    long count, pairs;   // pairs is 0 if the difference is not paired
+    Bytes name, differs; // the second is the members of a JSON object
+    Summary loss;
+    Estimate difference;
+    double tokens_per_s;
+} Group;
+
+static Trait trait_of(const Trial *trial, const char *name) {
+    for (const Trait *t = trial->traits; t->name; t++)
+        if (same(t->name, name)) return *t;
+    return (Trait){name, "unset", true};
+}
+
+static Trial read_trial(const char *folder) {
+    TensorFile state = open_saved(folder, STATE_FILE);
+    verify_checksum(&state);
+    Trial trial = {.run = read_run_facts(&state, folder), .parameters = saved_number(&state, "parameters", 0, 1e18)};
+    Trait *next = trial.traits;
+    for (char *word = strtok(format("%s", saved_text(&state, "switches")), " "); word; word = strtok(NULL, " ")) {
+        if (!strchr(word, '=') || next == trial.traits + COUNT(switches)) fail_damaged(&state, "bad switch %s", word);
+        *next++ = (Trait){format("%.*s", (int)strcspn(word, "="), word), strchr(word, '=') + 1};
+    }
+    const Options *o = &trial.run.options;
+    trial.folder = folder, trial.seed = o->seed, trial.label = o->label ? o->label : "";
+    Run usual = trial.run; // with what would have been chosen for the options left out
+    usual.options.ffn = 4 * o->width, usual.options.lr = 0, usual.options.eval_every = 0, usual.text.count = MANY;
+    complete_recipe(&usual);
+    EACH_OPTION (option) {
+        const char *value = option_text(o, option), *field = option->field;
+        if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
+        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw")) continue; // the text shows the last two
+        bool derived = is_one_of(field, "ffn|lr|eval_every") && same(value, option_text(&usual.options, option));
+        *next++ = (Trait){flag_of(option), value, derived};
+    }
+    if (trial.run.first_step) *next++ = (Trait){"extended-at", format("%ld", trial.run.first_step)};
+    bool own_tokenizer = o->vocab || saved_number(&state, "vocab", 1, INFINITY) == 257;
+    *next++ = (Trait){"tokenizer", format("%.8s", saved_text(&state, "tokenizer_checksum")), own_tokenizer};
+    *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};
+    *next++ = (Trait){"model.h", format("%s", saved_text(&state, "model_version"))};
+    for (const Trait *t = trial.traits; t < next; t++) trial.kind += key_for(key_for(0, t->name), t->value);
+    close_tensors(&state);
+    return trial;
+}
+
+// A label is only a name, unless it is all that tells two runs apart: then it stands for an edit outside model.h.
+static void split_by_label_if_needed(Trial *trials, long count) {
+    bool needed = false;
+    for (const Trial *a = trials; a < trials + count; a++)
+        for (const Trial *b = trials; b < a; b++)
+            needed |= a->seed == b->seed && !same(a->label, b->label) && a->kind == b->kind;
+    for (long i = 0; needed && i < count; i++) trials[i].kind += key_for(0, trials[i].label);
+}
+
+static const Trial *with_seed(const Group *g, long seed) {
+    for (long i = 0; i < g->count; i++)
+        if (g->trials[i]->seed == seed) return g->trials[i];
+    return NULL;
+}
+
+static long form_groups(Group *groups, Trial *trials, long count) {
+    long group_count = 0;
+    for (Trial *trial = trials; trial < trials + count; trial++) {
+        Group *g = groups;
+        while (g->count && g->trials[0]->kind != trial->kind) g++;
+        if (!g->count) g->trials = allocate(count, sizeof(Trial *)), group_count++;
+        const Trial *twin = with_seed(g, trial->seed);
+        if (twin) notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, twin->folder);
+        else g->trials[g->count++] = trial;
+    }
+    return group_count;
+}
+
+// The label, if its runs share one, and what sets the group apart.
+static void name_group(Group *g, const Group *groups, long count) {
+    const char *label = g->trials[0]->label;
+    for (long i = 1; i < g->count; i++)
+        if (!same(g->trials[i]->label, label)) label = "";
+    append_format(&g->name, "%s", label), append(&g->differs, "", 0);
+    for (const Trait *t = g->trials[0]->traits; t->name; t++) {
+        bool varies = false, chosen = false;
+        for (const Group *other = groups; other < groups + count; other++) {
+            Trait trait = trait_of(other->trials[0], t->name);
+            varies |= !same(trait.value, t->value), chosen |= !trait.derived;
+        }
+        if (!varies || !chosen) continue;
+        append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
+        append_format(&g->differs, "%s%s: %s", g->differs.size ? ", " : "", as_json(t->name), as_json(t->value));
+    }
+    if (!g->name.size) append_format(&g->name, "%s", count > 1 ? "default" : g->trials[0]->folder);
+}
+
+// From the median step. A row's time includes the evaluation of the row before, so those rows are left out.
+static double tokens_per_second(const Group *g) {
+    double *times = allocate(1, sizeof *times);
+    long count = 0;
+    for (long i = 0; i < g->count; i++)
+        for (long s = 1; s < g->trials[i]->run.log.count; s++) {
+            const LogRow *r = &g->trials[i]->run.log.rows[s];
+            times = grow_array(times, count, sizeof *times);
+            if (isnan(r[-1].val_loss)) times[count++] = r->seconds - r[-1].seconds;
+        }
+    double median = median_of(times, count);
+    return median > 0 ? (double)step_tokens(&g->trials[0]->run.options) / median : NAN;
+}
+
+// Runs with one seed share their batches and starting weights, so subtracting them takes out the luck that they share.
+static void measure_group(Group *g, const Group *first) {
+    double *losses = allocate(g->count, sizeof *losses), *differences = allocate(g->count, sizeof *differences);
+    for (long i = 0; i < g->count; i++) {
+        const Trial *partner = with_seed(first, g->trials[i]->seed);
+        losses[i] = g->trials[i]->loss;
+        if (partner && g != first) differences[g->pairs++] = losses[i] - partner->loss;
+    }
+    g->loss = summarise(losses, g->count), g->tokens_per_s = tokens_per_second(g);
+    if (2 * g->pairs <= MIN(g->count, first->count)) g->pairs = 0; // pairing would waste half of the runs or more
+    g->difference = g == first ? (Estimate){NAN, NAN}
+                    : g->pairs ? estimate_mean(summarise(differences, g->pairs))
+                               : estimate_difference(g->loss, first->loss);
+}

@@ -1,0 +1,80 @@
+// train resume RUN: from a run folder to a run that is ready for its next step.
+#pragma once
+#include "start.h"
+
+// The paths that the run saved; `again` is how to give them anew.
+static const char **saved_paths(const char *folder, Json list, const char *again) {
+    const char **paths = allocate(list.size, sizeof *paths);
+    for (long i = 0; i < list.size; i++)
+        if (!(paths[i] = list.items[i].string) || !exists(paths[i]))
+            fail("%s read its text from %s; give it again: %s resume %s %s", folder,
+                 paths[i] ? format("%s, which is gone", paths[i]) : "a pipe", program, quoted(folder), again);
+    return paths;
+}
+
+static void reload_text(Run *run, const Options *typed) {
+    Options *o = &run->options;
+    Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
+    Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
+    if (!text.size || val.size != (json_get(&sources, "val") != NULL))
+        fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
+    bool given = typed->argument_count > 1;
+    o->arguments = given ? typed->arguments + 1 : saved_paths(o->out, text, "TEXT");
+    o->argument_count = given ? typed->argument_count - 1 : text.size;
+    o->val = typed->val ? typed->val : *saved_paths(o->out, val, "--val TEXT");
+    const char *before = run->text_checksum;
+    load_text(run, false);
+    if (!same(before, run->text_checksum))
+        fail("%s: the text has changed; restore it, or start anew with --init %s", o->arguments[0], quoted(o->out));
+}
+
+// Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
+static void apply_resume_options(Run *run, const Options *typed) {
+    Options *o = &run->options, before = *o;
+    EACH_OPTION (option) {
+        const char *text = option_text(typed, option), *saved = option_text(o, option);
+        if (!*was_given(typed, option) || same(text, saved)) continue;
+        if (!(option->commands & RESUME))
+            fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
+                       flag_of(option), text, saved ? saved : "none", quoted(o->out));
+        set_option(o, option, text);
+    }
+    if (typed->given.steps) o->minutes = 0, o->given.minutes = false;
+    if (o->minutes == before.minutes && o->steps == before.steps) return;
+    if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
+        fail_usage("%s has done %ld steps in %.2f minutes; --steps and --minutes count from its start, so give more",
+                   o->out, run->step, run->seconds / 60);
+    run->first_step = run->step, run->first_second = run->seconds, run->final = (Score){0};
+}
+
+// A finished run comes back as it is, with nothing loaded.
+static Run resume_run(const Options *typed) {
+    const char *folder = typed->arguments[0];
+    if (!this_rank && is_folder(folder)) lock_folder(folder);
+    TensorFile state = open_saved(folder, STATE_FILE);
+    verify_checksum(&state);
+    Run run = read_run_facts(&state, folder);
+    apply_resume_options(&run, typed);
+    if (run.final.tokens) return run;
+    require_training_memory(&run, saved_shape(&state));
+    run.lm = read_saved_model(&state, folder, true);
+    reload_text(&run, typed);
+    if (run.options.context > MIN(run.lm.model.shape.context, MIN(run.text.count, run.held_out.count) - 1))
+        fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
+    allocate_training(&run);
+    for (long count = run.lm.model.tensor_count, i = count; i < 3 * count; i++)
+        read_tensor(&state, run.saved[i].name, run.saved[i].values);
+    close_tensors(&state);
+
+    TensorFile best = open_saved(folder, MODEL_FILE); // it may be from a later step than the state
+    verify_checksum(&best);
+    run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
+    run.best_step = (long)saved_number(&best, "step", 0, 1e12);
+    close_tensors(&best);
+    require_same_run_on_ranks(&run);
+    catch_signals();
+    if (!this_rank) open_log(&run);
+    run.clock_start = now() - run.seconds, run.next_save = now() + 10;
+    if (run.step == run.first_step) save_run(&run); // a new length is on disk before any step is taken towards it
+    return run;
+}
