@@ -87,10 +87,12 @@ static const struct Preset {
     const char *name, *options;
 } presets[] = {
     {"minute", ""},
-    {"coffee", "width=160 heads=5 context=128 batch=16 steps=5000"},
-    {"night",  "layers=6 width=384 heads=6 context=256 batch=16 steps=6000"},
-    {"sprint", "layers=2 width=64 heads=2 context=32 batch=32 steps=600 optimizer=muon"},
-    {"record", "context=256 batch=16 steps=3000 optimizer=muon lr=0.015 dropout=0.1 warmup=60 cooldown=0.8"},
+    {"coffee", "layers=4 width=192 heads=6 context=128 batch=16 steps=2600 vocab=2048 optimizer=muon cooldown=0.8"},
+    {"night",  "layers=6 width=384 heads=6 context=256 batch=16 steps=5000 vocab=4096 optimizer=muon cooldown=0.8"},
+    {"sprint", "layers=1 width=64 heads=2 context=16 batch=64 steps=200 vocab=1024 optimizer=muon lr=0.03 warmup=10 "
+               "cooldown=0.8 weight-decay=0.02 eval-every=100"},
+    {"record", "layers=3 context=128 batch=16 steps=1500 vocab=1024 optimizer=muon lr=0.015 warmup=30 cooldown=0.8 "
+               "weight-decay=0.2 dropout=0.15"},
 };
 // clang-format on
 
