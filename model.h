@@ -1,7 +1,19 @@
 // The transformer: its tensors, then each operation's forward beside its backward, then the blocks and the whole.
 //
-// Every activation is a matrix with one row for each token of the batch. d_x is the gradient of the loss with respect
-// to x. A backward takes the gradient of its output, gives that of its input, and adds to those of its weights.
+// Every activation is a matrix with one row for each token of the batch. The main one, x, is the "stream": it starts as
+// the tokens' embeddings, and each block adds to it what attention and a feed-forward network (FFN) make of it, after a
+// layer norm (LN). d_x is the gradient of the loss with respect to x. A backward takes the gradient of its output,
+// gives that of its input, and adds to those of its weights.
+//
+// From lib/, this file uses:
+//   real                          float; double in the gradient check
+//   Matrix, row, at               a view of memory, the start of one row, and one element
+//   rows, columns, transposed     views of a view; nothing is copied
+//   new_matrix, new_buffer        zeros; a buffer's rows are padded to suit the cache
+//   scratch                       a thread's own memory, for a moment's use
+//   sum, dot, maximum, ...        vectorised loops and functions
+//   key_for, subkey, random_...   random numbers that follow from a key, not from a state
+//   TIMED                         counts a function in `bench --profile`
 #pragma once
 #include "lib/kernels/vector.h"
 #include "lib/profile.h"
@@ -92,7 +104,8 @@ typedef struct {
 typedef struct {
     Shape shape;
     bool training;
-    Weight tokens, positions, head;
+    Weight tokens, positions;
+    Weight head; // turns the top of the stream into logits. It is `tokens` again, which so gets two gradients.
     Layer *layers;
     Norm final_norm;
     Tensor *tensors; // the table: what is initialised, updated, saved, loaded and gradient-checked
@@ -127,7 +140,7 @@ static Norm declare_norm(Model *m, const char *owner, const char *name) {
 }
 
 static Layer declare_layer(Model *m, const char *name) {
-    long width = m->shape.width, ffn = m->shape.ffn, up = ffn;
+    long width = m->shape.width, ffn = m->shape.ffn, up = ffn; // a gated FFN would go up to more than `ffn`
     Layer w = {.norm = declare_norm(m, name, "norm")};
     if (BLOCK != PARALLEL) w.ffn_norm = declare_norm(m, name, "ffn_norm");
 
@@ -165,8 +178,9 @@ static Model new_model(Shape s, bool training) {
     return m;
 }
 
-// What writes to the stream starts at zero, so each block starts as the identity. A tensor is seeded by its name, so
-// two variants start from the same values wherever they have the same tensor.
+// What writes to the stream starts at zero, so each block starts as the identity. Its gradient is not zero, so it moves
+// first, and what feeds it learns from the second step on. What reads the stream is scaled to give outputs of about
+// 0.7. A tensor is seeded by its name, so two variants start from the same values wherever they have the same tensor.
 static void initialise(Model *m, uint64_t seed) {
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         long width = t->value.columns;
@@ -211,12 +225,15 @@ typedef struct {
 } Pass;
 
 static long token_count(const Pass *p) { return p->sequences * p->length; }
-static Matrix new_rows(const Pass *p, Matrix m) { return rows(m, p->cached, token_count(p) - p->cached); }
+
+// The rows that this trip computes.
+static Matrix live_rows(const Pass *p, Matrix m) { return rows(m, p->cached, token_count(p) - p->cached); }
 
 // Row t is cos(t f_i) for each i < size / 2, then sin(t f_i). The frequencies f_i fall from 1 to about 1 / base.
 static Matrix new_waves(long context, long size, double base) {
     Matrix waves = new_matrix(context, size);
-    for (long i = 0; i < size / 2 && !matrix_memory.measuring; i++) {
+    if (matrix_memory.measuring) return waves; // a dry run, to size a shape before it is built
+    for (long i = 0; i < size / 2; i++) {
         double frequency = pow(base, -2.0 * (double)i / (double)size);
         for (long t = 0; t < context; t++) {
             row(waves, t)[i] = (real)cos((double)t * frequency);
@@ -248,7 +265,7 @@ static Pass new_pass(const Model *m, long sequences, long context, Purpose purpo
     Shape s = m->shape;
     long tokens = sequences * context;
     Pass p = {.shape = s, .sequences = sequences, .length = context};
-    p.tokens = (int *)new_matrix(1, tokens).data, p.targets = (int *)new_matrix(1, tokens).data;
+    p.tokens = new_integers(tokens), p.targets = new_integers(tokens);
     p.layers = allocate(s.layers + 1, sizeof(Activations));
     for (long l = 0; l < s.layers; l++) {
         const Activations *shared = l > 0 && purpose != TRAINING ? p.layers : NULL;
@@ -258,7 +275,8 @@ static Pass new_pass(const Model *m, long sequences, long context, Purpose purpo
     if (purpose == TRAINING) p.d = new_activations(m, tokens, NULL), p.d_branch = new_buffer(tokens, s.width);
     if (POS == ROTARY) p.waves = new_waves(context, s.rotated, s.rotary_base);
     if (POS == SINUSOIDAL) p.waves = new_waves(context, s.width, 10000);
-    p.logits = new_buffer(MIN(tokens, MAX(256, 2000000 / s.vocab)), s.vocab), p.surprises = new_matrix(1, tokens);
+    long logit_rows = MAX(256, 2000000 / s.vocab); // 8 MB of them, but enough rows for a fast matmul
+    p.logits = new_buffer(MIN(tokens, logit_rows), s.vocab), p.surprises = new_matrix(1, tokens);
     return p;
 }
 
@@ -267,7 +285,7 @@ static Pass new_pass(const Model *m, long sequences, long context, Purpose purpo
 // `plus` is added to the result, if it has data.
 static void linear_plus(const Pass *p, Matrix y, Matrix x, Linear w, Matrix plus) {
     TIMED("linear", 2 * (token_count(p) - p->cached) * y.columns * x.columns);
-    matmul(new_rows(p, y), new_rows(p, x), transposed(w.weight.value), w.bias.value.data, new_rows(p, plus));
+    matmul(live_rows(p, y), live_rows(p, x), transposed(w.weight.value), w.bias.value.data, live_rows(p, plus));
 }
 
 static void linear(const Pass *p, Matrix y, Matrix x, Linear w) { linear_plus(p, y, x, w, (Matrix){0}); }
@@ -275,10 +293,10 @@ static void linear(const Pass *p, Matrix y, Matrix x, Linear w) { linear_plus(p,
 // d_x = d_y W        d_W += d_y^T x        d_b += the sum of d_y's rows
 static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w) {
     TIMED("linear backward", 4 * token_count(p) * d_y.columns * x.columns);
-    d_y = new_rows(p, d_y);
+    d_y = live_rows(p, d_y);
     add_column_sums(w.bias.gradient.data, d_y);
-    matmul(w.weight.gradient, transposed(d_y), new_rows(p, x), .plus = w.weight.gradient);
-    matmul(new_rows(p, d_x), d_y, w.weight.value);
+    matmul(w.weight.gradient, transposed(d_y), live_rows(p, x), .plus = w.weight.gradient);
+    matmul(live_rows(p, d_x), d_y, w.weight.value);
 }
 
 // ---- Layer norm: y = gain z + bias, where z = (x - mean) / deviation, over each row ---------------------------------
@@ -302,13 +320,14 @@ static void layer_norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
     }
 }
 
-// d_z = gain d_y        d_x += (d_z - mean(d_z) - z mean(d_z z)) / deviation        d_gain += d_y z        d_bias +=
-// d_y It adds to d_x because the stream also runs past the norm. d_y is used up.
+//   d_z = gain d_y        d_gain += d_y z        d_bias += d_y
+//   d_x += (d_z - mean(d_z) - z mean(d_z z)) / deviation
+// It adds to d_x because the stream also runs past the norm. d_y is used up.
 static void layer_norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, Norm w) {
     TIMED("norm backward", 0);
     const real *gain = w.gain.value.data;
     long n = xs.columns;
-    add_column_sums(w.bias.gradient.data, new_rows(p, d_ys));
+    add_column_sums(w.bias.gradient.data, live_rows(p, d_ys));
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_ONE, 1, n).data;
@@ -322,7 +341,7 @@ static void layer_norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix 
 #pragma omp simd
         for (long i = 0; i < n; i++) d_x[i] -= centred[i] * (scale * mean_d_z_z * scale);
     }
-    add_column_sums(w.gain.gradient.data, new_rows(p, d_ys));
+    add_column_sums(w.gain.gradient.data, live_rows(p, d_ys));
 }
 
 // ---- GELU: y = x Phi(x), where Phi is the normal distribution's CDF -------------------------------------------------
@@ -397,7 +416,7 @@ static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, l
 // ---- Rotary positions -----------------------------------------------------------------------------------------------
 
 // In every head of Q and K, turns each pair (x_i, x_{i + half}) by the angle t f_i, where t is the token's position.
-// A score q.k then depends on the distance between two tokens alone. Backward turns the other way: direction -1.
+// Two positions then enter a score q.k only through their difference. Backward turns the other way: direction -1.
 static void rotate(const Pass *p, Matrix qkv, real direction) {
     TIMED("rotary", 0);
     long half = p->shape.rotated / 2, head_size = p->shape.width / p->shape.heads;
@@ -465,7 +484,8 @@ static Patch patch_at(const Pass *p, long query, long first_key, long last_key) 
     return (Patch){query, queries, key, MIN(last_key, query + queries) - key};
 }
 
-// [queries, keys]. A key that is later than its query, or outside the window, scores -infinity: softmax gives it 0.
+// [queries, keys]. Dividing by sqrt(head size) keeps their spread the same for any size of head.
+// A key that is later than its query, or outside the window, scores -infinity: softmax gives it 0.
 static Matrix attention_scores(const Pass *p, Head h, Patch patch) {
     Matrix scores = scratch(SCRATCH_ONE, patch.queries, patch.keys);
     matmul(scores, rows(h.q, patch.query, patch.queries), transposed(rows(h.k, patch.key, patch.keys)));
@@ -499,7 +519,7 @@ static void attention(const Pass *p, const Activations *a) {
             }
 }
 
-// With the weights P = e^(scores - log sum) computed again, rather than kept:
+// The weights P = e^(scores - log sum) are computed again, rather than kept. d_scores is the gradient of Q K^T.
 //   d_P = d_mixed V^T        d_scores = P (d_P - d_mixed . mixed) / sqrt(head size)
 //   d_V += P^T d_mixed       d_Q += d_scores K        d_K += d_scores^T Q
 static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
@@ -562,6 +582,7 @@ static void mix_backward(const Pass *p, const Activations *a, const Layer *w) {
 
 // ---- The block ------------------------------------------------------------------------------------------------------
 
+// The last argument of linear_add numbers its dropout site; the embedding has 0.
 static void block(const Pass *p, const Layer *w, long layer) {
     const Activations *a = &p->layers[layer];
     Matrix next = p->layers[layer + 1].x;
@@ -596,6 +617,7 @@ static void block_backward(const Pass *p, const Layer *w, long layer) {
         linear_backward(p, d->ffn_normed, d->up, a->ffn_normed, w->up);
         if (BLOCK == SEQUENTIAL) layer_norm_backward(p, d->x, d->ffn_normed, a->middle, w->ffn_norm);
         linear_add_backward(p, d->mixed, a->mixed, w->out, 2 * layer + 1);
+        // neox waits until here: its FFN did not read `middle`, so attention's output must not get this gradient.
         if (BLOCK == NEOX) layer_norm_backward(p, d->x, d->ffn_normed, a->x, w->ffn_norm);
         mix_backward(p, a, w);
         linear_backward(p, d->normed, d->qkv, a->normed, w->qkv);
@@ -647,7 +669,7 @@ static void forward(const Model *m, const Pass *p) {
 
 // From p->d.normed, which cross_entropy() leaves, to the gradient of every weight.
 static void backward(const Model *m, const Pass *p) {
-    clear(new_rows(p, p->d.x));
+    clear(live_rows(p, p->d.x));
     layer_norm_backward(p, p->d.x, p->d.normed, p->layers[m->shape.layers].x, m->final_norm);
     for (long l = m->shape.layers - 1; l >= 0; l--) block_backward(p, &m->layers[l], l);
     if (p->dropout) dropout(p, p->d.x, p->d.x, (Matrix){0}, 0);

@@ -15,7 +15,7 @@ static void fill_batch(const Run *run, Pass *p) {
     uint64_t offset = key_for(run->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // as shares of 2^64
     for (long s = 0; s < p->sequences; s++) {
         uint64_t n = run->step * step_sequences(&run->options) + p->first_sequence + s;
-        double share = random_uniform(offset + n * golden_ratio);
+        double share = (double)((offset + n * golden_ratio) >> 11) / 0x1p53; // overflow takes the mod
         set_sequence(p, s, &run->text, (long)(share * (double)(run->text.count - p->length)));
     }
 }
@@ -48,7 +48,8 @@ static double progress(const Run *run) {
     if (!o->minutes) return (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
     if (run->step == run->first_step) return 0;
     double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
-    double scoring_seconds = run->seconds * scored / 3 / (double)(run->step * step_tokens(o));
+    double trained = (double)(run->step * step_tokens(o));
+    double scoring_seconds = run->seconds * scored / trained / 3; // a forward is a third of a step
     return fmin(1, (run->seconds + scoring_seconds - run->first_second) / (60 * o->minutes - run->first_second));
 }
 
@@ -84,16 +85,17 @@ static double gradient_norm(const Model *m) {
 // For each weight w, with gradient g:
 //   mean = beta1 mean + (1 - beta1) g          square = beta2 square + (1 - beta2) g^2
 //   w -= rate (mean / (sqrt(square) + epsilon) + decay w)
-// So each weight moves by about `rate`, however large its gradient. Both averages start at zero, and dividing them by
-// 1 - beta^step takes that bias out. The same pass scales g by `clip_scale`, and clears it for the next step.
+// So a weight moves by about `rate` if its gradient keeps its sign, however large that gradient is, and by a quarter of
+// that if it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same
+// pass scales g by `clip_scale`, and clears it for the next step.
 static void adamw(Run *run, real clip_scale, double rate) {
     TIMED("adamw", 0);
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
     const real beta1 = 0.9f, beta2 = (real)o->beta2, epsilon = 1e-8f;
-    real stride = (real)(rate / (1 - pow(beta1, (double)run->step)));
+    real step_size = (real)(rate / (1 - pow(beta1, (double)run->step)));
     real unbias = (real)(1 / (1 - pow(beta2, (double)run->step)));
-#pragma omp parallel firstprivate(clip_scale, beta2, stride, unbias)
+#pragma omp parallel firstprivate(clip_scale, beta2, step_size, unbias)
     for (long n = 0; n < m->tensor_count; n++) {
         const Tensor *t = &m->tensors[n];
         if (muon_takes(o, t)) continue;
@@ -107,7 +109,7 @@ static void adamw(Run *run, real clip_scale, double rate) {
                 real g = clip_scale * gradient[j];
                 mean[j] = beta1 * mean[j] + (1 - beta1) * g;
                 square[j] = beta2 * square[j] + (1 - beta2) * g * g;
-                w[j] = keep * w[j] - stride * mean[j] / (square_root(unbias * square[j]) + epsilon);
+                w[j] = keep * w[j] - step_size * mean[j] / (square_root(unbias * square[j]) + epsilon);
                 gradient[j] = 0;
             }
         }

@@ -89,7 +89,7 @@ static void gru_backward(const Pass *p, const Activations *a, Linear w) {
 #pragma omp parallel for
         for (long first = 0; first < p->sequences; first += GRU_GROUP) gru_group_backward(p, a, w.weight.value, first);
     }
-    add_column_sums(w.bias.gradient.data, new_rows(p, p->d.gates));
+    add_column_sums(w.bias.gradient.data, live_rows(p, p->d.gates));
     clear(at_position(p, p->d.gates, 0, p->sequences, 0)); // the row above a first token is another sequence's
     long pairs = token_count(p) - 1;
     if (pairs)

@@ -29,7 +29,7 @@ static const struct Command {
 // field, type, default, least, most, commands, value's name in the help (or its choices), help
 #define OPTIONS(X) \
     X(preset, String, "minute", 0, 0, TRAIN | BENCH, "minute|coffee|night|sprint|record", \
-      "a shape, length and recipe that suit each other") \
+      "about a minute, ten minutes or a few hours; a first result in seconds; or the least loss on 1 MB") \
     X(layers, long, "4", 1, 1024, STEP, "N", "blocks") \
     X(heads, long, "4", 1, 1024, STEP, "N", "attention heads; they must divide the width") \
     X(width, long, "128", 1, 65536, STEP, "N", "numbers in each token's vector") \
@@ -49,23 +49,25 @@ static const struct Command {
     X(weight_decay, double, "0.1", 0, 100, RECIPE, "X", "pull of the matrices towards zero") \
     X(clip, double, "1", 0, 1e9, RECIPE, "X", "largest gradient norm; 0 is no limit") \
     X(dropout, double, NULL, 0, 0.99, STEP, "X", \
-      "share of activations dropped (default 0, or 0.1 past 10 passes over the text)") \
+      "share of activations dropped (default 0, or 0.1 if --steps make over 10 passes over the text)") \
     X(seed, long, "1", 0, 9e15, RECIPE | SAMPLE, "N", "the same seed gives the same result") \
     X(precision, String, "fp32", 0, 0, STEP, "fp32|bf16", "of the products in matmuls") \
-    X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text (default: a tenth of the text)") \
+    X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
-    X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", "train a BPE of N ids; in bench, the vocabulary's size") \
+    X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", \
+      "ids in the vocabulary: a BPE of that size is learned from the text; 257 is plain bytes") \
     X(field, String, "text", 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", "the field of JSON Lines that holds the text") \
     X(raw, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE | SAMPLE, "", "take bytes exactly as they are") \
     X(decode, bool, NULL, 0, 0, TOKENIZE, "", "turn ids back into text") \
     X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", \
-      "the run folder (default: a new one in runs/); in tokenize, the file for --vocab") \
+      "where to write: the run folder (default: a new one in runs/), or tokenize's new tokenizer") \
     X(label, String, NULL, 0, 0, RECIPE, "NAME", "the run's name in tables and pictures") \
     X(init, String, NULL, 0, 0, RECIPE, "MODEL", "start from this model's weights") \
     X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", \
-      "steps between evaluations (default: a tenth of the run, at most 500)") \
+      "steps between evaluations (default: a tenth of the run, from 10 to 500; with --minutes, 100)") \
     X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
-    X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between saves, besides those every two minutes") \
+    X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", \
+      "steps between saves, besides those by the clock, at most two minutes apart") \
     X(prompt, String, NULL, 0, 0, SAMPLE, "TEXT", "the text to go on from") \
     X(tokens, long, "500", 0, 1e9, SAMPLE, "N", "the most tokens to write") \
     X(temperature, double, "0.8", 0, 1000, SAMPLE, "X", "0 always takes the likeliest token") \

@@ -69,6 +69,8 @@ static Matrix new_matrix(long height, long width) {
     return (Matrix){lasting_memory(height * width), height, width, width, 1};
 }
 
+static int *new_integers(long count) { return (int *)new_matrix(1, count).data; }
+
 // Rows an odd number of cache lines apart, so that walking down a column does not crowd a few cache sets.
 static long padded(long width) { return (divide_up(width, LINE_REALS) | 1) * LINE_REALS; }
 static Matrix new_buffer(long height, long width) { return columns(new_matrix(height, padded(width)), 0, width); }

@@ -1,0 +1,42 @@
+// The limits of control groups, read from folders made for the purpose, and the default thread count.
+#include "../lib/files.h"
+#include "../lib/system.h"
+#include "check.h"
+
+static char root[] = "/tmp/system_test.XXXXXX";
+
+static void put(const char *folder, const char *name, const char *text) {
+    folder = format("%s/%s", root, folder);
+    make_folders(folder);
+    write_file(in_folder(folder, name), text, (long)strlen(text));
+}
+
+static double limit_for(const char *membership, double (*limit_in)(const char *)) {
+    put(".", "membership", membership);
+    return group_limit(in_folder(root, "membership"), root, limit_in);
+}
+
+int main(void) {
+    if (!mkdtemp(root)) fail("cannot make %s", root);
+    put("jobs", "cpu.max", "250000 100000\n"), put("jobs/mine", "cpu.max", "max 100000\n");
+    put("jobs", "memory.max", "max\n"), put("jobs/mine", "memory.max", "5000000\n");
+    CHECK(limit_for("0::/jobs/mine\n", core_limit_in) == 2.5, "version 2: the quota of the group above");
+    CHECK(limit_for("0::/jobs/mine\n", memory_limit_in) == 5e6, "version 2: the group's own memory");
+    CHECK(isinf(limit_for("0::/jobs\n", memory_limit_in)), "version 2: max is no limit");
+
+    put("cpu,cpuacct/a", "cpu.cfs_quota_us", "300000\n"), put("cpu,cpuacct/a", "cpu.cfs_period_us", "100000\n");
+    put("cpu,cpuacct", "cpu.cfs_quota_us", "-1\n"), put("cpu,cpuacct", "cpu.cfs_period_us", "100000\n");
+    put("memory", "memory.limit_in_bytes", "7000000\n");
+    CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", core_limit_in) == 3, "version 1: the quota");
+    CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", memory_limit_in) == 7e6, "version 1: a container's memory");
+    CHECK(isinf(limit_for("2:cpu,cpuacct:/\n", core_limit_in)), "version 1: -1 is no limit");
+    CHECK(system(format("rm -r %s", root)) == 0, "cannot remove %s", root);
+
+#ifdef __linux__
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(first_core(), &one);
+    CHECK(!sched_setaffinity(0, sizeof one, &one) && usable_cores() == 1, "affinity is ignored");
+#endif
+    return report("system_test");
+}
