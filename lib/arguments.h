@@ -122,12 +122,11 @@ static const struct Command *find_command(const char *word) {
 }
 
 _Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
-    const char *nearest = "--help";
+    const char *nearest = "--help", *name = *command->name ? command->name : "training";
+    if (find_option(flag)) fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
     EACH_OPTION (option)
         if (option->commands & allowed && edit_distance(flag, flag_of(option)) < edit_distance(flag, nearest))
             nearest = flag_of(option);
-    const char *name = *command->name ? command->name : "training";
-    if (find_option(flag)) fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
     fail_usage("unknown option %s; the nearest is %s", flag, nearest);
 }
 

@@ -20,12 +20,10 @@ static void join_cluster(void) {
     MPI_Comm_size(cores, &number), ranks_on_cores = number;
 }
 
-static void wait_for_ranks(void) { MPI_Barrier(MPI_COMM_WORLD); }
-
 static void leave_cluster(void) {
     int joined;
     MPI_Initialized(&joined);
-    if (joined) wait_for_ranks(), MPI_Finalize(); // no rank exits while rank 0 is saving
+    if (joined) MPI_Barrier(MPI_COMM_WORLD), MPI_Finalize(); // no rank exits while rank 0 is saving
 }
 
 #define COMBINE_RANKS(numbers, count, type, how)                                                                       \
@@ -35,13 +33,13 @@ static void join_cluster(void) {
     if (getenv("OMPI_COMM_WORLD_SIZE") && !same(getenv("OMPI_COMM_WORLD_SIZE"), "1"))
         fail("this build has no MPI, so each rank would train alone; build it with: make MPI=1");
 }
-static void wait_for_ranks(void) {}
 static void leave_cluster(void) {}
 #define COMBINE_RANKS(numbers, count, type, how) ((void)(numbers), (void)(count))
 #endif
 
 static void sum_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, SUM); }
 static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, MAX); }
+static void wait_for_ranks(void) { sum_across_ranks(&(double){0}, 1); }
 
 // A gradient may be a view with gaps, so its rows travel packed, about 4 MB at a time.
 static void sum_gradients_across_ranks(Model *m) {

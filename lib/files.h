@@ -13,13 +13,9 @@ static bool is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-// FOLDER/NAME, valid until eight more such calls.
-static const char *in_folder(const char *folder, const char *name) {
-    static Bytes paths[8];
-    static unsigned turn;
-    Bytes *path = &paths[turn++ % COUNT(paths)];
-    path->size = 0;
-    return append_format(path, "%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+// FOLDER/NAME, as a new string.
+static char *in_folder(const char *folder, const char *name) {
+    return format("%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
 // All of `path` up to its last slash, or else "./".
@@ -62,7 +58,6 @@ static void make_folders(const char *path) {
         if (mkdir(start, 0777) && !is_folder(start))
             fail("cannot make the folder %s: %s", start, errno == EEXIST ? "a file has that name" : strerror(errno));
     }
-    free(start);
 }
 
 // A file on its way to `path`: written aside, synced, then renamed.
@@ -110,7 +105,6 @@ static void write_file(const char *path, const void *data, long size) {
     write_output(&output, data, size);
     finish_output(&output);
 }
-
 static void write_text(const char *path, const char *text) { write_file(path, text, (long)strlen(text)); }
 
 // Refuses early a folder that could not be made or written later.

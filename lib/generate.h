@@ -28,32 +28,23 @@ static Matrix next_logits(Generator *g, const int *text, long count, long wanted
     return logits_of(g->model, p, p->length - wanted, wanted);
 }
 
-typedef struct {
-    real chance;
-    int id;
-} Candidate;
-
-static int likelier_first(const void *a, const void *b) {
-    const Candidate *x = a, *y = b;
-    return x->chance != y->chance ? (x->chance < y->chance ? 1 : -1) : x->id - y->id;
-}
-
 // Zeroes all but the top k, and of those all but the fewest that hold a share p. What is left sums to 1.
 static void keep_likeliest(real *chances, long n, long k, double p) {
-    Candidate *list = allocate(n, sizeof *list);
-    long count = 0, kept = 0;
+    Heap heap = {0};
     double mass = 0, kept_mass = 0;
-    for (real least = 0.01f, most = 2; most > 0 && count < k && (k < n || mass < p); most = least, least /= 256)
-        for (int id = 0; id < n; id++) // gathering by bands spares a sort of the whole vocabulary
+    for (real least = 0.01f, most = 2; most > 0 && heap.count < k && (k < n || mass < p); most = least, least /= 256)
+        for (long id = 0; id < n; id++) // gathering by bands spares a sort of the whole vocabulary
             if (chances[id] >= least && chances[id] < most)
-                list[count++] = (Candidate){chances[id], id}, mass += chances[id];
-    qsort(list, count, sizeof *list, likelier_first);
-    count = MIN(count, k), mass = k < n ? 0 : 1;
-    for (long i = 0; k < n && i < count; i++) mass += list[i].chance;
-    while (kept < count && kept_mass < p * mass) kept_mass += list[kept++].chance;
+                heap_push(&heap, (Ranked){-(long)(chances[id] * 0x1p62), id}), mass += chances[id];
+    long count = MIN(heap.count, k), kept = 0;
+    Ranked *list = allocate(count, sizeof *list);
+    for (long i = 0; i < count; i++) list[i] = heap_pop(&heap);
+    mass = k < n ? 0 : 1;
+    for (long i = 0; k < n && i < count; i++) mass += chances[list[i].value];
+    while (kept < count && kept_mass < p * mass) kept_mass += chances[list[kept++].value];
     memset(chances, 0, n * sizeof(real));
-    for (long i = 0; i < kept; i++) chances[list[i].id] = (real)(list[i].chance / kept_mass);
-    free(list);
+    for (long i = 0; i < kept; i++) chances[list[i].value] = (real)(-0x1p-62 * (double)list[i].rank / kept_mass);
+    free(list), free(heap.items);
 }
 
 // Turns logits into the chances that the options ask for, in place.
@@ -63,8 +54,7 @@ static void to_chances(real *x, long n, const Options *o) {
     if (o->temperature == 0) {
         long best = 0;
         while (x[best] != peak) best++;
-        memset(x, 0, n * sizeof(real));
-        x[best] = 1;
+        for (long i = 0; i < n; i++) x[i] = i == best;
         return;
     }
     for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;

@@ -79,20 +79,12 @@ static void show_sample(const Run *run, const Model *m, FILE *to) {
     fputc('\n', to), fflush(to);
 }
 
-static bool lists_a_pipe(Json paths) {
-    for (long i = 0; i < paths.size; i++)
-        if (!paths.items[i].string) return true;
-    return false;
-}
-
 static void stop_early(Run *run, int signal_number) {
     save_run(run);
-    Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
+    const char *launcher = rank_count > 1 ? format("mpirun -n %ld ", rank_count) : "";
     if (!this_rank)
-        notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step,
-               rank_count > 1 ? format("mpirun -n %ld ", rank_count) : "", quoted(program), quoted(run->options.out),
-               lists_a_pipe(json_list(&sources, "text")) ? " TEXT" : "",
-               lists_a_pipe(json_list(&sources, "val")) ? " --val TEXT" : "");
+        notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step, launcher, quoted(program),
+               quoted(run->options.out), run->text_piped ? " TEXT" : "", run->val_piped ? " --val TEXT" : "");
     leave_cluster();
     exit(128 + signal_number);
 }

@@ -19,6 +19,7 @@ typedef struct {
     Pass pass;
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
+    bool text_piped, val_piped;
 
     long step;       // steps done
     double seconds;  // and the time they took, evaluation and saves included
@@ -107,7 +108,7 @@ static void open_log(Run *run) {
     Bytes text = {0};
     append_format(&text, "%s\n", LOG_HEADER);
     for (long i = 0; i < run->log.count; i++) append_row(&text, run->log.rows[i]);
-    char *path = format("%s", in_folder(run->options.out, LOG_FILE));
+    char *path = in_folder(run->options.out, LOG_FILE);
     write_text(path, text.data);
     free(text.data);
     run->log_file = (Output){path, .descriptor = open(path, O_WRONLY | O_APPEND)};

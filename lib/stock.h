@@ -116,21 +116,24 @@ static Model probe_model(Shape s) {
     return m;
 }
 
-// clang-format off
-static const Shape STOCK_PROBE = {.layers = 2, .heads = 2, .width = 16, .ffn = 48, .context = 16, .vocab = 257,
-                                  .rotated = 8, .rotary_base = 10000, .norm_epsilon = 1e-5};
+static const Shape STOCK_PROBE = {.layers = 2,
+                                  .heads = 2,
+                                  .width = 16,
+                                  .ffn = 48,
+                                  .context = 16,
+                                  .vocab = 257,
+                                  .rotated = 8,
+                                  .rotary_base = 10000,
+                                  .norm_epsilon = 1e-5};
 
 // The probe loss that transformers gets from probe_model(STOCK_PROBE); 0 for a variant that it does not have.
 static double stock_loss(void) {
-    const struct { int block, positions; double loss; } known[] = {
-        {PARALLEL, ROTARY, 6.165866}, {SEQUENTIAL, ROTARY, 6.642470}, {NEOX, ROTARY, 6.127971},
-        {PARALLEL, NONE,   5.889509}, {SEQUENTIAL, NONE,   6.456874}, {NEOX, NONE,   5.898158},
-        {SEQUENTIAL, LEARNED, 6.703474}, {SEQUENTIAL, SINUSOIDAL, 6.693218},
-    };
-    // clang-format on
-    for (long i = 0; i < COUNT(known); i++)
-        if (MIXER == ATTENTION && known[i].block == BLOCK && known[i].positions == POS) return known[i].loss;
-    return 0;
+    if (MIXER != ATTENTION) return 0;
+    if (BLOCK == PARALLEL) return POS == ROTARY ? 6.165866 : POS == NONE ? 5.889509 : 0;
+    if (BLOCK == NEOX) return POS == ROTARY ? 6.127971 : POS == NONE ? 5.898158 : 0;
+    if (BLOCK != SEQUENTIAL) return 0;
+    if (stock_family() == AS_GPT2) return POS == LEARNED ? 6.703474 : 6.693218;
+    return POS == ROTARY ? 6.642470 : POS == NONE ? 6.456874 : 0;
 }
 
 // Refuses to `act` on `path` unless this build computes what GPT-2 or GPT-NeoX does.

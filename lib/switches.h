@@ -22,7 +22,7 @@ static const char *model_version;
 #define SWITCH_STORAGE(name, fixed) static int name, *fixed = &name
 #else
 #define SWITCH_STORAGE(name, fixed)                                                                                    \
-    static int *fixed = &(int) { name }
+    static int *fixed = (int[]) { name }
 #endif
 
 #define SWITCH(name, ...)                                                                                              \

@@ -108,7 +108,8 @@ static void test_held_out(void) {
     check_held_out("abcdefghijklmnop🙂", "abcdefghijklmnop", "🙂");
     check_held_out("abcdef<|endoftext|>g", "abcdef", "<|endoftext|>g");
     Bytes whole = {0}, kept = {0};
-    for (char name = 'a'; name <= 'u'; name++) {
+    for (const char *letter = "abcdefghijklmnopqrstu"; *letter; letter++) {
+        char name = *letter;
         append_document(&whole, &name, 1);
         if (name != 'j' && name != 't') append_document(&kept, &name, 1);
         if (name >= 't') check_held_out(whole.data, kept.data, "j<|endoftext|>t");

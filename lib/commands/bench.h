@@ -20,15 +20,13 @@ static void print_profile(bool json, long steps, double seconds) {
     printf(json ? ", \"profile\": {" : "\noperation             ms a step   share   GFLOP/s\n");
     for (const Timer *t = profile.timers; t <= rest; t++) {
         double ms = 1e3 * t->seconds / (double)steps, gflops = t->flops ? t->flops / t->seconds / 1e9 : 0;
+        const char *speed = gflops ? format("  %8.1f", gflops) : "";
         if (json) printf("\"%s\": {\"ms\": %.17g, \"gflops\": %.17g}%s", t->name, ms, gflops, t < rest ? ", " : "}");
-        else
-            printf("%-20s %10.3f  %5.1f%%%s\n", t->name, ms, 100 * t->seconds / seconds,
-                   gflops ? format("  %8.1f", gflops) : "");
+        else printf("%-20s %10.3f  %5.1f%%%s\n", t->name, ms, 100 * t->seconds / seconds, speed);
     }
 }
 
 static void bench_command(const Options *options) {
-    enum { WARM_UP_STEPS = 2 };
     Run run = {.options = *options};
     Options *o = &run.options;
     Shape shape = shape_from_options(o);
@@ -41,7 +39,7 @@ static void bench_command(const Options *options) {
     int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
     for (long i = 0; i < run.text.count; i++) ids[i] = (int)(scramble(i) % shape.vocab);
 
-    for (int i = 0; i < WARM_UP_STEPS; i++) train_step(&run);
+    for (int warm_up = 0; warm_up < 2; warm_up++) train_step(&run);
     profile.on = o->profile;
     double *times = NULL, total = 0;
     long steps = 0;

@@ -24,28 +24,27 @@ static char *stock_config(Shape s, Naming family, const char *token_ids) {
 
 static void export_huggingface(const LanguageModel *lm, const char *folder) {
     const Model *m = &lm->model;
+    Shape s = m->shape;
     Naming family = stock_family();
     StockTensors list = stock_tensors(m, family);
     Bytes metadata = {0};
     add_metadata(&metadata, "origin", EXPORT_MARK);
     make_folders(folder);
-    if (family == AS_NEOX) regroup_qkv(m, 3, m->shape.heads);
+    if (family == AS_NEOX) regroup_qkv(m, 3, s.heads);
     write_tensors(in_folder(folder, MODEL_FILE), list.items, list.count, &metadata);
-    if (family == AS_NEOX) regroup_qkv(m, m->shape.heads, 3);
+    if (family == AS_NEOX) regroup_qkv(m, s.heads, 3);
 
     int end = lm->tokenizer.end_of_text;
-    const char *end_name = end < 0 ? "null" : format("\"%s\"", END_OF_TEXT);
-    const char *end_id = end < 0 ? "null" : format("%d", end);
+    const char *end_name = end < 0 ? "null" : as_json(END_OF_TEXT), *end_id = end < 0 ? "null" : format("%d", end);
     const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_id);
     save_tokenizer(&lm->tokenizer, in_folder(folder, TOKENIZER_FILE));
-    write_text(in_folder(folder, "tokenizer_config.json"),
-               format("{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"bos_token\": %s, \"eos_token\": %s,\n"
-                      " \"model_input_names\": [\"input_ids\", \"attention_mask\"],\n"
-                      " \"clean_up_tokenization_spaces\": false}\n",
-                      end_name, end_name));
-    write_text(in_folder(folder, "generation_config.json"),
-               format("{%s, \"max_length\": %ld}\n", ids, m->shape.context));
-    write_text(in_folder(folder, CONFIG_FILE), stock_config(m->shape, family, ids));
+    const char *settings =
+        "\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false,\n"
+        " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
+    char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s}\n", settings, end_name, end_name);
+    write_text(in_folder(folder, "tokenizer_config.json"), config);
+    write_text(in_folder(folder, "generation_config.json"), format("{%s, \"max_length\": %ld}\n", ids, s.context));
+    write_text(in_folder(folder, CONFIG_FILE), stock_config(s, family, ids));
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
@@ -54,20 +53,16 @@ static void add_gguf_tokenizer(GgufKeys *keys, const Tokenizer *t, long vocab) {
     gguf_string(keys, "tokenizer.ggml.model", "gpt2");
     gguf_string(keys, "tokenizer.ggml.pre", t->single_digits ? "smollm" : "gpt-2");
     Bytes *list = gguf_array(keys, "tokenizer.ggml.tokens", GGUF_STRING, vocab);
-    for (long id = 0; id < vocab; id++) {
-        Bytes name = id < t->size ? t->names[id] : (Bytes){0};
-        if (id >= t->size) append_format(&name, "[PAD%ld]", id);
-        append_sized(list, name.data, name.size);
-    }
+    for (long id = 0; id < t->size; id++)
+        append_u64(list, t->names[id].size), append(list, t->names[id].data, t->names[id].size);
+    for (long id = t->size; id < vocab; id++) append_sized(list, format("[PAD%ld]", id));
     list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
     for (long id = 0; id < t->size; id++)
         append_u32(list, t->flags[id] & TOKEN_SPECIAL ? CONTROL : t->flags[id] ? USER_DEFINED : NORMAL);
     for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
     list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
-    for (long i = 0; i < t->merge_count; i++) {
-        const char *pair = format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
-        append_sized(list, pair, (long)strlen(pair));
-    }
+    for (long i = 0; i < t->merge_count; i++)
+        append_sized(list, format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data));
     gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, t->end_of_text);
     gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, t->end_of_text);
     gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
@@ -97,9 +92,8 @@ static void export_gguf(const LanguageModel *lm, const char *path) {
 static bool is_our_export(const char *path, const char *magic) {
     char start[256] = {0};
     int descriptor = open(path, O_RDONLY | O_NONBLOCK);
-    bool readable = descriptor >= 0 && read(descriptor, start, sizeof start - 1) > 0;
-    if (descriptor >= 0) close(descriptor);
-    return readable && starts_with(start, magic) && memmem(start, sizeof start, EXPORT_MARK, strlen(EXPORT_MARK));
+    if (descriptor < 0 || read(descriptor, start, sizeof start - 1) < 0 || close(descriptor)) return false;
+    return starts_with(start, magic) && memmem(start, sizeof start, EXPORT_MARK, strlen(EXPORT_MARK));
 }
 
 // Only an earlier export is ever replaced.

@@ -135,7 +135,6 @@ static void measure_group(Group *g, const Group *first) {
     }
     g->loss = summarise(losses, g->count), g->tokens_per_s = tokens_per_second(g);
     if (2 * g->pairs <= MIN(g->count, first->count)) g->pairs = 0; // pairing would waste half of the runs or more
-    g->difference = g == first ? (Estimate){NAN, NAN}
-                    : g->pairs ? estimate_mean(summarise(differences, g->pairs))
-                               : estimate_difference(g->loss, first->loss);
+    if (g->pairs) g->difference = estimate_mean(summarise(differences, g->pairs));
+    else g->difference = g == first ? (Estimate){NAN, NAN} : estimate_difference(g->loss, first->loss);
 }

@@ -2,11 +2,10 @@
 #pragma once
 #include "../stock.h"
 
-static double config_number(const char *path, const Json *config, const char *key, double otherwise, double least,
-                            double most, bool whole) {
-    double number = json_get(config, key) ? json_number(config, key, NAN) : otherwise;
+static double config_number(const Json *config, const char *key, double unset, double least, double most, bool whole) {
+    double number = json_get(config, key) ? json_number(config, key, NAN) : unset;
     if (!is_within(number, least, most) || (whole && number != floor(number)))
-        fail("%s: %s must be a %snumber from %.10g to %.10g", path, key, whole ? "whole " : "", least, most);
+        fail("%s: %s must be a %snumber from %.10g to %.10g", CONFIG_FILE, key, whole ? "whole " : "", least, most);
     return number;
 }
 
@@ -27,10 +26,10 @@ static Shape config_shape(const char *path, const Json *config, Naming family) {
 #define READ_KEY(name, type, least, most, ...)                                                                         \
     if (!s.ffn) s.ffn = 4 * s.width; /* the default, once the width is read */                                         \
     if ((key = (Names){__VA_ARGS__}[family]))                                                                          \
-        s.name = (type)config_number(path, config, key, (double)s.name, least, most, same(#type, "long"));
+        s.name = (type)config_number(config, key, (double)s.name, least, most, same(#type, "long"));
     SHAPE_FIELDS(READ_KEY)
     if (!s.heads || s.width % s.heads) fail("%s: width %ld does not divide into %ld heads", path, s.width, s.heads);
-    s.untied_head = !config_number(path, config, "tie_word_embeddings", family == AS_GPT2, 0, 1, true);
+    s.untied_head = !config_number(config, "tie_word_embeddings", family == AS_GPT2, 0, 1, true);
 
     const char *activation = json_string(config, ACTIVATION_KEY[family], family == AS_GPT2 ? "gelu_new" : "gelu");
     s.exact_gelu = same(activation, "gelu");
@@ -39,11 +38,11 @@ static Shape config_shape(const char *path, const Json *config, Naming family) {
     if (family == AS_GPT2) return s;
 
     const Json *rope = json_get(config, "rope_parameters"); // the newer keys, which win
-    double share = config_number(path, config, "rotary_pct", 0.25, 0, 1, false);
-    double base = config_number(path, config, "rotary_emb_base", 10000, 1, 1e12, false);
+    double share = config_number(config, "rotary_pct", 0.25, 0, 1, false);
+    double base = config_number(config, "rotary_emb_base", 10000, 1, 1e12, false);
     long head_size = s.width / s.heads;
-    s.rotated = (long)((double)head_size * config_number(path, rope, "partial_rotary_factor", share, 0, 1, false));
-    s.rotary_base = config_number(path, rope, "rope_theta", base, 1, 1e12, false);
+    s.rotated = (long)((double)head_size * config_number(rope, "partial_rotary_factor", share, 0, 1, false));
+    s.rotary_base = config_number(rope, "rope_theta", base, 1, 1e12, false);
     if (s.rotated % 2) fail("%s: rotating an odd part of each head (%ld) is not supported", path, s.rotated);
     return s;
 }
@@ -72,7 +71,7 @@ static void read_stock_tensors(const Model *m, const char *path, Naming family) 
 }
 
 static LanguageModel import_model(const char *folder, bool training) {
-    const char *path = format("%s", in_folder(folder, CONFIG_FILE));
+    const char *path = in_folder(folder, CONFIG_FILE);
     Bytes text = read_file(path, 10000000);
     Json config = parse_json(text.data, text.size, path);
     const char *type = json_string(&config, "model_type", "(none)");
@@ -82,7 +81,7 @@ static LanguageModel import_model(const char *folder, bool training) {
     Shape shape = config_shape(path, &config, family);
     if (!exists(in_folder(folder, MODEL_FILE)))
         fail("%s has no %s; pytorch_model.bin and sharded weights are not supported", folder, MODEL_FILE);
-    bool neox = family == AS_NEOX && config_number(path, &config, "use_parallel_residual", 1, 0, 1, true);
+    bool neox = family == AS_NEOX && config_number(&config, "use_parallel_residual", 1, 0, 1, true);
     const char *positions = family == AS_GPT2 ? "learned" : shape.rotated ? "rotary" : "none";
     require_switches(format("BLOCK=%s POS=%s MIXER=attention", neox ? "neox" : "sequential", positions), folder);
     require_stock_model("import", folder);

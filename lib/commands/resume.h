@@ -42,8 +42,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
     if (typed->given.steps) o->minutes = 0, o->given.minutes = false;
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
-        fail_usage("%s has done %ld steps in %.2f minutes; --steps and --minutes count from its start, so give more",
-                   o->out, run->step, run->seconds / 60);
+        fail_usage("%s has done %ld steps in %.2f minutes; give more than that", o->out, run->step, run->seconds / 60);
     run->first_step = run->step, run->first_second = run->seconds, run->final = (Score){0};
 }
 

@@ -21,10 +21,9 @@ static void print_pending(FILE *to, Bytes *pending, long hold, bool raw, bool at
 
 // Where `stop` starts in the text, or where a start of it runs into the text's end; else the text's size.
 static long find_stop(const Bytes *text, const char *stop) {
-    long at = 0;
-    while (at < text->size && (!stop || memcmp(text->data + at, stop, MIN((long)strlen(stop), text->size - at)) != 0))
-        at++;
-    return at;
+    for (long at = 0; stop && at < text->size; at++)
+        if (!memcmp(text->data + at, stop, MIN((long)strlen(stop), text->size - at))) return at;
+    return text->size;
 }
 
 // Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes.

@@ -4,9 +4,7 @@
 #include "../text/bpe_trainer.h"
 #include "import.h"
 
-static bool heads_fit(long width, long heads) {
-    return width % heads == 0 && (POS != ROTARY || width / heads % 2 == 0);
-}
+static bool heads_fit(long width, long heads) { return width % (POS == ROTARY ? 2 * heads : heads) == 0; }
 
 // Fills in the shape options that were left out, and refuses a shape that cannot be built.
 static Shape shape_from_options(Options *o) {
@@ -44,8 +42,7 @@ static bool is_large(const Run *run) { return run->lm.model.parameters > 1000000
 // --init: the model brings its shape and tokenizer, and a gentler recipe.
 static void adopt_model(Run *run) {
     Options *o = &run->options;
-    if (o->given.preset || o->vocab)
-        fail_usage("--init brings its own shape and tokenizer; leave out %s", o->vocab ? "--vocab" : "--preset");
+    if (o->given.preset || o->vocab) fail_usage("--init has its own shape and tokenizer; give no --preset or --vocab");
     run->lm = open_model(o->init, true);
     Shape s = run->lm.model.shape;
     Options typed = *o;
@@ -63,22 +60,13 @@ static void adopt_model(Run *run) {
     if (!o->given.steps) o->steps = is_large(run) ? 100 : 500;
 }
 
-// {"text": [paths], "val": path}, absolute, so that a resume finds them from anywhere; null for a pipe.
-static char *describe_sources(const Options *o) {
-    Bytes json = {0};
-    append_format(&json, "{\"text\":[");
-    for (long i = 0; i < o->argument_count + (o->val != NULL); i++) {
-        const char *given = i < o->argument_count ? o->arguments[i] : o->val;
-        char *path = same(given, "-") ? NULL : realpath(given, NULL);
-        struct stat info;
-        bool lasts = path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
-        append_format(&json, "%s%s",
-                      !i                      ? ""
-                      : i < o->argument_count ? ","
-                                              : "],\"val\":[",
-                      lasts ? as_json(path) : "null");
-    }
-    return append_format(&json, "]}");
+// A path as JSON: absolute, so that a resume finds it from anywhere, or null for a pipe.
+static char *describe_source(const char *given, bool *piped) {
+    char *path = same(given, "-") ? NULL : realpath(given, NULL);
+    struct stat info;
+    if (path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))) return as_json(path);
+    *piped = true;
+    return "null";
 }
 
 // The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
@@ -88,7 +76,11 @@ static void load_text(Run *run, bool learn_tokenizer) {
     Bytes held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
     run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
     require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
-    run->sources = describe_sources(o);
+    Bytes json = {0};
+    for (long i = 0; i < o->argument_count; i++)
+        append_format(&json, "%s%s", i ? "," : "{\"text\":[", describe_source(o->arguments[i], &run->text_piped));
+    if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
+    run->sources = append_format(&json, "]}");
     if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab);
     run->held_out = encode_and_free(&run->lm.tokenizer, &held_out);
     run->text = encode_and_free(&run->lm.tokenizer, &text);

@@ -11,11 +11,11 @@ typedef struct {
 
 static void append_u32(Bytes *to, long number) { append(to, &(uint32_t){(uint32_t)number}, 4); }
 static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
-static void append_sized(Bytes *to, const char *text, long size) { append_u64(to, size), append(to, text, size); }
+static void append_sized(Bytes *to, const char *s) { append_u64(to, (long)strlen(s)), append_format(to, "%s", s); }
 
 // The value is to be appended to what this returns.
 static Bytes *gguf_key(GgufKeys *keys, const char *key, int type) {
-    append_sized(&keys->bytes, key, (long)strlen(key)), append_u32(&keys->bytes, type);
+    append_sized(&keys->bytes, key), append_u32(&keys->bytes, type);
     return keys->count++, &keys->bytes;
 }
 
@@ -27,13 +27,13 @@ static void gguf_number(GgufKeys *keys, const char *key, int type, double number
 }
 
 static void gguf_string(GgufKeys *keys, const char *key, const char *text) {
-    append_sized(gguf_key(keys, key, GGUF_STRING), text, (long)strlen(text));
+    append_sized(gguf_key(keys, key, GGUF_STRING), text);
 }
 
 // The `count` items are to be appended to what this returns.
 static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) {
-    Bytes *value = gguf_key(keys, key, GGUF_ARRAY);
-    return append_u32(value, type), append_u64(value, count), value;
+    append_u32(gguf_key(keys, key, GGUF_ARRAY), type), append_u64(&keys->bytes, count);
+    return &keys->bytes;
 }
 
 static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor *tensors, long count) {
@@ -44,7 +44,7 @@ static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor
     append(&pending, keys->bytes.data, keys->bytes.size);
     for (long i = 0, offset = 0; i < count; i++) {
         Matrix m = tensors[i].values;
-        append_sized(&pending, tensors[i].name, (long)strlen(tensors[i].name));
+        append_sized(&pending, tensors[i].name);
         append_u32(&pending, tensors[i].is_vector ? 1 : 2), append_u64(&pending, m.columns); // innermost size first
         if (!tensors[i].is_vector) append_u64(&pending, m.rows);
         append_u32(&pending, 0), append_u64(&pending, offset); // type 0 is F32
@@ -58,5 +58,4 @@ static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor
     }
     write_output(&output, pending.data, pending.size);
     finish_output(&output);
-    free(pending.data);
 }

@@ -13,7 +13,6 @@ typedef struct Json {
 } Json;
 
 enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
-static const char JSON_ESCAPES[] = "\"\\/bfnrt", JSON_ESCAPED[] = "\"\\/\b\f\n\r\t";
 
 typedef struct {
     const char *data, *source;
@@ -48,19 +47,15 @@ static bool json_take_word(JsonParser *parser, const char *word) {
 
 // What follows a backslash.
 static uint32_t parse_json_escape(JsonParser *parser) {
-    if (json_take(parser, JSON_ESCAPES))
-        return JSON_ESCAPED[strchr(JSON_ESCAPES, parser->data[parser->at - 1]) - JSON_ESCAPES];
+    const char *start = parser->data + parser->at, *letters = "\"\\/bfnrt";
+    if (json_take(parser, letters)) return "\"\\/\b\f\n\r\t"[strchr(letters, *start) - letters];
     json_require(parser, json_take(parser, "u"), "an unknown escape");
-    char digits[5] = {0};
-    for (int i = 0; i < 4; i++) {
-        json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "expected a hex digit");
-        digits[i] = parser->data[parser->at - 1];
-    }
-    return (uint32_t)strtol(digits, NULL, 16);
+    for (int i = 0; i < 4; i++) json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "bad hex digits");
+    return (uint32_t)strtol((char[]){start[1], start[2], start[3], start[4], 0}, NULL, 16);
 }
 
 // What follows an opening quote.
-static char *parse_json_string(JsonParser *parser, long *size) {
+static char *parse_quoted(JsonParser *parser, long *size) {
     Bytes string = {0};
     for (;;) {
         long start = parser->at, length;
@@ -98,8 +93,7 @@ static double parse_json_number(JsonParser *parser) {
 
 static void parse_json_value(JsonParser *parser, Json *value, int depth) {
     if (++parser->values > JSON_MOST_VALUES) fail("%s has over %d JSON values", parser->source, JSON_MOST_VALUES);
-    if (json_take_word(parser, "\""))
-        value->type = JSON_STRING, value->string = parse_json_string(parser, &value->size);
+    if (json_take_word(parser, "\"")) value->type = JSON_STRING, value->string = parse_quoted(parser, &value->size);
     else if (json_take_word(parser, "true")) value->type = JSON_BOOL, value->number = 1;
     else if (json_take_word(parser, "false")) value->type = JSON_BOOL;
     else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
@@ -109,15 +103,14 @@ static void parse_json_value(JsonParser *parser, Json *value, int depth) {
 
     if (depth == JSON_MOST_DEPTH) fail("%s has JSON nested deeper than %d", parser->source, JSON_MOST_DEPTH);
     const char *closing = value->type == JSON_ARRAY ? "]" : "}";
-    for (long capacity = 0; !json_take_word(parser, closing);) {
+    while (!json_take_word(parser, closing)) {
         json_require(parser, !value->size || json_take_word(parser, ","), "expected a comma or a closing bracket");
-        if (value->size == capacity)
-            value->items = reallocate(value->items, capacity += capacity / 2 + 2, sizeof(Json));
+        value->items = grow_array(value->items, value->size, sizeof(Json));
         Json *item = &value->items[value->size++];
         *item = (Json){0};
         if (value->type == JSON_OBJECT) {
             json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
-            item->key = parse_json_string(parser, &item->key_size);
+            item->key = parse_quoted(parser, &item->key_size);
             json_require(parser, json_take_word(parser, ":"), "expected a colon");
         }
         parse_json_value(parser, item, depth + 1);

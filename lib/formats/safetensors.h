@@ -124,9 +124,8 @@ static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
 }
 
 // Adds ,"key":"value" to the metadata of a file that is to be written.
-static void add_metadata(Bytes *metadata, const char *key, const char *value) {
-    append_format(metadata, ",\"%s\":", key);
-    append_json_string(metadata, "", value, (long)strlen(value));
+static void add_metadata(Bytes *to, const char *key, const char *value) {
+    append_format(to, ",\"%s\":%s", key, as_json(value));
 }
 
 // Adds `m` to `pending` as F32, and writes the whole pieces of that. Returns the checksum so far.

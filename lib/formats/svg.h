@@ -17,18 +17,15 @@ static void svg_label(Bytes *svg, double x, double y, const char *anchor, const 
 
 static Bytes begin_svg(long width, long height) {
     Bytes svg = {0};
-    append_format(&svg,
-                  "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %ld %ld\" width=\"%ld\" height=\"%ld\" "
-                  "font-family=\"sans-serif\" font-size=\"13\">\n<style>.page{fill:#fff}text{fill:#222}"
-                  "@media(prefers-color-scheme:dark){.page{fill:#0d1117}text{fill:#ddd}}</style>\n"
-                  "<rect class=\"page\" width=\"100%%\" height=\"100%%\"/>\n",
-                  width, height, width, height);
+    append_format(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %ld %ld\" ", width, height);
+    append_format(&svg, "width=\"%ld\" height=\"%ld\" font-family=\"sans-serif\" font-size=\"13\">\n", width, height);
+    append_format(&svg, "<style>.page{fill:#fff}text{fill:#222}@media(prefers-color-scheme:dark){.page{fill:#0d1117}");
+    append_format(&svg, "text{fill:#ddd}}</style>\n<rect class=\"page\" width=\"100%%\" height=\"100%%\"/>\n");
     return svg;
 }
 
 static void finish_svg(Bytes *svg, const char *path) {
-    append_format(svg, "</svg>\n");
-    write_file(path, svg->data, svg->size);
+    write_text(path, append_format(svg, "</svg>\n"));
     free(svg->data);
 }
 

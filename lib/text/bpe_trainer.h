@@ -38,7 +38,7 @@ static void tally_pair(BpeTrainer *trainer, int at, int sign) {
 static BpeTrainer count_words(const char *text, long size) {
     Lookup indices = {0};
     Bytes *words = NULL; // views into the text
-    long *counts = NULL, distinct = 0, room = MOST_SYMBOLS, unseen = 0;
+    long *counts = allocate(1, sizeof *counts), distinct = 0, room = MOST_SYMBOLS, unseen = 0;
     for (long at = 0; at < size; at += END_OF_TEXT_SIZE)
         for (long end = document_end(text, size, at), length; at < end; at += length) {
             length = word_length(text + at, end - at, false);

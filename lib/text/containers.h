@@ -59,8 +59,7 @@ typedef struct {
 static bool ranks_before(Ranked a, Ranked b) { return a.rank != b.rank ? a.rank < b.rank : a.value < b.value; }
 
 static void heap_push(Heap *heap, Ranked item) {
-    if (heap->count == heap->capacity)
-        heap->items = reallocate(heap->items, heap->capacity += heap->capacity / 2 + 64, sizeof item);
+    if (heap->count == heap->capacity) heap->items = grow_array(heap->items, heap->capacity++, sizeof item);
     long at = heap->count++;
     for (; at && ranks_before(item, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
         heap->items[at] = heap->items[(at - 1) / 2];

@@ -25,24 +25,20 @@ static bool is_utf16(const Bytes *file, bool big_endian) {
 
 // What `file` is and how to get text from it, or NULL if it is text. Its start is enough to tell most kinds.
 static const char *binary_kind(const Bytes *file) {
-    static const struct {
-        const char *signature;
-        long size;
-        const char *kind;
-    } kinds[] = {
-        {"\x1F\x8B", 2, "compressed with gzip; unpack it on the way in: zcat FILE | ./train -"},
-        {"\xFD\x37zXZ", 5, "compressed with xz; unpack it on the way in: xzcat FILE | ./train -"},
-        {"\x28\xB5\x2F\xFD", 4, "compressed with zstd; unpack it on the way in: zstdcat FILE | ./train -"},
-        {"BZh91AY&SY", 10, "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -"},
-        {"%PDF-", 5, "a PDF; take its text out first, as with pdftotext"},
-        {"PK\3\4", 4, "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
-        {"\xD0\xCF\x11\xE0", 4, "an Office document; save it as plain text"},
-        {"PAR1\x15", 5, "a Parquet table; export it as JSON Lines"},
-        {"\xFF\xFE\0\0", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
-        {"\0\0\xFE\xFF", 4, "UTF-32; convert it: iconv -f UTF-32 -t UTF-8"},
+    const char *kinds[][2] = {
+        {"\x1F\x8B", "compressed with gzip; unpack it on the way in: zcat FILE | ./train -"},
+        {"\xFD\x37zXZ", "compressed with xz; unpack it on the way in: xzcat FILE | ./train -"},
+        {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it on the way in: zstdcat FILE | ./train -"},
+        {"BZh91AY&SY", "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -"},
+        {"%PDF-", "a PDF; take its text out first, as with pdftotext"},
+        {"PK\3\4", "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
+        {"\xD0\xCF\x11\xE0", "an Office document; save it as plain text"},
+        {"PAR1\x15", "a Parquet table; export it as JSON Lines"},
     };
     for (long i = 0; i < COUNT(kinds); i++)
-        if (file->size >= kinds[i].size && !memcmp(file->data, kinds[i].signature, kinds[i].size)) return kinds[i].kind;
+        if (starts_with(file->data, kinds[i][0])) return kinds[i][1];
+    if (file->size >= 4 && (!memcmp(file->data, "\xFF\xFE\0\0", 4) || !memcmp(file->data, "\0\0\xFE\xFF", 4)))
+        return "UTF-32; convert it: iconv -f UTF-32 -t UTF-8";
     if (!memchr(file->data, 0, file->size) || is_utf16(file, false) || is_utf16(file, true)) return NULL;
     return "binary (it has zero bytes); give plain text, or --raw to take the bytes as they are";
 }
@@ -74,8 +70,8 @@ static long next_stray_byte(const Bytes *file, long at) {
 }
 
 static void convert_stray_bytes(Bytes *file, const char *name) {
-    const uint_least16_t *windows_1252 =
-        u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ"; // 80 to 9F; the rest is Latin-1
+    // Bytes 80 to 9F; from A0 on, the byte is the code.
+    const uint_least16_t *windows_1252 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
     long first = next_stray_byte(file, 0), count = 0;
     for (long at = first; at < file->size; at = next_stray_byte(file, at + 1)) count++;
     if (!count) return;

@@ -12,7 +12,7 @@ enum { END_OF_TEXT_SIZE = sizeof END_OF_TEXT - 1 };
 
 typedef struct {
     struct TextFile {
-        char *path;
+        const char *path;
         bool named; // by the user, not found in a folder
     } * files;
     long file_count, listed_bytes, skipped;
@@ -36,8 +36,7 @@ static void append_document(Bytes *text, const char *document, long size) {
 
 static void require_room_for_text(const TextReader *reader, long size, const char *name) {
     double needed = 2.5 * (double)size / 1e6, there = reader->memory / 1e6; // two bytes a token, and room to grow
-    if (needed > there)
-        fail("%s would need %.0f MB of memory, and there are %.0f; give less text", name, needed, there);
+    if (needed > there) fail("%s would need %.0f MB of memory, and there are %.0f; give less", name, needed, there);
 }
 
 static bool starts_as_binary(const char *path) {
@@ -64,15 +63,12 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
         struct dirent **entries;
         int count = scandir(path, &entries, is_visible, by_name);
         check_read(path, count >= 0);
-        for (int i = 0; i < count; i++) {
-            char *inner = format("%s", in_folder(path, entries[i]->d_name));
-            list_text_files(reader, inner, false);
-            free(inner), free(entries[i]);
-        }
+        for (int i = 0; i < count; free(entries[i++]))
+            list_text_files(reader, in_folder(path, entries[i]->d_name), false);
         free(entries);
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
         reader->files = grow_array(reader->files, reader->file_count, sizeof *reader->files);
-        reader->files[reader->file_count++] = (struct TextFile){format("%s", path), named};
+        reader->files[reader->file_count++] = (struct TextFile){path, named};
         require_room_for_text(reader, reader->listed_bytes += info.st_size, path);
     } else reader->skipped++;
 }
@@ -93,7 +89,8 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
         if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
         long first = at + (long)strspn(file->data + at, " \t");
         if (first == end) continue;
-        if (file->data[first] != '{') fail("%s line %ld: give one JSON object a line, as jq -c '.[]' does", name, line);
+        if (file->data[first] != '{')
+            fail("%s line %ld has no \"{\"; give one JSON object a line (jq -c '.[]')", name, line);
         place.size = 0;
         Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
         const Json *value = json_get(&record, field);
@@ -126,7 +123,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Bytes *te
         append_json_lines(text, &bytes, name, reader->field);
     else if (text->size) append_document(text, bytes.data, bytes.size);
     else free(text->data), *text = bytes, bytes.data = NULL; // the first file needs no copy
-    free(bytes.data), free(source.path);
+    free(bytes.data);
 }
 
 // `field` holds the text in JSON Lines; NULL means "text". With `raw`, every byte is taken as it is.
@@ -163,7 +160,7 @@ static Bytes split_held_out(Bytes *text) {
         if (number % 10 == 0) append_document(&held_out, data + at, end - at);
         else memmove(data + kept, data + start, end - start), kept += end - start;
     }
+    data[kept] = 0;
     *text = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};
-    text->data[kept] = 0;
     return held_out;
 }

@@ -47,12 +47,8 @@ static void load_vocab(TokenizerLoader *loader, const Json *vocab) {
             fail("%s is not a tokenizer, or is damaged: \"%s\" needs an id of its own", loader->path, entry->key);
         name_token(loader, (long)id, entry->key, entry->key_size);
     }
-    Bytes name = {0};
-    for (int byte = 0; byte < 256; byte++, name.size = 0) {
-        append_utf8(&name, letter_of_byte(byte));
-        tokenizer->byte_ids[byte] = (int)id_of_name(loader, name.data, name.size);
-    }
-    free(name.data);
+    const Bytes *letters = byte_tokenizer().names;
+    for (int i = 0; i < 256; i++) tokenizer->byte_ids[i] = (int)id_of_name(loader, letters[i].data, letters[i].size);
 }
 
 // As in `tokenizers`, the id is the vocab's if the token is there, else the next free one.
@@ -130,8 +126,8 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
     Json added = json_list(root, "added_tokens"), merges = json_list(model, "merges");
     load_pipeline(loader, root);
     load_vocab(loader, json_get(model, "vocab"));
-    for (int byte = 0; byte < 256; byte++)
-        refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0 && json_get(model, "unk_token"), "option", "unk_token");
+    for (int byte = 0; byte < 256 && json_get(model, "unk_token"); byte++)
+        refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0, "option", "unk_token");
     for (long i = 0; i < added.size; i++) {
         const Json *token = &added.items[i], *content = json_get(token, "content");
         if (!content || !content->string) fail("%s is damaged: an added token has no content", loader->path);
@@ -141,12 +137,12 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
         if (content->size) load_added_token(loader, content->string, content->size, flags);
     }
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
-    for (long i = 0; i < merges.size; i++) { // "a b", or ["a", "b"]
+    Bytes pair = {0};
+    for (long i = 0; i < merges.size; i++, pair.size = 0) { // "a b", or ["a", "b"]
         const Json *merge = &merges.items[i], *two = merge->size == 2 ? merge->items : NULL;
-        char *pair = two && two[0].string && two[1].string ? format("%s %s", two[0].string, two[1].string)
-                                                           : format("%s", merge->string ? merge->string : "");
-        load_merge(loader, pair, (long)strlen(pair));
-        free(pair);
+        if (two && two[0].string && two[1].string) append_format(&pair, "%s %s", two[0].string, two[1].string);
+        else append_format(&pair, "%s", merge->string ? merge->string : "");
+        load_merge(loader, pair.data, pair.size);
     }
 }
 
@@ -160,8 +156,7 @@ static Bytes read_tokenizer_file(const char *path) {
 static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, const char *merges_path) {
     load_vocab(loader, vocab);
     load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL); // these files mark no token as special
-    loader->path = merges_path;
-    Bytes file = read_tokenizer_file(merges_path);
+    Bytes file = read_tokenizer_file(loader->path = merges_path);
     for (long at = 0, size; at < file.size; at += size + 1) {
         size = (long)strcspn(file.data + at, "\n");
         if (size && (at || !starts_with(file.data, "#version"))) load_merge(loader, file.data + at, size);

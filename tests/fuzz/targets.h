@@ -75,7 +75,7 @@ static Bytes state_data, weights; // the tensors of the run in tests/format-1, a
 static const char *put(const char *name, const void *data, long size) {
     unlink(in_folder(work, name));
     write_file(in_folder(work, name), data, size);
-    return format("%s", in_folder(work, name));
+    return in_folder(work, name);
 }
 
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
@@ -266,7 +266,6 @@ static void prepare_targets(void) {
     if (!mkdtemp(work)) fail("cannot make %s", work);
     atexit(remove_work);
     use_threads(1);
-    for (int i = 0; i < 8; i++) in_folder(format("%200s", ""), ""); // its buffers last, so they must not grow later
     make_folders(in_folder(work, "imported"));
 
     Bytes tokenizer = read_file("tests/format-1/run/tokenizer.json", 1000000);
