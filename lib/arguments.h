@@ -155,8 +155,8 @@ static Options parse_arguments(int count, char **words) {
             set_option(&o, option, equals ? equals + 1 : takes_value ? words[++i] : "");
         }
     }
-    const char *fault = o.argument_count < command->least ? "few" : o.argument_count > command->most ? "many" : NULL;
-    if (fault) fail_usage("too %s arguments; the form is: %s %s", fault, typed_as(command), command->arguments);
+    const char *too = o.argument_count < command->least ? "few" : o.argument_count > command->most ? "many" : NULL;
+    if (too) fail_usage("too %s arguments; the form is: %s %s", too, typed_as(command), command->arguments);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");

@@ -62,7 +62,7 @@ static void make_folders(const char *path) {
 
 // A file on its way to `path`: written aside, synced, then renamed.
 typedef struct {
-    char *path, *aside;
+    const char *path, *aside;
     int descriptor;
 } Output;
 
@@ -78,7 +78,7 @@ static Output begin_output(const char *path) {
     struct stat info; // the rename would replace a device or a pipe, not write to it
     if (starts_with(path, "/dev/std") || (!stat(path, &info) && !S_ISREG(info.st_mode)))
         fail("cannot write %s: it is not a plain file", path);
-    Output output = {format("%s", path), format("%s.partial", path), -1};
+    Output output = {path, format("%s.partial", path), -1};
     output.descriptor = open(output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     check_output(&output, output.descriptor >= 0);
     return output;
@@ -94,10 +94,8 @@ static void write_output(const Output *output, const void *data, long size) {
 static void finish_output(Output *output) {
     check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
     check_output(output, !rename(output->aside, output->path));
-    char *folder = folder_of(output->path); // the new name lasts only once its folder is synced
-    int descriptor = open(folder, O_RDONLY);
+    int descriptor = open(folder_of(output->path), O_RDONLY); // the new name lasts only once its folder is synced
     if (descriptor >= 0) check_output(output, (!fsync(descriptor) || errno == EINVAL) && !close(descriptor));
-    free(folder), free(output->path), free(output->aside);
 }
 
 static void write_file(const char *path, const void *data, long size) {

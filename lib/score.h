@@ -6,7 +6,7 @@
 // IN_FP32 turns bf16 products off until its block ends.
 static void restore_precision(const bool *was_bf16) { multiply_in_bf16 = *was_bf16; }
 #define IN_FP32                                                                                                        \
-    __attribute__((cleanup(restore_precision))) bool was_bf16 = multiply_in_bf16;                                      \
+    __attribute__((cleanup(restore_precision), unused)) bool was_bf16 = multiply_in_bf16;                              \
     multiply_in_bf16 = false
 
 typedef struct {

@@ -11,7 +11,7 @@ static const char CHECKSUM_START[] = "{\"__metadata__\":{\"checksum\":\"";
 enum { CHECKSUM_AT = 8 + sizeof CHECKSUM_START - 1, CHECKSUM_END = CHECKSUM_AT + 16 };
 
 typedef struct {
-    char *path;
+    const char *path;
     int descriptor;
     long data_start, size;
     Json header;
@@ -43,7 +43,7 @@ static long size_at(const Json *list, long index) {
 }
 
 static TensorFile open_tensors(const char *path) {
-    TensorFile file = {.path = format("%s", path), .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
+    TensorFile file = {.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
     struct stat info;
     check_read(path, file.descriptor >= 0 && !fstat(file.descriptor, &info));
     file.size = info.st_size;
@@ -51,10 +51,10 @@ static TensorFile open_tensors(const char *path) {
     read_at(&file, &size, 0, 8);
     if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
     if ((file.data_start = 8 + (long)size) > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
-    char *text = allocate((long)size, 1), *source = format("%s is damaged: its header", path);
+    char *text = allocate((long)size, 1);
     read_at(&file, text, 8, (long)size);
-    file.header = parse_json(text, (long)size, source);
-    free(text), free(source);
+    file.header = parse_json(text, (long)size, format("%s is damaged: its header", path));
+    free(text);
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
     for (long i = 0; i < file.header.size; i++) {
@@ -67,10 +67,7 @@ static TensorFile open_tensors(const char *path) {
     return file;
 }
 
-static void close_tensors(TensorFile *file) {
-    close(file->descriptor);
-    free_json(&file->header), free(file->path);
-}
+static void close_tensors(TensorFile *file) { close(file->descriptor), free_json(&file->header); }
 
 static void verify_checksum(const TensorFile *file) {
     char *piece = allocate(TENSOR_CHUNK, 1), expected[CHECKSUM_END + 1];

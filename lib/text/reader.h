@@ -89,8 +89,7 @@ static void append_json_lines(Bytes *text, const Bytes *file, const char *name, 
         if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
         long first = at + (long)strspn(file->data + at, " \t");
         if (first == end) continue;
-        if (file->data[first] != '{')
-            fail("%s line %ld has no \"{\"; give one JSON object a line (jq -c '.[]')", name, line);
+        if (file->data[first] != '{') fail("%s line %ld is not one JSON object a line; try jq -c '.[]'", name, line);
         place.size = 0;
         Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
         const Json *value = json_get(&record, field);
