@@ -69,12 +69,11 @@ static Options default_options(void) {
 static void apply_preset(Options *o) {
     const struct Preset *preset = presets;
     while (!same(preset->name, o->preset)) preset++;
-    if (o->given.optimizer && strstr(preset->options, "lr=") && !o->given.lr)
-        fail_usage("--preset %s has a rate for its own optimizer; with --optimizer, give --lr too", preset->name);
+    bool other_optimizer = o->given.optimizer && !strstr(preset->options, o->optimizer); // the rate would not suit it
     for (char *word = strtok(format("%s", preset->options), " "); word; word = strtok(NULL, " ")) {
         const Option *option = find_option(format("--%.*s", (int)strcspn(word, "="), word));
-        if (!*was_given(o, option) && !(o->tokenizer && same(option->field, "vocab")))
-            set_option(o, option, strchr(word, '=') + 1);
+        bool overruled = (o->tokenizer && starts_with(word, "vocab=")) || (other_optimizer && starts_with(word, "lr="));
+        if (!*was_given(o, option) && !overruled) set_option(o, option, strchr(word, '=') + 1);
     }
 }
 
@@ -118,6 +117,7 @@ static const struct Command *find_command(const char *word) {
         if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
     if (same(word, nearest->name)) return nearest;
     if (*word == '-' || strpbrk(word, "./") || exists(word)) return commands;
+    if (same(word, "help")) print_help(commands);
     fail_usage("\"%s\" is neither a file nor a command; the nearest command is \"%s\"", word, nearest->name);
 }
 
@@ -149,6 +149,7 @@ static Options parse_arguments(int count, char **words) {
             const Option *option = find_option(flag);
             if (!option || !(option->commands & allowed)) refuse_flag(flag, command, allowed);
             bool takes_value = *option->value_name;
+            if (o.val && same(flag, "--val")) fail_usage("--val takes one text; put several in a folder");
             if (!takes_value && equals) fail_usage("%s takes no value", flag);
             if (takes_value && !equals && (i + 1 == count || find_option(words[i + 1])))
                 fail_usage("%s needs a value: %s %s", flag, flag, option->value_name);
@@ -156,7 +157,8 @@ static Options parse_arguments(int count, char **words) {
         }
     }
     const char *too = o.argument_count < command->least ? "few" : o.argument_count > command->most ? "many" : NULL;
-    if (too) fail_usage("too %s arguments; the form is: %s %s", too, typed_as(command), command->arguments);
+    const char *form = command->id == SAMPLE ? "MODEL --prompt TEXT" : command->arguments;
+    if (too) fail_usage("too %s arguments; the form is: %s %s", too, typed_as(command), form);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");

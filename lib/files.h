@@ -23,6 +23,26 @@ static char *folder_of(const char *path) {
     return strrchr(path, '/') ? format("%.*s", (int)(strrchr(path, '/') - path) + 1, path) : format("./");
 }
 
+// Whether `path` is `outer` or lies under it. Both must exist.
+static bool lies_under(const char *path, const char *outer) {
+    const char *whole = realpath(path, NULL), *start = realpath(outer, NULL);
+    return whole && start && starts_with(in_folder(whole, ""), in_folder(start, ""));
+}
+
+// Whether there is anything to lose at `path`: a file with bytes, or a folder with entries besides . and ..
+static bool holds_something(const char *path) {
+    struct stat info;
+    return !stat(path, &info) &&
+           (S_ISDIR(info.st_mode) ? scandir(path, &(struct dirent **){0}, 0, 0) != 2 : info.st_size);
+}
+
+static bool opening_has(const char *path, const char *mark) {
+    char start[256] = {0};
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK);
+    bool was_read = descriptor >= 0 && read(descriptor, start, sizeof start) >= 0 && !close(descriptor);
+    return was_read && memmem(start, sizeof start, mark, strlen(mark));
+}
+
 #define check_read(path, worked) ((worked) ? (void)0 : fail("cannot read %s: %s", path, strerror(errno)))
 
 static FILE *open_to_read(const char *path) {

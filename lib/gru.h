@@ -1,8 +1,8 @@
 // MIXER=gru: a gated recurrent unit in attention's place. model.h includes this file once its types are declared.
 //
 // The three parts of qkv are the input's share of the three gates, and g = h_before U^T + b is the state's share:
-//   reset = sigmoid(q + g_q)    update = sigmoid(k + g_k)    new = tanh(v + reset g_v)
-//   h = (1 - update) new + update h_before
+//   reset = sigmoid(q + g_q)    update = sigmoid(k + g_k)    fresh = tanh(v + reset g_v)
+//   h = (1 - update) fresh + update h_before
 // Step t needs step t - 1, so a sequence is a chain of small matmuls; only different sequences run side by side.
 #pragma once
 
@@ -30,8 +30,8 @@ static void gru_group(const Pass *p, const Activations *a, Matrix u_transposed, 
 #pragma omp simd
             for (long i = 0; i < n; i++) {
                 real reset = x[i] = sigmoid(x[i] + g[i]), update = x[n + i] = sigmoid(x[n + i] + g[n + i]);
-                real new = x[2 * n + i] = hyperbolic_tangent(x[2 * n + i] + reset * g[2 * n + i]);
-                h[i] = (1 - update) * new + update *h_before[i];
+                real fresh = x[2 * n + i] = hyperbolic_tangent(x[2 * n + i] + reset * g[2 * n + i]);
+                h[i] = (1 - update) * fresh + update * h_before[i];
             }
         }
     }
@@ -44,13 +44,11 @@ static void gru(const Pass *p, const Activations *a, Linear w) {
         u_transposed = scratch(SCRATCH_TWO, u_transposed.rows, u_transposed.columns);
         copy(u_transposed, transposed(w.weight.value));
     }
-    if (p->sequences <= GRU_GROUP) { // one group: the threads share each matmul instead
-        gru_group(p, a, u_transposed, w.bias.value.data, 0);
-        return;
-    }
+    const real *bias = w.bias.value.data;
+    if (p->sequences <= GRU_GROUP) gru_group(p, a, u_transposed, bias, 0); // the threads share each matmul instead
+    else
 #pragma omp parallel for
-    for (long first = 0; first < p->sequences; first += GRU_GROUP)
-        gru_group(p, a, u_transposed, w.bias.value.data, first);
+        for (long first = 0; first < p->sequences; first += GRU_GROUP) gru_group(p, a, u_transposed, bias, first);
 }
 
 // Back through time: d_h at step t is complete once step t + 1 has added its part, d_h update + d_g U.
@@ -67,11 +65,11 @@ static void gru_group_backward(const Pass *p, const Activations *a, Matrix u, lo
             real *d_x = row(p->d.qkv, token), *d_g = row(p->d.gates, token);
 #pragma omp simd
             for (long i = 0; i < n; i++) {
-                real reset = x[i], update = x[n + i], new = x[2 * n + i];
-                real d_new = d_x[2 * n + i] = d_h[i] * (1 - update) * (1 - new *new);
-                d_g[2 * n + i] = d_new * reset;
-                d_g[n + i] = d_x[n + i] = d_h[i] * (h_before[i] - new) * update * (1 - update);
-                d_g[i] = d_x[i] = d_new * g[2 * n + i] * reset * (1 - reset);
+                real reset = x[i], update = x[n + i], fresh = x[2 * n + i];
+                real d_fresh = d_x[2 * n + i] = d_h[i] * (1 - update) * (1 - fresh * fresh);
+                d_g[2 * n + i] = d_fresh * reset;
+                d_g[n + i] = d_x[n + i] = d_h[i] * (h_before[i] - fresh) * update * (1 - update);
+                d_g[i] = d_x[i] = d_fresh * g[2 * n + i] * reset * (1 - reset);
                 d_h_before[i] += d_h[i] * update;
             }
         }
@@ -85,10 +83,9 @@ static void gru_group_backward(const Pass *p, const Activations *a, Matrix u, lo
 static void gru_backward(const Pass *p, const Activations *a, Linear w) {
     TIMED("gru backward", 12 * token_count(p) * p->shape.width * p->shape.width);
     if (p->sequences <= GRU_GROUP) gru_group_backward(p, a, w.weight.value, 0);
-    else {
+    else
 #pragma omp parallel for
         for (long first = 0; first < p->sequences; first += GRU_GROUP) gru_group_backward(p, a, w.weight.value, first);
-    }
     add_column_sums(w.bias.gradient.data, live_rows(p, p->d.gates));
     clear(at_position(p, p->d.gates, 0, p->sequences, 0)); // the row above a first token is another sequence's
     long pairs = token_count(p) - 1;

@@ -9,6 +9,10 @@ static char *describe_seconds(double seconds) {
     return s >= 60 ? format("%ldm%02lds", s / 60, s % 60) : format("%lds", s);
 }
 
+static void notice_passes(double passes) {
+    if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
+}
+
 static void announce(const Run *run) {
     if (this_rank) return;
     const Options *o = &run->options;
@@ -26,8 +30,7 @@ static void announce(const Run *run) {
     double head_share = (double)(m->shape.vocab * o->width) / (double)m->parameters;
     if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
         notice("the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer", 100 * head_share);
-    double passes = o->minutes ? 0 : passes_over_text(run, o->steps);
-    if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
+    if (!o->minutes) notice_passes(passes_over_text(run, o->steps));
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (multiply_in_bf16 && !NATIVE_BF16) notice("this build only emulates bf16, which is slower than fp32");
@@ -56,8 +59,8 @@ static void show_progress(const Run *run, double done) {
     for (const LogRow *r = earlier; r <= latest; r++) loss += r->train_loss / (double)(latest - earlier + 1);
     char *rate = describe_count((double)((latest - earlier + 1) * step_tokens(&run->options)) / seconds, 3);
     char *left = describe_seconds((run->seconds - run->first_second) * (1 - done) / fmax(done, 1e-9));
-    fprintf(stderr, "%sstep %5ld  loss %.3f  %s tokens/s  %6s left", live ? "\r\033[K" : "", run->step, loss, rate,
-            left);
+    fprintf(stderr, "%sstep %5ld  loss %.3f  %s tokens/s", live ? "\r\033[K" : "", run->step, loss, rate);
+    if (!live || !evaluated) fprintf(stderr, "  %6s left", left); // a terminal may have only 80 columns
     if (evaluated) fprintf(stderr, "  held out %.3f, %.3f bits/byte", latest->val_loss, latest->val_bits_per_byte);
     line_is_open = true;
     if (evaluated || !live) close_line();
@@ -104,6 +107,9 @@ static void finish_run(Run *run) {
     if (turned_up)
         printf("Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are kept.\n",
                run->best_step, passes_over_text(run, run->best_step));
+    if (o->minutes) notice_passes(passes_over_text(run, run->step));
+    if (run->final.loss > log((double)best.shape.vocab))
+        notice("that is worse than guessing; try a lower --lr, or more steps");
     show_sample(run, &best, stdout);
     const char *folder = quoted(o->out);
     fprintf(stderr, "The curves are in %s. Next:\n  %s sample %s --prompt \"The \"\n  %s resume %s --steps %ld\n",

@@ -19,6 +19,7 @@ typedef struct {
     Pass pass;
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
+    const char *init_checksum;           // of the weights that --init gave
     bool text_piped, val_piped;
 
     long step;       // steps done
@@ -169,6 +170,7 @@ static void save_run(Run *run) {
             add_metadata(&metadata, flag_of(option), option_text(o, option));
     add_metadata(&metadata, "sources", run->sources), add_metadata(&metadata, "text_checksum", run->text_checksum);
     add_metadata(&metadata, "model_version", model_version);
+    if (o->init) add_metadata(&metadata, "init_checksum", run->init_checksum);
     add_number(&metadata, "parameters", (double)run->lm.model.parameters);
     add_number(&metadata, "step", (double)run->step), add_number(&metadata, "first_step", (double)run->first_step);
     add_number(&metadata, "subset_windows", (double)run->subset_windows);
@@ -204,6 +206,7 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     run.options.out = folder;
     run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));
+    if (run.options.init) run.init_checksum = format("%s", saved_text(state, "init_checksum"));
     run.step = (long)saved_number(state, "step", 0, run.options.minutes ? 1e12 : (double)run.options.steps);
     run.first_step = (long)saved_number(state, "first_step", 0, (double)run.step);
     run.subset_windows = (long)saved_number(state, "subset_windows", 1, 1e15);

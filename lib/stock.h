@@ -116,15 +116,8 @@ static Model probe_model(Shape s) {
     return m;
 }
 
-static const Shape STOCK_PROBE = {.layers = 2,
-                                  .heads = 2,
-                                  .width = 16,
-                                  .ffn = 48,
-                                  .context = 16,
-                                  .vocab = 257,
-                                  .rotated = 8,
-                                  .rotary_base = 10000,
-                                  .norm_epsilon = 1e-5};
+#define STOCK_PROBE                                                                                                    \
+    complete_shape((Shape){.layers = 2, .heads = 2, .width = 16, .ffn = 48, .context = 16, .vocab = 257})
 
 // The probe loss that transformers gets from probe_model(STOCK_PROBE); 0 for a variant that it does not have.
 static double stock_loss(void) {

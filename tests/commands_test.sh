@@ -18,6 +18,9 @@ done
 check "sample --help has its own options" grep -q -e --top-p help.txt
 "$train" --version >version.txt
 check "--version gives the switches" grep -q 'BLOCK=.* POS=' version.txt
+check "help is --help" test "$("$train" help)" = "$("$train" --help)"
+refuses 2 'MODEL --prompt' sample run "Once upon"
+refuses 2 'put several in a folder' text.txt --val a --val b
 refuses 2 'give a text'
 refuses 2 'nearest command is "sample"' smaple run
 refuses 2 'nearest is --layers' text.txt --layer 2
@@ -70,6 +73,20 @@ head -c 600 text.txt >small.txt
 tiny small.txt --steps 400 --dropout 0 --lr 0.01 --out small >small.out 2>small.err
 check "many passes are noticed" grep -q 'passes over the text' small.err
 check "the summary says that held-out loss turned up" grep -q 'turned up after step' small.out
+tiny small.txt --minutes 1e-4 --accumulate 20 --val small.txt --out timed >/dev/null 2>timed.err
+check "a timed run notices its passes too" grep -q 'passes over the text' timed.err
+check "held-out text that is trained on is warned of" grep -q 'also trained on' timed.err
+tiny text.txt --steps 3 --lr 5 --out wild >/dev/null 2>wild.err
+check "a result worse than chance is said to be" grep -q 'worse than guessing' wild.err
+check "and a good one is not" lacks 'worse than guessing' train.err
+mkdir -p books/old && cp text.txt books && cp text.txt books/old
+refuses 1 'part of the text' books --out books
+refuses 1 'part of the text' books --out books/old
+check "a new folder among the text is fine" tiny books --steps 1 --out books/run
+check "and resumes" "$train" resume books/run --steps 2
+rate_of() { tiny text.txt --preset sprint --steps 1 --vocab 257 "$@" 2>&1 | sed -n 's/^plan.* rate \([^,]*\),.*/\1/p'; }
+check "a preset keeps its rate for its own optimizer" test "$(rate_of --optimizer muon)" = "$(rate_of)"
+check "and another optimizer gets its usual one" test "$(rate_of --optimizer adamw)" = 0.008
 
 # eval
 tail -c 2000 text.txt >held.txt
@@ -107,6 +124,9 @@ check "a long prompt of unseen characters works" grep -q 'longer than the contex
 check "no escape code gets out" lacks "$(printf '\033')" unseen.txt
 say --prompt 'a <b>' --attention heads.svg >/dev/null
 check "--attention draws each head" test "$(grep -c 'layer 0, head' heads.svg)" = 2
+check "a picture is drawn over an earlier one" say --prompt a --attention heads.svg
+refuses 1 'held.txt exists, and is no SVG' sample runs/text --prompt a --attention held.txt
+refuses 1 'held.txt exists, and is no SVG' compare runs/text --svg held.txt
 refuses 2 'needs a --prompt' sample runs/text --attention heads.svg
 
 # Tokenizers and --init

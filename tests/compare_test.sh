@@ -76,7 +76,16 @@ check "other text is warned of" grep -q 'different text' err
 check "other text splits groups" groups 2
 compare a1 pieces
 check "another tokenizer is warned of" grep -q 'different tokenizers' err
+check "but not of other held-out text, when both scored all of it" lacks 'different parts' err
 check "and changes the unit" grep -q 'in bits per byte' out
+
+"$train" text --val other --layers 1 --width 8 --context 8 --steps 2 --vocab 270 --out part >/dev/null 2>&1
+"$train" text --val other --layers 1 --width 8 --context 8 --steps 9 --out other-part >/dev/null 2>&1
+compare part other-part
+check "scoring other parts is warned of, whatever the tokenizers" grep -q 'different parts' err
+for seed in 1 2; do rm -rf start && cp -R "a$seed" start && run "tuned$seed" "$seed" --init start; done
+compare tuned1 tuned2
+check "other weights under one --init path split groups" groups 2
 
 refuses 1 'no finished run' compare broken
 refuses 1 'no folder nowhere' compare a1 nowhere

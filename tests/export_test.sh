@@ -20,8 +20,8 @@ check "an empty folder is used" "$train" export run --hf empty
 
 refuses 2 'needs --hf FOLDER, --gguf FILE' export run
 refuses 2 'hf' export run --hf ''
-refuses 2 'needs --hf FOLDER, --gguf FILE' export run --gguf new/
-refuses 2 'needs --hf FOLDER, --gguf FILE' export run --hf new --gguf new
+refuses 2 'names a folder' export run --gguf new/
+refuses 2 'names a folder' export run --hf new --gguf new
 refuses 1 'the model itself' export run --hf ./run/
 refuses 1 'the model itself' export out/hf --hf out/hf
 refuses 1 'not empty' export run --hf other

@@ -36,6 +36,9 @@ wait
 passed_port() { cat "$1/log" && [ -e "$1/passed" ]; }
 for log in */log; do check "${log%/log} builds without warnings, and passes" passed_port "${log%/log}"; done
 
+check "the gradient check works with two doubles to a vector" \
+    make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
+
 # ---- By hand, as one file, from the tarball and from a clone
 # shipped NAME: installs from the folder NAME-source into NAME.
 shipped() { make -s -C "$1-source" install PREFIX="$work/$1" CFLAGS=-O0 && mv "$1/bin/train" "$1/train"; }

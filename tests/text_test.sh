@@ -74,6 +74,11 @@ refuses 1 'huge.txt.*memory' tokenize huge.txt
 printf '%s\r\n' '{"text": "a\n\u00e9", "id": "x"}' ' ' '{"id": "y", "text": "b"}' >a.jsonl
 check "JSON Lines" reads_as "a\\né${end}b" a.jsonl
 check "--field" reads_as "x${end}y" a.jsonl --field id
+cp a.jsonl lines.json && { echo && sed 's/}/} /' a.jsonl; } >lines.txt
+check "JSON Lines named .json" reads_as "a\\né${end}b" lines.json
+check "--field makes any named file JSON Lines" reads_as "x${end}y" lines.txt --field id
+"$train" tokenize lines.txt >/dev/null 2>notices.txt
+check "without it, a notice says that the file was read as text" grep -q 'starts like JSON Lines' notices.txt
 refuses 1 'a.jsonl line 1 .*"body".*--field.*text, id' tokenize a.jsonl --field body
 for line in '{"text": "a"' '{"text": "a",}' '{"text": "\x"}' '{"text": "a"} b' '{"n": 01}' '{"n": 1.}' '{"n": 1e999}' \
     '{text: "a"}' '{"n": [1 2]}' '{"n": nul}' '{"text": "\u12"}'; do

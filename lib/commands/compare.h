@@ -109,7 +109,10 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
     for (const Trial *t = trials + count - 1; t > trials; t--) {
         if (!same(trait_of(t, "text").value, trait_of(trials, "text").value)) text = t->folder;
         if (!same(trait_of(t, "tokenizer").value, trait_of(trials, "tokenizer").value)) tokenizer = t->folder;
-        else if (!text && t->run.final.tokens != trials->run.final.tokens) amount = t->folder;
+        Score a = trials->run.final, b = t->run.final; // with two tokenizers, the unscored first tokens differ in size
+        double more_bytes =
+            (a.loss * (double)a.tokens / a.bits_per_byte - b.loss * (double)b.tokens / b.bits_per_byte) / log(2);
+        if (!text && (tokenizer == t->folder ? fabs(more_bytes) > 64 : a.tokens != b.tokens)) amount = t->folder;
     }
     if (text) notice("warning: %s and %s saw different text, so their losses measure different things", first, text);
     if (tokenizer) notice("warning: %s and %s have different tokenizers; comparing bits per byte", first, tokenizer);
@@ -118,6 +121,7 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
 }
 
 static void compare_command(const Options *o) {
+    if (o->svg) require_picture_path(o->svg);
     Trial *trials = allocate(o->argument_count, sizeof *trials);
     long runs = 0;
     for (long i = 0; i < o->argument_count; i++) {

@@ -89,36 +89,22 @@ static void export_gguf(const LanguageModel *lm, const char *path) {
     write_gguf(path, &keys, list.items, list.count);
 }
 
-static bool is_our_export(const char *path, const char *magic) {
-    char start[256] = {0};
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK);
-    if (descriptor < 0 || read(descriptor, start, sizeof start - 1) < 0 || close(descriptor)) return false;
-    return starts_with(start, magic) && memmem(start, sizeof start, EXPORT_MARK, strlen(EXPORT_MARK));
-}
-
 // Only an earlier export is ever replaced.
-static void require_free_folder(const char *folder, const char *source) {
-    require_writable(folder);
-    if (!exists(folder)) return;
-    if (same(realpath(folder, NULL), realpath(source, NULL))) fail("--hf %s is the model itself", folder);
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, NULL); // with . and ..
-    check_read(folder, count >= 0);
-    if (count > 2 && !is_our_export(in_folder(folder, MODEL_FILE), ""))
-        fail("--hf %s is not empty, and not an earlier export; choose another folder", folder);
-}
-
-static void require_free_file(const char *path) {
-    if (exists(path) && !is_our_export(path, "GGUF")) fail("--gguf %s exists, and is not an earlier export", path);
-    require_writable(folder_of(path));
+static void require_free_gguf(const char *path) {
+    if (is_folder(path) || (holds_something(path) && !(opening_has(path, "GGUF") && opening_has(path, EXPORT_MARK))))
+        fail("--gguf %s exists, and is not an earlier export", path);
 }
 
 static void export_command(const Options *o) {
     const char *source = o->arguments[0];
-    if (same(o->hf, o->gguf) || (o->gguf ? o->gguf[strlen(o->gguf) - 1] == '/' : !o->hf))
-        fail_usage("export needs --hf FOLDER, --gguf FILE or both");
-    if (o->hf) require_free_folder(o->hf, source);
-    if (o->gguf) require_free_file(o->gguf);
+    if (!o->hf && !o->gguf) fail_usage("export needs --hf FOLDER, --gguf FILE or both");
+    if (o->gguf && (same(o->hf, o->gguf) || o->gguf[strlen(o->gguf) - 1] == '/'))
+        fail_usage("--gguf needs the name of a file, and %s names a folder", o->gguf);
+    if (o->hf && lies_under(source, o->hf)) fail("--hf %s is or holds the model itself", o->hf);
+    if (o->hf) require_writable(o->hf);
+    if (o->hf && holds_something(o->hf) && !opening_has(in_folder(o->hf, MODEL_FILE), EXPORT_MARK))
+        fail("--hf %s is not empty, and not an earlier export; choose another folder", o->hf);
+    if (o->gguf) require_writable(folder_of(o->gguf)), require_free_gguf(o->gguf);
     LanguageModel lm = open_model(source, false);
     Shape s = lm.model.shape;
     require_stock_model("export", source);
@@ -128,7 +114,7 @@ static void export_command(const Options *o) {
         fail("cannot export %s as GGUF: llama.cpp stops at %s, which its tokenizer lacks", source, END_OF_TEXT);
     if (o->hf) export_huggingface(&lm, o->hf), printf("wrote %s, for transformers\n", o->hf);
     if (!o->gguf) return;
-    require_free_file(o->gguf); // --hf may have taken the name
+    require_free_gguf(o->gguf); // --hf may have taken the name
     make_folders(folder_of(o->gguf));
     export_gguf(&lm, o->gguf);
     printf("wrote %s, for llama.cpp\n", o->gguf);

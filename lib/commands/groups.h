@@ -55,6 +55,7 @@ static Trial read_trial(const char *folder) {
         *next++ = (Trait){flag_of(option), value, derived};
     }
     if (trial.run.first_step) *next++ = (Trait){"extended-at", format("%ld", trial.run.first_step)};
+    if (o->init) *next++ = (Trait){"init-weights", format("%.8s", trial.run.init_checksum)};
     bool own_tokenizer = o->vocab || saved_number(&state, "vocab", 1, INFINITY) == 257;
     *next++ = (Trait){"tokenizer", format("%.8s", saved_text(&state, "tokenizer_checksum")), own_tokenizer};
     *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};

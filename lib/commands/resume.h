@@ -25,7 +25,8 @@ static void reload_text(Run *run, const Options *typed) {
     const char *before = run->text_checksum;
     load_text(run, false);
     if (!same(before, run->text_checksum))
-        fail("%s: the text has changed; restore it, or start anew with --init %s", o->arguments[0], quoted(o->out));
+        fail("%s%s: the text has changed; restore it, or start anew with --init %s", o->arguments[0],
+             o->val ? format(" or %s", o->val) : "", quoted(o->out));
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.

@@ -128,15 +128,21 @@ static void complete_recipe(Run *run) {
     run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));
 }
 
+// Of each tensor's first row, which tells two models apart.
+static uint64_t weights_checksum(const Model *m) {
+    uint64_t sum = 0;
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        sum = checksum(sum, t->value.data, t->value.columns * (long)sizeof(real));
+    return sum;
+}
+
 // Ranks exchange only gradients, so all else must be the same from the start.
 static void require_same_run_on_ranks(const Run *run) {
-    const Model *m = &run->lm.model;
-    uint64_t sum = key_for(tokenizer_checksum(&run->lm.tokenizer) + run->step, describe_switches());
+    uint64_t sum = weights_checksum(&run->lm.model) +
+                   key_for(tokenizer_checksum(&run->lm.tokenizer) + run->step, describe_switches());
     EACH_OPTION (option)
         if (option->commands & SAVED && option_text(&run->options, option))
             sum = key_for(key_for(sum, option->field), option_text(&run->options, option));
-    for (const Tensor *t = m->tensors; rank_count > 1 && t < m->tensors + m->tensor_count; t++)
-        sum = checksum(sum, t->value.data, t->value.columns * (long)sizeof(real));
     require_ranks_agree(sum, "differ in their options, switches, tokenizer or weights; give each the same");
 }
 
@@ -145,6 +151,13 @@ static Run start_run(const Options *options) {
     Options *o = &run.options;
     if (o->out && !this_rank && is_folder(o->out)) require_no_run(o->out);
     if (o->out && !this_rank) require_writable(o->out);
+    for (long i = 0; i < o->argument_count && !this_rank; i++) {
+        const char *text = o->arguments[i];
+        if (o->out && lies_under(o->out, text) && holds_something(o->out)) // a resume would skip it as a run folder
+            fail("--out %s is part of the text; choose a new folder", o->out);
+        if (o->val && lies_under(o->val, text))
+            notice("warning: --val %s is also trained on, so it is not held out", o->val);
+    }
     if (o->init) adopt_model(&run);
     else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
@@ -154,6 +167,7 @@ static Run start_run(const Options *options) {
     if (!o->init) shape.vocab = run.lm.tokenizer.size;
     require_training_memory(&run, shape);
     if (!o->init) run.lm.model = new_model(shape, true), initialise(&run.lm.model, o->seed);
+    else run.init_checksum = hexadecimal(weights_checksum(&run.lm.model));
     run.lm.start_token = find_start_token(&run);
     complete_recipe(&run);
     allocate_training(&run);

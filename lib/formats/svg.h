@@ -15,6 +15,11 @@ static void svg_label(Bytes *svg, double x, double y, const char *anchor, const 
     append_format(svg, "</text>\n");
 }
 
+static void require_picture_path(const char *path) {
+    if (holds_something(path) && !opening_has(path, "<svg"))
+        fail("%s exists, and is no SVG; choose another name", path);
+}
+
 static Bytes begin_svg(long width, long height) {
     Bytes svg = {0};
     append_format(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %ld %ld\" ", width, height);

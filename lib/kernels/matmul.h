@@ -17,14 +17,12 @@ static bool multiply_in_bf16; // round a and b to bf16; sums stay fp32
 
 INLINE void transpose_4x4(real *to, long to_step, const real *from, long from_step) {
     Quad x[4], y[4];
-    UNROLLED for (int i = 0; i < 4; i++) x[i] = *(const Quad *)(from + i * from_step);
-    UNROLLED for (int i = 0; i < 4; i += 2) {
-        y[i] = SHUFFLE(x[i], x[i + 1], 0, 4, 1, 5), y[i + 1] = SHUFFLE(x[i], x[i + 1], 2, 6, 3, 7);
-    }
-    UNROLLED for (int i = 0; i < 2; i++) {
-        *(Quad *)(to + 2 * i * to_step) = SHUFFLE(y[i], y[i + 2], 0, 1, 4, 5);
-        *(Quad *)(to + (2 * i + 1) * to_step) = SHUFFLE(y[i], y[i + 2], 2, 3, 6, 7);
-    }
+    UNROLLED (i, 4) x[i] = *(const Quad *)(from + i * from_step);
+    y[0] = SHUFFLE(x[0], x[1], 0, 4, 1, 5), y[1] = SHUFFLE(x[0], x[1], 2, 6, 3, 7);
+    y[2] = SHUFFLE(x[2], x[3], 0, 4, 1, 5), y[3] = SHUFFLE(x[2], x[3], 2, 6, 3, 7);
+    x[0] = SHUFFLE(y[0], y[2], 0, 1, 4, 5), x[1] = SHUFFLE(y[0], y[2], 2, 3, 6, 7);
+    x[2] = SHUFFLE(y[1], y[3], 0, 1, 4, 5), x[3] = SHUFFLE(y[1], y[3], 2, 3, 6, 7);
+    UNROLLED (i, 4) *(Quad *)(to + i * to_step) = x[i];
 }
 
 // Copies m into panels of `width` columns, each of which is then read straight through.
@@ -67,10 +65,6 @@ static long piece_size(long size, long most, long unit) {
 
 // With one strip, as in generation, b is used once: packing cannot pay, and the time goes to reading b.
 static void multiply_strip(Product p) {
-    if (p.b.column_step != 1) {
-        strip_of_dots(&p);
-        return;
-    }
     long whole = p.c.columns / TILE_COLUMNS * TILE_COLUMNS;
     Product left = part_of(p, 0, p.c.rows, 0, whole), edge = part_of(p, 0, p.c.rows, whole, p.c.columns - whole);
     strip_fp32(&left, (Panels){p.b.data, TILE_COLUMNS, p.b.row_step});
@@ -102,13 +96,13 @@ static void multiply_block(Product p) {
 
 static void multiply_share(const Product *p, long top, long height, long left, long width) {
     height = MIN(height, p->c.rows - top), width = MIN(width, p->c.columns - left);
-    if (p->c.rows <= TILE_ROWS && (p->a.column_step == 1 || p->b.column_step == 1)) {
-        multiply_strip(part_of(*p, top, height, left, width));
-        return;
-    }
+    Product share = part_of(*p, top, height, left, width);
     long depth = piece_size(p->a.columns, BLOCK_DEPTH, 8);
     long piece = piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH / depth, TILE_COLUMNS);
-    for (long j = 0; j < width; j += piece) multiply_block(part_of(*p, top, height, left + j, MIN(piece, width - j)));
+    if (p->c.rows <= TILE_ROWS && p->b.column_step == 1) multiply_strip(share);
+    else if (p->c.rows <= TILE_ROWS && p->a.column_step == 1) strip_of_dots(&share);
+    else
+        for (long j = 0; j < width; j += piece) multiply_block(part_of(share, 0, height, j, MIN(piece, width - j)));
 }
 
 // Each thread takes one rectangle of c. Of the ways to cut, the best leaves a thread the least to multiply and pack;

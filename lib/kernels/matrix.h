@@ -26,7 +26,7 @@ static inline real *at(Matrix m, long i, long j) { return row(m, i) + j * m.colu
 static inline Matrix transposed(Matrix m) { return (Matrix){m.data, m.columns, m.rows, m.column_step, m.row_step}; }
 
 static inline Matrix rows(Matrix m, long first, long count) {
-    return (Matrix){m.data ? row(m, first) : NULL, count, m.columns, m.row_step, m.column_step};
+    return (Matrix){m.row_step ? row(m, first) : m.data, count, m.columns, m.row_step, m.column_step}; // {0} stays so
 }
 
 static inline Matrix columns(Matrix m, long first, long count) { return transposed(rows(transposed(m), first, count)); }
@@ -54,7 +54,7 @@ static real *lasting_memory(long count) {
     static long spare_size;
     long size = round_up(count * (long)sizeof(real), CACHE_LINE) + CACHE_LINE, chunk = 32 << 20;
     if (size > chunk / 2) return allocate_pages(size);
-    if (size > spare_size) spare = allocate_pages(spare_size = chunk);
+    if (!spare || size > spare_size) spare = allocate_pages(spare_size = chunk);
     spare += size, spare_size -= size;
     return (real *)(spare - size);
 }

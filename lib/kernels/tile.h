@@ -14,7 +14,6 @@ enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 typedef struct {
     const real *data;
     long panel_step, row_step;
-
 } Panels;
 
 // Writes element (i, j) of c, given its sum of products.
@@ -29,16 +28,15 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, const rea
     Vector sums[TILE_ROWS][TILE_VECTORS];
     const real *a = p->a.data;
     long a_row = p->a.row_step, a_step = p->a.column_step, width = p->c.columns - column;
-    UNROLLED for (int i = 0; i < height; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (Vector){0};
-        UNROLLED for (int j = 0; j < vectors * LANES; j += LINE_REALS) {
-            __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j);
-        }
+    UNROLLED (i, height) {
+        UNROLLED (v, vectors) sums[i][v] = (Vector){0};
+        UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
+            __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j * LINE_REALS);
     }
 #pragma GCC unroll 1 // unrolled, gcc reorders the sums and runs out of registers
     for (const real *end = b + p->a.columns * b_step; b != end; a += a_step, b += b_step) {
-        UNROLLED for (int i = 0; i < height; i++) {
-            UNROLLED for (int v = 0; v < vectors; v++) {
+        UNROLLED (i, height) {
+            UNROLLED (v, vectors) {
                 Vector across = load(b + v * LANES);
                 if (bf16)
                     sums[i][v] = add_pair_products(sums[i][v], *(Word *)&a[i * a_row] + (Words){0}, (Words)across);
@@ -48,16 +46,15 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, const rea
     }
     if (width < vectors * LANES) { // the ragged right edge
         real edge[TILE_ROWS][TILE_COLUMNS];
-        UNROLLED for (int i = 0; i < height; i++) {
-            UNROLLED for (int v = 0; v < vectors; v++) store(edge[i] + v * LANES, sums[i][v]);
-        }
+        UNROLLED (i, height)
+            UNROLLED (v, vectors) store(edge[i] + v * LANES, sums[i][v]);
         for (long n = 0; n < height * width; n++) finish(p, n / width, column + n % width, edge[n / width][n % width]);
         return;
     }
     const real *bias = p->bias;
     Matrix c = p->c, plus = p->plus;
-    UNROLLED for (int i = 0; i < height; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++) {
+    UNROLLED (i, height) {
+        UNROLLED (v, vectors) {
             if (bias) sums[i][v] += load(bias + column + v * LANES);
             if (plus.data) sums[i][v] += load(row(plus, i) + column + v * LANES);
             store(row(c, i) + column + v * LANES, sums[i][v]);
@@ -77,15 +74,14 @@ INLINE void dots(int height, int width, const Product *p, long column) {
     Matrix a = p->a, b = rows(transposed(p->b), column, width);
     long k = 0;
     for (; k + LANES <= a.columns; k += LANES) {
-        UNROLLED for (int j = 0; j < width; j++) {
+        UNROLLED (j, width) {
             __builtin_prefetch(row(b, j + width) + k);
-            UNROLLED for (int i = 0; i < height; i++) sums[i][j] += load(row(a, i) + k) * load(row(b, j) + k);
+            UNROLLED (i, height) sums[i][j] += load(row(a, i) + k) * load(row(b, j) + k);
         }
     }
     real totals[TILE_ROWS][4];
-    UNROLLED for (int i = 0; i < height; i++) {
-        UNROLLED for (int j = 0; j < width; j++) totals[i][j] = add_lanes(sums[i][j]);
-    }
+    UNROLLED (i, height)
+        UNROLLED (j, width) totals[i][j] = add_lanes(sums[i][j]);
     for (int i = 0; i < height; i++)
         for (int j = 0; j < width; j++) {
             if (k < a.columns) totals[i][j] += dot(row(a, i) + k, row(b, j) + k, a.columns - k);

@@ -20,9 +20,9 @@ typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(r
 
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
-#define UNROLLED _Pragma("clang loop unroll(full)")
+#define UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
 #else
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 #endif
 
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
@@ -37,8 +37,9 @@ INLINE Vector load_some(const real *x, long count, real rest) {
 }
 
 INLINE real add_lanes(Vector v) {
+    if (LANES == 2) return v[0] + v[1]; // doubles in 16 bytes
     Quad total = {0};
-    UNROLLED for (int i = 0; i < LANES; i += 4) total += (Quad){v[i], v[i + 1], v[i + 2], v[i + 3]};
+    UNROLLED (i, LANES / 4) total += (Quad){v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]};
     return (total[0] + total[2]) + (total[1] + total[3]);
 }
 
@@ -66,8 +67,8 @@ INLINE real maximum(const real *x, long n) {
     for (; i + 2 * LANES <= n; i += 2 * LANES) even = larger(even, load(x + i)), odd = larger(odd, load(x + i + LANES));
     for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, -INFINITY));
     even = larger(even, odd);
-    Quad most = {even[0], even[1], even[2], even[3]};
-    UNROLLED for (int j = 4; j < LANES; j++) most[j % 4] = MAX(most[j % 4], even[j]);
+    Quad most = {even[0], even[1], even[2 % LANES], even[3 % LANES]};
+    UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], even[j + 4]);
     return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
 }
 

@@ -104,7 +104,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
         add_merge(&tokenizer, merge);
         merge_everywhere(&trainer, pair, merge);
     }
-    if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld of --vocab", tokenizer.size, vocab);
+    if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld asked for", tokenizer.size, vocab);
     for (long i = 0; i < trainer.pair_count; i++) free(trainer.pairs[i].places);
     free(trainer.symbols), free(trainer.weights), free(trainer.pairs), free(trainer.pair_indices.slots);
     free(best.items);

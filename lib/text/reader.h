@@ -73,13 +73,17 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
     } else reader->skipped++;
 }
 
-// By its name; for a pipe, by a first line that is an object with "text", or any if --field differs.
-static bool is_json_lines(const Bytes *file, const char *name, bool piped, const char *field) {
+// By its name, or else by a first line that is an object: any if --field differs, in a pipe or .json one with "text".
+static bool is_json_lines(const Bytes *file, const char *name, bool named, bool piped, const char *field) {
     const char *ending = strrchr(name, '.') ? strrchr(name, '.') : "";
     if (!strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson")) return true;
-    if (!piped || file->data[0] != '{') return false;
-    const char *end = file->data + strcspn(file->data, "\n"), *text = strstr(file->data, "\"text\":");
-    return end[-1] == '}' && (!same(field, "text") || (text && text < end));
+    const char *start = file->data + strspn(file->data, " \t\n"), *end = start + strcspn(start, "\n");
+    while (end > start && strchr(" \t", end[-1])) end--;
+    if (!named || *start != '{' || end[-1] != '}' || start[1 + strspn(start + 1, " ")] != '"') return false;
+    bool has_text = memmem(start, end - start, "\"text\"", 6);
+    if (!same(field, "text") || (has_text && (piped || same(ending, ".json")))) return true;
+    notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
+    return false;
 }
 
 static void append_json_lines(Bytes *text, const Bytes *file, const char *name, const char *field) {
@@ -118,7 +122,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Bytes *te
     if (kind && source.named) fail("%s is %s", name, kind);
     if (kind) reader->skipped++, bytes.size = 0;
     if (!reader->raw) clean_text(&bytes, name);
-    if (!reader->raw && is_json_lines(&bytes, name, piped, reader->field))
+    if (!reader->raw && is_json_lines(&bytes, name, source.named, piped, reader->field))
         append_json_lines(text, &bytes, name, reader->field);
     else if (text->size) append_document(text, bytes.data, bytes.size);
     else free(text->data), *text = bytes, bytes.data = NULL; // the first file needs no copy

@@ -40,7 +40,8 @@ static void name_token(TokenizerLoader *loader, long id, const char *name, long 
 static void load_vocab(TokenizerLoader *loader, const Json *vocab) {
     Tokenizer *tokenizer = &loader->tokenizer;
     if (!vocab || vocab->type != JSON_OBJECT || !vocab->size) fail("%s is not a tokenizer: no vocab", loader->path);
-    while (tokenizer->size < vocab->size) new_token(tokenizer);
+    do new_token(tokenizer);
+    while (tokenizer->size < vocab->size);
     for (const Json *entry = vocab->items; entry < vocab->items + vocab->size; entry++) {
         double id = entry->type == JSON_NUMBER ? entry->number : -1;
         if (id < 0 || id >= (double)vocab->size || id != floor(id) || tokenizer->names[(long)id].data)

@@ -9,11 +9,11 @@ static void ceiling(Product p) {
 #pragma omp parallel
     {
         Vector sums[CHAINS], x = load(p.a.data), y = load(p.b.data);
-        UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = load(p.a.data + i);
+        UNROLLED (i, CHAINS) sums[i] = load(p.a.data + i);
         for (long round = 0; round < ROUNDS; round++) {
-            UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * x + y;
+            UNROLLED (i, CHAINS) sums[i] = sums[i] * x + y;
         }
-        UNROLLED for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
+        UNROLLED (i, CHAINS - 1) sums[0] += sums[i + 1];
         sink = add_lanes(sums[0]);
     }
 }
