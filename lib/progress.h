@@ -17,7 +17,7 @@ static void announce(const Run *run) {
     if (this_rank) return;
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
-    fprintf(stderr, "model   %s parameters: %ld layers, %ld heads, width %ld, context %ld, vocabulary %ld\n",
+    fprintf(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld, vocabulary %ld\n",
             describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context, m->shape.vocab);
     fprintf(stderr, "variant %s, %s, %s\n", describe_switches(), o->optimizer, o->precision);
     fprintf(stderr, "text    %s tokens to train on, %s held out\n", describe_count((double)run->text.count, 3),
