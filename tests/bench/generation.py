@@ -42,7 +42,7 @@ def compare(
     run(train, "export", model, "--gguf", gguf)
     rates: dict[str, list[tuple[float, float]]] = {"prompt": [], "generation": []}
     for _ in range(rounds):
-        read, prompt_rate, _, _ = sample(train, model, prompt, 1, threads)
+        read, prompt_rate, _, _ = sample(train, model, prompt, 2, threads)
         _, _, written, generation_rate = sample(train, model, "The", tokens, threads)  # llama-bench starts empty too
         options = ["-p", int(read), "-n", int(written), "-t", threads, "-r", 1, "-o", "json"]
         theirs = json.loads(run(LLAMA_BENCH, "-m", gguf, *options).stdout)

@@ -87,9 +87,14 @@ def main() -> None:
             "tokenizers": lambda: peer.encode_batch_fast(parts),
         }
         race("Encoding with GPT-2's tokenizer (the same ids as tiktoken)", encoders, options.rounds)
+
+        def learn() -> None:
+            Path(trained).unlink(missing_ok=True)  # the program overwrites no tokenizer
+            ours("--vocab", str(VOCAB), "--out", trained)
+
         peers: list[Tokenizer] = []
         learners: dict[str, Callable[[], object]] = {
-            "train.c": lambda: ours("--vocab", str(VOCAB), "--out", trained),
+            "train.c": learn,
             "tokenizers": lambda: peers.append(train_peer(parts)),
         }
         race(f"Training {VOCAB} ids", learners, options.rounds)
