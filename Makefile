@@ -56,7 +56,7 @@ $(BIN): $(SOURCES)
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
 
 run: $(BIN)
-	$(PROGRAM) data/stories.txt --steps 800
+	$(PROGRAM) data/stories.txt --steps 700
 
 shakespeare:
 	sh data/shakespeare.sh
