@@ -1,9 +1,11 @@
 #!/bin/sh
 # Runs the tests that it is given, and adds up their last lines. A test that dies without one counts as a failure.
 passed=0 failed=0
+# Under nohup the tests would inherit an ignored SIGHUP, which a shell cannot undo.
+shell() { if env --default-signal=HUP true 2>/dev/null; then env --default-signal=HUP sh "$@"; else sh "$@"; fi; }
 for test in "$@"; do
     case $test in
-    *.sh) output=$(sh "$test" 2>&1) ;;
+    *.sh) output=$(shell "$test" 2>&1) ;;
     *) output=$("$test" 2>&1) ;;
     esac
     status=$?
