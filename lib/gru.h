@@ -46,9 +46,10 @@ static void gru(const Pass *p, const Activations *a, Linear w) {
     }
     const real *bias = w.bias.value.data;
     if (p->sequences <= GRU_GROUP) gru_group(p, a, u_transposed, bias, 0); // the threads share each matmul instead
-    else
+    else {
 #pragma omp parallel for
         for (long first = 0; first < p->sequences; first += GRU_GROUP) gru_group(p, a, u_transposed, bias, first);
+    }
 }
 
 // Back through time: d_h at step t is complete once step t + 1 has added its part, d_h update + d_g U.
@@ -83,9 +84,10 @@ static void gru_group_backward(const Pass *p, const Activations *a, Matrix u, lo
 static void gru_backward(const Pass *p, const Activations *a, Linear w) {
     TIMED("gru backward", 12 * token_count(p) * p->shape.width * p->shape.width);
     if (p->sequences <= GRU_GROUP) gru_group_backward(p, a, w.weight.value, 0);
-    else
+    else {
 #pragma omp parallel for
         for (long first = 0; first < p->sequences; first += GRU_GROUP) gru_group_backward(p, a, w.weight.value, first);
+    }
     add_column_sums(w.bias.gradient.data, live_rows(p, p->d.gates));
     clear(at_position(p, p->d.gates, 0, p->sequences, 0)); // the row above a first token is another sequence's
     long pairs = token_count(p) - 1;

@@ -27,7 +27,12 @@ VARIANTS = [(block, positions) for block in ("parallel", "sequential", "neox") f
 VARIANTS += [GPT2, ("sequential", "sinusoidal")]
 RANDOM = [(variant, 0) for variant in VARIANTS] + [(GPT2, 1), (NEOX, 1)]  # 1 is the odd shape of logits.c
 torch.set_num_threads(1)
-torch.set_grad_enabled(False)
+
+
+@pytest.fixture(autouse=True)
+def without_gradients():
+    with torch.no_grad():
+        yield
 
 
 def run(*words, **environment) -> subprocess.CompletedProcess:
