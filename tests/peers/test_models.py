@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy
 import pytest
 import torch
-from huggingface_hub import snapshot_download
+from hub import download
 from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -60,10 +60,6 @@ def helper(variant, *words) -> bytes:
 
 def our_logits(variant, how, model, ids) -> torch.Tensor:
     return torch.frombuffer(bytearray(helper(variant, how, model, *ids)), dtype=torch.float32).view(len(ids), -1)
-
-
-def download(name) -> Path:
-    return Path(snapshot_download(name, allow_patterns=["config.json", "model.safetensors", "tokenizer.json"]))
 
 
 def load(folder):

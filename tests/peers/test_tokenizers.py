@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from huggingface_hub import hf_hub_download
+from hub import download
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,14 +53,14 @@ def assert_same_ids(text: str, ours: str, theirs: Tokenizer) -> None:
 @pytest.mark.parametrize("text", TEXTS)
 @pytest.mark.parametrize("model", [GPT2, "EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_real_tokenizer(model: str, text: str) -> None:
-    path = hf_hub_download(model, "tokenizer.json")
+    path = str(download(model, ["tokenizer.json"]) / "tokenizer.json")
     assert_same_ids(TEXTS[text], path, Tokenizer.from_file(path))
 
 
 def test_vocab_with_merges() -> None:
-    hf_hub_download(GPT2, "merges.txt")
-    theirs = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json"))
-    assert_same_ids("".join(TEXTS.values()), hf_hub_download(GPT2, "vocab.json"), theirs)
+    folder = download(GPT2, ["merges.txt", "vocab.json", "tokenizer.json"])
+    theirs = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert_same_ids("".join(TEXTS.values()), str(folder / "vocab.json"), theirs)
 
 
 @pytest.mark.parametrize(("text", "vocab"), [("english", 1000), ("code", 2000), ("random", 4096)])

@@ -1,0 +1,18 @@
+"""Real models from the Hugging Face hub."""
+
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+# A mirror may lack these. GPT-NeoX is also tested on random models that transformers saves.
+OPTIONAL = ("EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+def download(name, files=("config.json", "model.safetensors", "tokenizer.json")) -> Path:
+    try:
+        return Path(snapshot_download(name, allow_patterns=list(files)))
+    except OSError as error:
+        if name in OPTIONAL:
+            pytest.skip(f"{name} cannot be downloaded: {error}")
+        raise
