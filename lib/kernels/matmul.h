@@ -97,12 +97,13 @@ static void multiply_block(Product p) {
 static void multiply_share(const Product *p, long top, long height, long left, long width) {
     height = MIN(height, p->c.rows - top), width = MIN(width, p->c.columns - left);
     Product share = part_of(*p, top, height, left, width);
-    long depth = piece_size(p->a.columns, BLOCK_DEPTH, 8);
-    long piece = piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH / depth, TILE_COLUMNS);
     if (p->c.rows <= TILE_ROWS && p->b.column_step == 1) multiply_strip(share);
     else if (p->c.rows <= TILE_ROWS && p->a.column_step == 1) strip_of_dots(&share);
-    else
+    else {
+        long depth = piece_size(p->a.columns, BLOCK_DEPTH, 8);
+        long piece = piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH / depth, TILE_COLUMNS);
         for (long j = 0; j < width; j += piece) multiply_block(part_of(share, 0, height, j, MIN(piece, width - j)));
+    }
 }
 
 // Each thread takes one rectangle of c. Of the ways to cut, the best leaves a thread the least to multiply and pack;
