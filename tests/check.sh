@@ -30,6 +30,9 @@ refuses() {
 }
 refused_rightly() { [ "$got" = "$status" ] && grep -Eq -e "$pattern" refusal.err; }
 
+# lacks PATTERN FILE...
+lacks() { ! grep -Eq -e "$@"; }
+
 # The last line of a test.
 report() {
     echo "$(basename "$0" .sh): $passed passed, $failed failed"

@@ -7,7 +7,6 @@ tiny() { "$train" "$@" --layers 1 --heads 2 --width 32 --context 16 --batch 8 --
 field() { sed "s/.*\"$1\": \([^,}]*\).*/\1/" "$2"; }
 holds() { awk "BEGIN { exit !($1) }"; }
 differ() { ! cmp -s "$1" "$2"; }
-lacks() { ! grep -q "$@"; }
 
 # Help and usage
 "$train" --help >help.txt

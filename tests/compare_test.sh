@@ -14,7 +14,6 @@ run() {
         --out "$folder" --seed "$own_seed" "$@" >/dev/null 2>&1
 }
 compare() { "$train" compare "$@" >out 2>err; }
-lacks() { ! grep -Eq -e "$1" "$2"; }
 groups() { [ "$(grep -c '^|' out)" = $(($1 + 2)) ]; }
 
 for seed in 1 2 3; do

@@ -5,7 +5,6 @@
 . "$(dirname "$0")/runs.sh"
 
 start() { "$train" text.txt $tiny "$@"; }
-lacks() { ! grep -q -e "$1" "$2"; }
 
 # hold RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
 # reads, so it cannot get far, however fast the machine, until release drains that.
