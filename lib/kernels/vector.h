@@ -100,8 +100,9 @@ INLINE float float_of(uint32_t bits) { return *(float *)memcpy(&(float){0}, &bit
 // e^x = 2^n e^r with n = round(x / ln 2), and e^r by a fitted polynomial. No branch and no call, so a loop over it
 // vectorises. The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
 INLINE real exponential(real x) {
-    uint32_t bits = MIN(bits_of(x), bits_of(-88)); // as integers, because gcc turns a clamp of floats into many masks
-    x = float_of(MIN((int32_t)bits, (int32_t)bits_of(88)));
+    uint32_t bits = bits_of(x), least = bits_of(-88); // clamped as integers: gcc makes many masks of a clamp of floats
+    int32_t raised = (int32_t)MIN(bits, least), most = (int32_t)bits_of(88);
+    x = float_of(MIN(raised, most));
     float shifted = x * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
     float n = shifted - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
     return float_of(bits_of(shifted) << 23) *
