@@ -52,6 +52,34 @@ static void check_matmul(long m, long n, long k, bool bf16) {
     multiply_in_bf16 = false;
 }
 
+// However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.
+static void check_helpers(long threads, bool flip_a) {
+    long m = 3L * BLOCK_ROWS + 1, n = 2L * BLOCK_COLUMNS + 1, k = 3L * BLOCK_DEPTH + 1;
+    Matrix alone = random_matrix(m, n, false), helped = copy_of(alone);
+    Matrix a = random_matrix(m, k, flip_a), b = random_matrix(k, n, false);
+    Tasks one = {0}, shared = {0};
+    multiply_blocks((Product){alone, a, b, .plus = alone}, &one);
+    use_threads(threads);
+#pragma omp parallel
+    multiply_blocks((Product){helped, a, b, .plus = helped}, &shared);
+    CHECK(shared.done == one.done && largest_difference(alone, helped) == 0, "%ld threads on one rectangle", threads);
+    free(alone.data), free(a.data), free(b.data);
+}
+
+// Fetching ahead asks for every line of both matrices, whichever way they lie, and then for nothing else.
+static void check_ahead(long height, long width, long count) {
+    Matrix both = new_buffer(2 * (height + count), width), second = rows(both, height + count, height);
+    Ahead ahead[2] = {ahead_of(rows(both, 0, height)), ahead_of(transposed(second))};
+    for (long n = 2 * divide_up(height, count) * divide_up(width, LINE_REALS); n > 0; n--) {
+        Matrix lines = take_ahead(ahead, count);
+        for (long i = 0; i < count; i++) *row(lines, i) += 1;
+    }
+    bool once = true;
+    for (long i = 0; i < height; i++)
+        for (long j = 0; j < width; j += LINE_REALS) once = once && row(both, i)[j] == 1 && row(second, i)[j] == 1;
+    CHECK(once && !take_ahead(ahead, count).row_step, "fetching %ld x %ld, %ld lines at a time", height, width, count);
+}
+
 static void check_reductions(long n) {
     Matrix xy = random_matrix(2, n, false);
     real *x = row(xy, 0), *y = row(xy, 1);
@@ -159,6 +187,8 @@ int main(void) {
         check_matmul(TILE_ROWS + any_size(20), any_size(600), any_size(1100), true); // one strip alone stays in fp32
     }
     for (int i = 0; i < 100; i++) check_matmul(TILE_ROWS + any_size(60), any_size(80), any_size(80), true);
+    for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
+    for (int i = 0; i < 20; i++) check_ahead(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) check_reductions(n), check_row_operations(any_size(20), n);
     for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
     check_functions();

@@ -7,10 +7,10 @@ typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
 
 // sums += a.low * b.low + a.high * b.high, in fp32
 #if defined(__AVX512BF16__) && VECTOR_BYTES == 64
-#include <immintrin.h>
 enum { NATIVE_BF16 = true };
 INLINE Vector add_pair_products(Vector sums, Words a, Words b) {
-    return (Vector)_mm512_dpbf16_ps((__m512)sums, (__m512bh)a, (__m512bh)b);
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 }
 #else
 enum { NATIVE_BF16 = false };

@@ -1,56 +1,14 @@
-// The tuned matmul: threads own blocks of c, a block of b is packed to stay in the L2 cache, and strips of a pass
+// The tuned matmul: threads share out c, a block of b is packed to stay in the L2 cache, and strips of a pass
 // over it from L1. The order of each sum depends on the sizes alone, never on the threads.
 #pragma once
 #include "tile.h"
 #include <limits.h>
+#include <stdatomic.h>
 
-// A packed block of b takes about half of the L2 cache, which is larger on CPUs with wider vectors.
-enum { BLOCK_DEPTH = 256, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256, BLOCK_ROWS = 8 * TILE_ROWS };
+// A packed block of b, and the next on its way in, fit in the L2 cache, which is larger on CPUs with wider vectors.
+enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256, BLOCK_ROWS = 8 * TILE_ROWS };
 
 static bool multiply_in_bf16; // round a and b to bf16; sums stay fp32
-
-#ifdef __clang__
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
-#else
-#define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (int __attribute__((vector_size(16)))){__VA_ARGS__})
-#endif
-
-INLINE void transpose_4x4(real *to, long to_step, const real *from, long from_step) {
-    Quad x[4], y[4];
-    UNROLLED (i, 4) x[i] = *(const Quad *)(from + i * from_step);
-    y[0] = SHUFFLE(x[0], x[1], 0, 4, 1, 5), y[1] = SHUFFLE(x[0], x[1], 2, 6, 3, 7);
-    y[2] = SHUFFLE(x[2], x[3], 0, 4, 1, 5), y[3] = SHUFFLE(x[2], x[3], 2, 6, 3, 7);
-    x[0] = SHUFFLE(y[0], y[2], 0, 1, 4, 5), x[1] = SHUFFLE(y[0], y[2], 2, 3, 6, 7);
-    x[2] = SHUFFLE(y[1], y[3], 0, 1, 4, 5), x[3] = SHUFFLE(y[1], y[3], 2, 3, 6, 7);
-    UNROLLED (i, 4) *(Quad *)(to + i * to_step) = x[i];
-}
-
-// Copies m into panels of `width` columns, each of which is then read straight through.
-INLINE Panels pack(Matrix m, long width, int slot) {
-    Matrix panels = scratch(slot, divide_up(m.columns, width), m.rows * width);
-    long whole = m.columns / width, packed_rows = m.rows;
-    if (m.column_step == 1) {
-        for (long k = 0; k < m.rows; k++)
-            for (long n = 0; n < whole; n++) {
-                __builtin_prefetch(row(m, k + 8) + n * width);
-                memcpy(row(panels, n) + k * width, row(m, k) + n * width, width * sizeof(real));
-            }
-    } else {
-        packed_rows = width % 4 ? 0 : m.rows / 4 * 4;
-        for (long j = 0; j < whole * width; j += 4)
-            for (long k = 0; k < packed_rows; k += 4) {
-                __builtin_prefetch(at(m, k & -16, j + 4 + k / 4 % 4));
-                transpose_4x4(row(panels, j / width) + k * width + j % width, width, at(m, k, j), m.column_step);
-            }
-    }
-    for (long n = 0; n < panels.rows; n++) // the ragged edges
-        for (long k = n < whole ? packed_rows : 0; k < m.rows; k++) {
-            real *to = row(panels, n) + k * width;
-            memset(to, 0, width * sizeof(real));
-            for (long j = 0; j < MIN(width, m.columns - n * width); j++) to[j] = *at(m, k, n * width + j);
-        }
-    return (Panels){panels.data, panels.row_step, width};
-}
 
 // The product that gives a rectangle of c.
 INLINE Product part_of(Product p, long top, long height, long left, long width) {
@@ -60,68 +18,104 @@ INLINE Product part_of(Product p, long top, long height, long left, long width) 
 
 // The size of the fewest equal pieces, at most `most` and a multiple of `unit`, that cover `size`.
 static long piece_size(long size, long most, long unit) {
-    return round_up(divide_up(size, divide_up(size, most)), unit);
+    return size <= most ? size : round_up(divide_up(size, divide_up(size, most)), unit);
 }
 
 // With one strip, as in generation, b is used once: packing cannot pay, and the time goes to reading b.
 static void multiply_strip(Product p) {
     long whole = p.c.columns / TILE_COLUMNS * TILE_COLUMNS;
     Product left = part_of(p, 0, p.c.rows, 0, whole), edge = part_of(p, 0, p.c.rows, whole, p.c.columns - whole);
-    strip_fp32(&left, (Panels){p.b.data, TILE_COLUMNS, p.b.row_step});
-    if (edge.c.columns) strip_fp32(&edge, pack(edge.b, TILE_COLUMNS, SCRATCH_B));
+    Ahead nothing[2] = {0};
+    strip_fp32(&left, (Panels){p.b.data, TILE_COLUMNS, p.b.row_step}, nothing);
+    if (edge.c.columns) strip_fp32(&edge, pack(edge.b, TILE_COLUMNS, SCRATCH_B), nothing);
 }
 
-static void multiply_block(Product p) {
-    bool bf16 = multiply_in_bf16;
-    long depth = piece_size(p.a.columns, bf16 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH, 8);
-    for (long k = 0; k < p.a.columns; k += depth, p.bias = NULL, p.plus = p.c) {
-        Matrix b = rows(p.b, k, MIN(depth, p.a.columns - k));
-        Panels panels = pack(bf16 ? pair_rows(b, SCRATCH_PAIRS) : b, TILE_COLUMNS, SCRATCH_B);
-        for (long top = 0; top < p.c.rows; top += BLOCK_ROWS) {
-            Product block = part_of(p, top, MIN(BLOCK_ROWS, p.c.rows - top), 0, p.c.columns);
-            block.a = columns(block.a, k, b.rows);
-            if (bf16) block.a = transposed(pair_rows(transposed(block.a), SCRATCH_PAIRS));
-            bool packs_a = block.a.column_step != 1 && p.c.columns > 64; // if it is used often enough
-            Panels strips = packs_a ? pack(transposed(block.a), TILE_ROWS, SCRATCH_A) : (Panels){0};
-            for (long i = 0; i < block.c.rows; i += TILE_ROWS) {
-                Product strip = part_of(block, i, MIN(TILE_ROWS, block.c.rows - i), 0, p.c.columns);
-                if (packs_a)
-                    strip.a = (Matrix){(real *)strips.data + i / TILE_ROWS * strips.panel_step, strip.c.rows,
-                                       block.a.columns, 1, TILE_ROWS};
-                (bf16 ? strip_bf16 : strip_fp32)(&strip, panels);
+// Some rows of a, strip by strip, times a packed block of b.
+static void multiply_rows(Product p, Panels b, Ahead *ahead) {
+    if (multiply_in_bf16) p.a = transposed(pair_rows(transposed(p.a), SCRATCH_PAIRS));
+    bool packs_a = p.a.column_step != 1 && p.c.columns > 64; // if it is used often enough
+    Panels a = packs_a ? pack(transposed(p.a), TILE_ROWS, SCRATCH_A) : (Panels){0};
+    for (long i = 0, height; i < p.c.rows; i += height) {
+        height = MIN(TILE_ROWS, p.c.rows - i);
+        if (!packs_a && p.c.rows - i == TILE_ROWS + 2) height = 4; // 4 + 4: two rows are too few to keep a core busy
+        Product strip = part_of(p, i, height, 0, p.c.columns);
+        if (packs_a) strip.a = (Matrix){a.data + i / TILE_ROWS * a.panel_step, strip.c.rows, p.a.columns, 1, TILE_ROWS};
+        (multiply_in_bf16 ? strip_bf16 : strip_fp32)(&strip, b, ahead);
+    }
+}
+
+// What the block of b at row k and column j adds to c; all zeros if there is no such block.
+static Product block_of(Product p, long k, long depth, long j, long width) {
+    if (j >= p.c.columns) return (Product){0};
+    p = part_of(p, 0, p.c.rows, j, MIN(width, p.c.columns - j)), depth = MIN(depth, p.a.columns - k);
+    return (Product){p.c, columns(p.a, k, depth), rows(p.b, k, depth), k ? NULL : p.bias, k ? p.c : p.plus};
+}
+
+// A task is BLOCK_ROWS rows of a times one block of b.
+static Product task_at(Product block, long top) {
+    return part_of(block, top, MIN(BLOCK_ROWS, block.c.rows - top), 0, block.c.columns);
+}
+
+// Counts of one rectangle's tasks. The gap keeps the next rectangle's out of the same cache line.
+typedef struct {
+    atomic_long taken, done;
+    char gap[2 * CACHE_LINE];
+} Tasks;
+
+// Takes the tasks of p in order until none is left, as other threads may be doing too.
+static void multiply_blocks(Product p, Tasks *tasks) {
+    long most = multiply_in_bf16 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH, depth = piece_size(p.a.columns, most, 8);
+    long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
+    long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);
+    for (long j = 0; j < p.c.columns; j += width)
+        for (long k = 0; k < p.a.columns; k += depth, first += count) {
+            if (task >= first + count) continue;
+            bool deepest = k + depth >= p.a.columns;
+            Product block = block_of(p, k, depth, j, width);
+            Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
+            Panels b = pack(multiply_in_bf16 ? pair_rows(block.b, SCRATCH_PAIRS) : block.b, TILE_COLUMNS, SCRATCH_B);
+            while (tasks->done < first) sched_yield(); // a helper may still be adding the block before
+            for (Ahead ahead[2] = {0}; task < first + count; tasks->done++, task = tasks->taken++) {
+                long top = (task - first) * BLOCK_ROWS;
+                long soon = top + (p.a.column_step == 1 ? 2 * TILE_ROWS : BLOCK_ROWS); // a transpose is packed whole
+                ahead[0] = ahead_of(soon < p.c.rows ? task_at(block, soon).a : task_at(next, 0).a);
+                if (task == first + MAX(0, count - 3)) ahead[1] = ahead_of(next.b);
+                multiply_rows(task_at(block, top), b, ahead);
             }
         }
-    }
 }
 
-static void multiply_share(const Product *p, long top, long height, long left, long width) {
-    height = MIN(height, p->c.rows - top), width = MIN(width, p->c.columns - left);
-    Product share = part_of(*p, top, height, left, width);
-    if (p->c.rows <= TILE_ROWS && p->b.column_step == 1) multiply_strip(share);
-    else if (p->c.rows <= TILE_ROWS && p->a.column_step == 1) strip_of_dots(&share);
-    else {
-        long depth = piece_size(p->a.columns, BLOCK_DEPTH, 8);
-        long piece = piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH / depth, TILE_COLUMNS);
-        for (long j = 0; j < width; j += piece) multiply_block(part_of(share, 0, height, j, MIN(piece, width - j)));
-    }
+static void multiply_share(Product p, bool one_strip, Tasks *tasks) {
+    if (!one_strip) multiply_blocks(p, tasks);
+    else if (tasks->taken++) return;
+    else if (p.b.column_step == 1) multiply_strip(p);
+    else strip_of_dots(&p);
 }
 
-// Each thread takes one rectangle of c. Of the ways to cut, the best leaves a thread the least to multiply and pack;
-// packing a number costs about 8 uses of it. Rows of a count for more: the other operations share out rows too, so a
-// cut by rows finds them in the thread's own cache.
+// Each thread takes one rectangle of c, then helps with the next few: cores are seldom equally fast. Of the ways to
+// cut, the best leaves a thread the least to multiply and pack; packing a number costs about 24 uses of it. Rows of a
+// count for more: the other operations share out rows too, so a cut by rows finds them in the thread's own cache.
 static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
+    bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
     if (threads == 1) {
-        multiply_share(&p, 0, m, 0, n);
+        multiply_share(p, one_strip, &(Tasks){0});
         return;
     }
     long height = 0, width = 0, least = LONG_MAX;
     for (long down = 1; down <= threads; down++) {
         long h = round_up(divide_up(m, down), 2), w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
-        long cost = (h + 8) * w + h * (p.a.column_step == 1 ? 48 : 8);
+        long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);
         if (m <= TILE_ROWS ? down == 1 : cost <= least) least = cost, height = h, width = w;
     }
-#pragma omp parallel for collapse(2)
-    for (long top = 0; top < m; top += height)
-        for (long left = 0; left < n; left += width) multiply_share(&p, top, height, left, width);
+    long across = divide_up(n, width), shares = divide_up(m, height) * across;
+    Tasks *tasks = allocate(shares, sizeof *tasks);
+#pragma omp parallel for
+    for (long own = 0; own < threads; own++)
+        for (long i = own; i < own + MIN(shares, 4); i++) {
+            long share = i % shares, top = share / across * height, left = share % across * width;
+            Product part = part_of(p, top, MIN(height, m - top), left, MIN(width, n - left));
+            multiply_share(part, one_strip, &tasks[share]);
+        }
+    free(tasks);
 }

@@ -1,6 +1,8 @@
 // The innermost loops of the matmul: a tile of c whose sums stay in registers.
 #pragma once
+#include "ahead.h"
 #include "bf16.h"
+#include "pack.h"
 
 // The tile fills the registers, less the few that hold a and b: 12 sums where there are 16, and 24 where there are 32.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
@@ -10,40 +12,79 @@ enum { TILE_VECTORS = 2 };
 #endif
 enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 
-// b cut into panels of TILE_COLUMNS columns, padded with zeros. Row k of panel n is at n * panel_step + k * row_step.
-typedef struct {
-    const real *data;
-    long panel_step, row_step;
-} Panels;
-
 // Writes element (i, j) of c, given its sum of products.
 INLINE void finish(const Product *p, long i, long j, real total) {
     if (p->bias) total += p->bias[j];
     row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
 }
 
+// Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
+// shares the core. This has been measured on x86 only.
+#ifdef __FMA__
+enum { STEPS = 16 / TILE_VECTORS };
+#else
+enum { STEPS = 1 };
+#endif
+
+// Given a long run of these in C, gcc reorders them and moves the sums from register to register. Named, they stay put.
+INLINE Vector add_product(Vector sum, Vector a, Vector b) {
+#if defined(__FMA__) && (VECTOR_BYTES < 64 || defined(__AVX512F__))
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
+// x, but the compiler forgets where it came from, and so keeps one pointer in place of a table of offsets.
+INLINE const real *opaque(const real *x) {
+    __asm__("" : "+r"(x));
+    return x;
+}
+
+// One step of k: a row of b is loaded once, and used for every row i of a. Subtracting zeros copies to every lane.
+#define STEP(a_i, b_row)                                                                                               \
+    UNROLLED (i, height)                                                                                               \
+        UNROLLED (v, vectors) {                                                                                        \
+            Vector across = load((b_row) + v * LANES);                                                                 \
+            if (bf16) sums[i][v] = add_pair_products(sums[i][v], *(Word *)(a_i) - (Words){0}, (Words)across);          \
+            else sums[i][v] = add_product(sums[i][v], *(a_i) - (Vector){0}, across);                                   \
+        }
+
 // `height` rows and `vectors` vectors of c, from `column` on. The first three arguments are constants where this is
-// inlined, so the short loops vanish: each k loads a row of b once, and uses it for every row of a.
-INLINE void tile(bool bf16, int height, int vectors, const Product *p, const real *b, long b_step, long column) {
+// inlined, so the short loops vanish and the sums are registers.
+INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels panel, long column, Ahead *ahead) {
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    const real *a = p->a.data;
+    const real *a = p->a.data, *b = panel.data, *end = b + p->a.columns * panel.row_step, *a_rows[TILE_ROWS];
     long a_row = p->a.row_step, a_step = p->a.column_step, width = p->c.columns - column;
     UNROLLED (i, height) {
         UNROLLED (v, vectors) sums[i][v] = (Vector){0};
         UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
             __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j * LINE_REALS);
     }
-#pragma GCC unroll 1 // unrolled, gcc reorders the sums and runs out of registers
-    for (const real *end = b + p->a.columns * b_step; b != end; a += a_step, b += b_step) {
-        UNROLLED (i, height) {
-            UNROLLED (v, vectors) {
-                Vector across = load(b + v * LANES);
-                if (bf16)
-                    sums[i][v] = add_pair_products(sums[i][v], *(Word *)&a[i * a_row] + (Words){0}, (Words)across);
-                else sums[i][v] += a[i * a_row] * across;
+    if (STEPS > 1 && (height == TILE_ROWS || height == 4) && vectors == TILE_VECTORS &&
+        panel.row_step == TILE_COLUMNS) {
+        Matrix soon = take_ahead(ahead, p->a.columns / STEPS);
+        const real *last = end - (long)STEPS * TILE_COLUMNS;
+        if (a_step == 1) {
+            UNROLLED (i, height) a_rows[i] = a + i * a_row;
+            for (; b <= last; a = a_rows[0], b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
+                __builtin_prefetch(soon.data), soon.data += soon.row_step;
+                UNROLLED (k, STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
+                UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + STEPS);
+            }
+        } else { // a is a transpose, so a_row is 1
+            for (; b <= last; b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
+                __builtin_prefetch(soon.data), soon.data += soon.row_step;
+                UNROLLED (k, STEPS) {
+                    STEP(a + i, b + k * TILE_COLUMNS);
+                    a = opaque(a + a_step);
+                }
             }
         }
     }
+#pragma GCC unroll 1
+    for (; b != end; a += a_step, b += panel.row_step) STEP(a + i * a_row, b);
     if (width < vectors * LANES) { // the ragged right edge
         real edge[TILE_ROWS][TILE_COLUMNS];
         UNROLLED (i, height)
@@ -51,21 +92,21 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, const rea
         for (long n = 0; n < height * width; n++) finish(p, n / width, column + n % width, edge[n / width][n % width]);
         return;
     }
-    const real *bias = p->bias;
-    Matrix c = p->c, plus = p->plus;
-    UNROLLED (i, height) {
-        UNROLLED (v, vectors) {
-            if (bias) sums[i][v] += load(bias + column + v * LANES);
-            if (plus.data) sums[i][v] += load(row(plus, i) + column + v * LANES);
-            store(row(c, i) + column + v * LANES, sums[i][v]);
-        }
-    }
+    if (p->bias)
+        UNROLLED (i, height)
+            UNROLLED (v, vectors) sums[i][v] += load(p->bias + column + v * LANES);
+    if (p->plus.data)
+        UNROLLED (i, height)
+            UNROLLED (v, vectors) sums[i][v] += load(row(p->plus, i) + column + v * LANES);
+    Matrix c = p->c;
+    UNROLLED (i, height)
+        UNROLLED (v, vectors) store(row(c, i) + column + v * LANES, sums[i][v]);
 }
 
-INLINE void tiles(bool bf16, int height, const Product *p, Panels b) {
+INLINE void tiles(bool bf16, int height, const Product *p, Panels b, Ahead *ahead) {
     for (long j = 0; j < p->c.columns; j += TILE_COLUMNS, b.data += b.panel_step)
-        if (p->c.columns - j > TILE_COLUMNS / 2) tile(bf16, height, TILE_VECTORS, p, b.data, b.row_step, j);
-        else tile(bf16, height, TILE_VECTORS / 2, p, b.data, b.row_step, j);
+        if (p->c.columns - j > TILE_COLUMNS / 2) tile(bf16, height, TILE_VECTORS, p, b, j, ahead);
+        else tile(bf16, height, TILE_VECTORS / 2, p, b, j, ahead);
 }
 
 // The same for a b whose columns lie along memory, read in place: `height` by `width` dot products at once.
@@ -106,9 +147,9 @@ INLINE void all_dots(int height, const Product *p) {
     case 5: call(5); break;                                                                                            \
     default: call(TILE_ROWS);                                                                                          \
     }
-#define FP32_TILES(height) tiles(false, height, p, b)
-#define BF16_TILES(height) tiles(true, height, p, b)
+#define FP32_TILES(height) tiles(false, height, p, b, ahead)
+#define BF16_TILES(height) tiles(true, height, p, b, ahead)
 #define DOTS(height) all_dots(height, p)
-__attribute__((noinline)) static void strip_fp32(const Product *p, Panels b) { FOR_HEIGHT(FP32_TILES) }
-__attribute__((noinline)) static void strip_bf16(const Product *p, Panels b) { FOR_HEIGHT(BF16_TILES) }
+__attribute__((noinline)) static void strip_fp32(const Product *p, Panels b, Ahead *ahead) { FOR_HEIGHT(FP32_TILES) }
+__attribute__((noinline)) static void strip_bf16(const Product *p, Panels b, Ahead *ahead) { FOR_HEIGHT(BF16_TILES) }
 __attribute__((noinline)) static void strip_of_dots(const Product *p) { FOR_HEIGHT(DOTS) }
