@@ -506,11 +506,11 @@ static Matrix attention_scores(const Pass *p, Head h, Patch patch) {
 static void attention(const Pass *p, const Activations *a) {
     TIMED("attention", 4 * visible_pairs(p) * p->shape.width);
     long patches = divide_up(p->length - p->cached, patch_queries(p));
-#pragma omp parallel for collapse(3)
+#pragma omp parallel for collapse(3) schedule(dynamic)
     for (long sequence = 0; sequence < p->sequences; sequence++)
         for (long head = 0; head < p->shape.heads; head++)
-            for (long n = 0; n < patches; n++) { // short and long ones by turns, so that threads get equal work
-                long query = p->cached + (n % 2 ? patches - 1 - n / 2 : n / 2) * patch_queries(p);
+            for (long n = patches - 1; n >= 0; n--) { // the short ones last, so that threads finish together
+                long query = p->cached + n * patch_queries(p);
                 Head h = head_of(p, a, sequence, head);
                 Patch patch = patch_at(p, query, 0, p->length);
                 Matrix weights = attention_scores(p, h, patch);
@@ -519,8 +519,19 @@ static void attention(const Pass *p, const Activations *a) {
             }
 }
 
+// What the patches below share: zeros to add to, and for each query d_log_sum = -d_mixed . mixed
+static void start_attention_backward(const Pass *p, const Activations *a) {
+    long size = p->shape.width / p->shape.heads;
+#pragma omp parallel for
+    for (long t = 0; t < token_count(p); t++) {
+        clear(rows(p->d.qkv, t, 1));
+        for (long head = 0; head < p->shape.heads; head++)
+            row(p->d.log_sums, head)[t] = -dot(row(p->d.mixed, t) + head * size, row(a->mixed, t) + head * size, size);
+    }
+}
+
 // The weights P = e^(scores - log sum) are computed again, rather than kept. d_scores is the gradient of Q K^T.
-//   d_P = d_mixed V^T        d_scores = P (d_P - d_mixed . mixed) / sqrt(head size)
+//   d_P = d_mixed V^T        d_scores = P (d_P + d_log_sum) / sqrt(head size)
 //   d_V += P^T d_mixed       d_Q += d_scores K        d_K += d_scores^T Q
 static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
     Matrix q = rows(h.q, patch.query, patch.queries), d_q = rows(d.q, patch.query, patch.queries);
@@ -531,12 +542,12 @@ static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
     matmul(d_scores, d_mixed, transposed(v));
     real scale = 1 / square_root((real)q.columns);
     for (long i = 0; i < patch.queries; i++) {
-        real *weight = row(weights, i), *d_score = row(d_scores, i), log_sum = h.log_sums[patch.query + i];
-        real expected = dot(row(d_mixed, i), row(h.mixed, patch.query + i), q.columns);
+        real *weight = row(weights, i), *d_score = row(d_scores, i);
+        real log_sum = h.log_sums[patch.query + i], d_log_sum = d.log_sums[patch.query + i];
 #pragma omp simd
         for (long j = 0; j < patch.keys; j++) {
             weight[j] = exponential(weight[j] - log_sum);
-            d_score[j] = weight[j] * (d_score[j] - expected) * scale;
+            d_score[j] = weight[j] * (d_score[j] + d_log_sum) * scale;
         }
     }
     matmul(d_v, transposed(weights), d_mixed, .plus = d_v);
@@ -548,15 +559,14 @@ static void patch_backward(const Pass *p, Head d, Head h, Patch patch) {
 // meets the span of keys that lies `back` tokens before it.
 static void attention_backward(const Pass *p, const Activations *a) {
     TIMED("attention backward", 8 * visible_pairs(p) * p->shape.width);
+    start_attention_backward(p, a);
     for (long back = 0; back < MIN(p->length, reach(p) + SPAN); back += SPAN) {
-#pragma omp parallel for collapse(3)
+#pragma omp parallel for collapse(3) schedule(dynamic)
         for (long sequence = 0; sequence < p->sequences; sequence++)
             for (long head = 0; head < p->shape.heads; head++)
                 for (long span = back; span < p->length; span += SPAN) {
                     Head h = head_of(p, a, sequence, head), d = head_of(p, &p->d, sequence, head);
-                    long size = MIN(SPAN, p->length - span);
-                    if (!back) clear(rows(d.q, span, size)), clear(rows(d.k, span, size)), clear(rows(d.v, span, size));
-                    for (long query = span; query < span + size; query += patch_queries(p)) {
+                    for (long query = span; query < MIN(span + SPAN, p->length); query += patch_queries(p)) {
                         Patch patch = patch_at(p, query, span - back, span - back + SPAN);
                         if (patch.keys > 0) patch_backward(p, d, h, patch);
                     }
