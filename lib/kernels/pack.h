@@ -1,52 +1,78 @@
 // Packing: copying a block of a matrix into the order in which tiles will read it.
 #pragma once
-#include "vector.h"
+#include "bf16.h"
 
-// A matrix cut into narrow panels, padded with zeros. Row k of panel n is at n * panel_step + k * row_step.
+// A matrix cut into narrow panels. Row k of panel n is at n * panel_step + k * row_step. The last panel may be padded
+// with anything, as what comes of the padding is never stored.
 typedef struct {
     real *data;
     long panel_step, row_step;
 } Panels;
 
-#ifdef __clang__
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
+#if VECTOR_BYTES == 64
+#define EACH_QUAD(f, half) f(0, half), f(1, half), f(2, half), f(3, half)
+#elif VECTOR_BYTES == 32
+#define EACH_QUAD(f, half) f(0, half), f(1, half)
 #else
-#define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (int __attribute__((vector_size(16)))){__VA_ARGS__})
+#define EACH_QUAD(f, half) f(0, half)
+#endif
+#ifdef __clang__
+#define ZIP(x, y, f, half) __builtin_shufflevector(x, y, EACH_QUAD(f, half))
+#else
+#define ZIP(x, y, f, half) __builtin_shuffle(x, y, (Words){EACH_QUAD(f, half)})
 #endif
 
-INLINE void transpose_4x4(real *to, long to_step, const real *from, long from_step) {
-    Quad x[4], y[4];
-    UNROLLED (i, 4) x[i] = *(const Quad *)(from + i * from_step);
-    y[0] = SHUFFLE(x[0], x[1], 0, 4, 1, 5), y[1] = SHUFFLE(x[0], x[1], 2, 6, 3, 7);
-    y[2] = SHUFFLE(x[2], x[3], 0, 4, 1, 5), y[3] = SHUFFLE(x[2], x[3], 2, 6, 3, 7);
-    x[0] = SHUFFLE(y[0], y[2], 0, 1, 4, 5), x[1] = SHUFFLE(y[0], y[2], 2, 3, 6, 7);
-    x[2] = SHUFFLE(y[1], y[3], 0, 1, 4, 5), x[3] = SHUFFLE(y[1], y[3], 2, 3, 6, 7);
-    UNROLLED (i, 4) *(Quad *)(to + i * to_step) = x[i];
+// Two ways to take from x and y by turns: half of their groups of four lanes, or half of the lanes in each group.
+#define FOUR(from, next, third) (from), (from) + (next), (from) + (third), (from) + (next) + (third)
+#define BY_QUADS(q, half) FOUR((q) % 2 * LANES + (half)*LANES / 2 + (q) / 2 * 4, 1, 2)
+#define BY_LANES(q, half) FOUR(4 * (q) + 2 * (half), LANES, 1)
+
+// LANES by LANES numbers. Each round of zips trades a bit of the row's number for a bit of the column's.
+INLINE void transpose_square(real *to, long to_step, const real *from, long from_step) {
+    Vector x[LANES], y[LANES];
+    UNROLLED (i, LANES) x[i] = load(from + i * from_step);
+    UNROLLED (round, LANES / 8 + 2) {
+        UNROLLED (i, LANES / 2) {
+            Vector a = x[i], b = x[i + LANES / 2];
+            y[2 * i] = round < LANES / 8 ? ZIP(a, b, BY_QUADS, 0) : ZIP(a, b, BY_LANES, 0);
+            y[2 * i + 1] = round < LANES / 8 ? ZIP(a, b, BY_QUADS, 1) : ZIP(a, b, BY_LANES, 1);
+        }
+        UNROLLED (i, LANES) x[i] = y[i];
+    }
+    UNROLLED (i, LANES) store(to + i * to_step, x[i]);
+}
+
+INLINE void copy_run(real *to, const real *from, long count) {
+    long j = 0;
+    for (; j + LANES <= count; j += LANES) store(to + j, load(from + j));
+    if (j < count) memcpy(to + j, from + j, (count - j) * sizeof(real));
+}
+
+// to[k * width + j] = m(k, j), for an m whose columns lie along memory.
+INLINE void transpose_panel(real *to, long width, Matrix m) {
+    long whole_rows = m.rows / LANES * LANES, whole_columns = m.columns / LANES * LANES;
+    for (long j = 0; j < whole_columns; j += LANES)
+        for (long k = 0; k < whole_rows; k += LANES) {
+            if (k % LINE_REALS == 0)
+                UNROLLED (i, LANES) __builtin_prefetch(at(m, k, j + LANES + i));
+            transpose_square(to + k * width + j, width, at(m, k, j), m.column_step);
+        }
+    for (long j = whole_rows < m.rows ? 0 : whole_columns; j < m.columns; j++) // the ragged edges
+        for (long k = j < whole_columns ? whole_rows : 0; k < m.rows; k++) to[k * width + j] = *at(m, k, j);
 }
 
 // Copies m into panels of `width` columns, each of which is then read straight through.
 INLINE Panels pack(Matrix m, long width, int slot) {
     Matrix panels = scratch(slot, divide_up(m.columns, width), m.rows * width);
-    long whole = m.columns / width, packed_rows = m.rows;
-    if (m.column_step == 1) {
-        for (long k = 0; k < m.rows; k++)
-            for (long n = 0; n < whole; n++) {
-                __builtin_prefetch(row(m, k + 8) + n * width);
-                memcpy(row(panels, n) + k * width, row(m, k) + n * width, width * sizeof(real));
-            }
-    } else {
-        packed_rows = width % 4 ? 0 : m.rows / 4 * 4;
-        for (long j = 0; j < whole * width; j += 4)
-            for (long k = 0; k < packed_rows; k += 4) {
-                __builtin_prefetch(at(m, k & -16, j + 4 + k / 4 % 4));
-                transpose_4x4(row(panels, j / width) + k * width + j % width, width, at(m, k, j), m.column_step);
-            }
-    }
-    for (long n = 0; n < panels.rows; n++) // the ragged edges
-        for (long k = n < whole ? packed_rows : 0; k < m.rows; k++) {
-            real *to = row(panels, n) + k * width;
-            memset(to, 0, width * sizeof(real));
-            for (long j = 0; j < MIN(width, m.columns - n * width); j++) to[j] = *at(m, k, n * width + j);
+    long whole = m.columns / width, rest = m.columns % width;
+    for (long n = 0; m.column_step != 1 && n < panels.rows; n++)
+        transpose_panel(row(panels, n), width, columns(m, n * width, n < whole ? width : rest));
+    for (long k = 0; m.column_step == 1 && k < m.rows; k++) {
+        for (long n = 0; n < whole; n++) {
+            if (width >= LINE_REALS) __builtin_prefetch(row(m, k + 8) + n * width);
+            copy_run(row(panels, n) + k * width, row(m, k) + n * width, width);
         }
+        if (rest) copy_run(row(panels, whole) + k * width, row(m, k) + whole * width, rest);
+    }
     return (Panels){panels.data, panels.row_step, width};
 }

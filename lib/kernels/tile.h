@@ -18,6 +18,14 @@ INLINE void finish(const Product *p, long i, long j, real total) {
     row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
 }
 
+// The same from `column` to the ragged right edge of c. Inlined, it would take registers from the tile.
+__attribute__((noinline)) static void finish_edge(Product p, long column, real totals[][TILE_COLUMNS]) {
+    for (long i = 0; i < p.c.rows; i++) {
+#pragma omp simd
+        for (long j = column; j < p.c.columns; j++) finish(&p, i, j, totals[i][j - column]);
+    }
+}
+
 // Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
 // shares the core. This has been measured on x86 only.
 #ifdef __FMA__
@@ -69,13 +77,13 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels pa
         if (a_step == 1) {
             UNROLLED (i, height) a_rows[i] = a + i * a_row;
             for (; b <= last; a = a_rows[0], b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data), soon.data += soon.row_step;
+                __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
                 UNROLLED (k, STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
                 UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + STEPS);
             }
         } else { // a is a transpose, so a_row is 1
             for (; b <= last; b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data), soon.data += soon.row_step;
+                __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
                 UNROLLED (k, STEPS) {
                     STEP(a + i, b + k * TILE_COLUMNS);
                     a = opaque(a + a_step);
@@ -85,11 +93,11 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels pa
     }
 #pragma GCC unroll 1
     for (; b != end; a += a_step, b += panel.row_step) STEP(a + i * a_row, b);
-    if (width < vectors * LANES) { // the ragged right edge
+    if (width < vectors * LANES) {
         real edge[TILE_ROWS][TILE_COLUMNS];
         UNROLLED (i, height)
             UNROLLED (v, vectors) store(edge[i] + v * LANES, sums[i][v]);
-        for (long n = 0; n < height * width; n++) finish(p, n / width, column + n % width, edge[n / width][n % width]);
+        finish_edge(*p, column, edge);
         return;
     }
     if (p->bias)
