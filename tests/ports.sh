@@ -36,6 +36,12 @@ wait
 passed_port() { cat "$1/log" && [ -e "$1/passed" ]; }
 for log in */log; do check "${log%/log} builds without warnings, and passes" passed_port "${log%/log}"; done
 
+# wide_kernels COMPILER: AVX-512's tiles and shuffles, on whatever instructions this machine has.
+wide_kernels() {
+    make -s -C "$root" TEST_BUILD="$work/wide-$1" CC="$1" CPPFLAGS="-DVECTOR_BYTES=64 -Wno-psabi" \
+        "$work/wide-$1/kernels_test" && "wide-$1/kernels_test"
+}
+for compiler in gcc clang; do check "$compiler's kernels work with 512-bit vectors" wide_kernels "$compiler"; done
 check "the gradient check works with two doubles to a vector" \
     make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
 

@@ -25,7 +25,11 @@ build/bench/matmul: tests/bench/matmul.c $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) $< $(LDFLAGS) -lm -o $@
 
-bench: build/bench/matmul
+build/bench/step-%: tests/bench/step.c $(SOURCES)
+	@mkdir -p $(dir $@)
+	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
+
+bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) tests/bench/training.py $(ARGS)
 
 .PHONY: test gradcheck test-forks test-peers bench

@@ -26,7 +26,8 @@ static void print_profile(bool json, long steps, double seconds) {
     }
 }
 
-static void bench_command(const Options *options) {
+// A run on random tokens, with two steps taken so that all its memory has been touched.
+static Run start_bench(const Options *options) {
     Run run = {.options = *options};
     Options *o = &run.options;
     Shape shape = shape_from_options(o);
@@ -38,12 +39,16 @@ static void bench_command(const Options *options) {
     run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};
     int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
     for (long i = 0; i < run.text.count; i++) ids[i] = (int)(scramble(i) % shape.vocab);
-
     for (int warm_up = 0; warm_up < 2; warm_up++) train_step(&run);
+    return run;
+}
+
+static void bench_command(const Options *o) {
+    Run run = start_bench(o);
     profile.on = o->profile;
     double *times = NULL, total = 0;
     long steps = 0;
-    for (; options->given.steps ? steps < options->steps : steps < 5 || total < 3; total += times[steps++]) {
+    for (; o->given.steps ? steps < o->steps : steps < 5 || total < 3; total += times[steps++]) {
         times = reallocate(times, steps + 1, sizeof *times);
         double start = now();
         train_step(&run);
@@ -51,11 +56,11 @@ static void bench_command(const Options *options) {
         most_across_ranks(&times[steps], 1);
     }
     if (this_rank || !times) return;
-    double median = median_of(times, steps), rate = (double)step_tokens(o) / median;
+    double median = median_of(times, steps), rate = (double)step_tokens(&run.options) / median;
     printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                      "\"parameters\": %ld, \"threads\": %ld"
                    : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
-           1e3 * median, rate, rate * flops_per_token(shape) / 1e9, peak_megabytes(), run.lm.model.parameters,
+           1e3 * median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(), run.lm.model.parameters,
            thread_count());
     if (o->profile) print_profile(o->json, steps, total);
     if (o->json) puts("}");

@@ -1,4 +1,6 @@
-"""The peer: the fastest PyTorch training step that a careful user would write. Prints one line of JSON.
+"""The peer: the fastest PyTorch training step that a careful user would write.
+
+For each line of input, a number of seconds, it takes steps for that long and prints one line of JSON.
 
 usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16
 """
@@ -61,8 +63,8 @@ def main(shape: str, mode: str) -> None:
     model = Model(layers, heads, width, context, vocab)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     run = torch.compile(model) if mode.startswith("compile") else model
-    times: list[float] = []
-    while len(times) < 8 or sum(times[3:]) < 3:
+
+    def step() -> float:
         tokens = torch.randint(vocab, (batch, context + 1))
         inputs, targets = tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
         start = time.perf_counter()
@@ -72,9 +74,17 @@ def main(shape: str, mode: str) -> None:
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
-        times.append(time.perf_counter() - start)
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"step_ms": 1e3 * statistics.median(times[3:]), "peak_mb": peak_mb}))
+        return time.perf_counter() - start
+
+    for _ in range(3):
+        step()
+    for line in sys.stdin:
+        times = [step()]
+        while sum(times) < float(line):
+            times.append(step())
+        time.sleep(0.25)  # its threads spin for 0.2 s, which would slow whoever comes next
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps({"step_ms": 1e3 * statistics.median(times), "peak_mb": peak_mb}), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,46 +18,83 @@ SHAPES = {
     "long": "4,4,256,2048,1,256",
 }
 Result = dict[str, float]
+TURN_SECONDS = 0.3
 
 
-def measure(command: list[str]) -> Result:
-    result: Result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def matmul_speeds(*sizes: str) -> Result:
+    result: Result = json.loads(subprocess.check_output(["build/bench/matmul", *sizes]))
     return result
 
 
-def ours(block: str, shape: str, *more: str) -> list[str]:
+class Contestant:
+    """A process that stays ready to take steps. A shared machine's speed changes within seconds, so turns are short."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        self.results: list[Result] = []
+        self.take_turn()  # waits for it to warm up
+        self.results.clear()
+
+    def take_turn(self) -> None:
+        assert self.process.stdin and self.process.stdout
+        print(TURN_SECONDS, file=self.process.stdin)
+        line = self.process.stdout.readline()
+        if not line:
+            sys.exit(f"{self.process.args!r} failed")
+        self.results.append(json.loads(line))
+
+    def median(self, key: str) -> float:
+        return statistics.median(result[key] for result in self.results)
+
+
+def ours(block: str, shape: str, *more: str) -> Contestant:
     sizes = (f"--{name}={size}" for name, size in zip(OPTIONS, shape.split(","), strict=True))
-    return [f"build/bench/{block}", "bench", "--json", *sizes, *more]
+    return Contestant([f"build/bench/step-{block}", "bench", *sizes, *more])
+
+
+def fastest_pytorch(shape: str, modes: list[str]) -> tuple[str, Contestant]:
+    script = str(Path(__file__).with_name("torch_step.py"))
+    peers = {mode: Contestant([sys.executable, script, shape, mode]) for mode in modes}
+    for _ in range(7):
+        for peer in peers.values():
+            peer.take_turn()
+    best = min(modes, key=lambda mode: peers[mode].median("step_ms"))
+    for mode, peer in peers.items():
+        peer.results.clear()
+        if mode != best:
+            peer.process.communicate()
+    return best, peers[best]
+
+
+def speed_up(fast: Contestant, slow: Contestant) -> str:
+    ratios = [s["step_ms"] / f["step_ms"] for f, s in zip(fast.results, slow.results, strict=True)]
+    low, median, high = statistics.quantiles(ratios, method="inclusive")
+    return f"{median:.2f}x ({low:.2f} to {high:.2f})"
 
 
 def time_shape(name: str, modes: list[str], rounds: int, bf16: bool) -> None:
     shape = SHAPES.get(name, name)
-    commands = {mode: [sys.executable, str(Path(__file__).with_name("torch_step.py")), shape, mode] for mode in modes}
-    commands |= {block: ours(block, shape) for block in ("sequential", "parallel")}
-    commands |= {"one thread": ours("sequential", shape, "--threads=1"), "ceiling": ["build/bench/matmul", "32", "32"]}
-    if bf16:
-        commands["bf16"] = ours("sequential", shape, "--precision=bf16")
-    results = [{label: measure(command) for label, command in commands.items()}]
-    best = min(modes, key=lambda mode: results[0][mode]["step_ms"])  # later rounds run this mode alone
-    for _ in range(rounds - 1):
-        results.append({label: measure(run) for label, run in commands.items() if label == best or label not in modes})
-
-    def median(label: str, key: str) -> float:
-        return statistics.median(result[label][key] for result in results)
-
-    def speed_up(fast: str, slow: str) -> str:
-        ratios = [result[slow]["step_ms"] / result[fast]["step_ms"] for result in results]
-        return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-
-    gflops = median("sequential", "gflops")
+    mode, pytorch = fastest_pytorch(shape, modes)
+    sequential, parallel = ours("SEQUENTIAL", shape), ours("PARALLEL", shape)
+    one_thread = ours("SEQUENTIAL", shape, "--threads=1")
+    in_bf16 = [ours("SEQUENTIAL", shape, "--precision=bf16")] if bf16 else []
+    everyone = [pytorch, *in_bf16, sequential, parallel, one_thread]
+    shares = []
+    for _ in range(rounds):
+        for contestant in everyone:
+            contestant.take_turn()
+        shares.append(sequential.results[-1]["gflops"] / matmul_speeds("32", "32")["ceiling"])
+        everyone.reverse()
+    for contestant in everyone:
+        contestant.process.communicate()
     cells = [
         name,
-        f"{median('sequential', 'step_ms'):.1f}",
-        f"{gflops:.0f} ({gflops / median('ceiling', 'ceiling'):.0%})",
-        f"{speed_up('sequential', best)}, {best}" + (f"; in bf16 {speed_up('bf16', best)}" if bf16 else ""),
-        f"{median('sequential', 'peak_mb'):.0f} / {median(best, 'peak_mb'):.0f}",
-        speed_up("parallel", "sequential"),
-        speed_up("sequential", "one thread"),
+        f"{sequential.median('step_ms'):.1f}",
+        f"{sequential.median('gflops'):.0f} ({statistics.median(shares):.0%})",
+        f"{speed_up(sequential, pytorch)}, {mode}" + "".join(f"; in bf16 {speed_up(x, pytorch)}" for x in in_bf16),
+        f"{sequential.median('peak_mb'):.0f} / {pytorch.median('peak_mb'):.0f}",
+        speed_up(parallel, sequential),
+        speed_up(sequential, one_thread),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -66,12 +103,12 @@ def main() -> None:
     bf16 = "avx512_bf16" in cpu_flags()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=f"names, or {','.join(OPTIONS)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--modes", default="eager,compile" + (",eager-bf16,compile-bf16" if bf16 else ""))
     arguments = parser.parse_args()
-    for block in ("sequential", "parallel"):
-        subprocess.run(["make", "-s", f"BIN=build/bench/{block}", f"BLOCK={block}", "POS=rotary"], check=True)
-    print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {measure(['build/bench/matmul'])}\n")
+    if arguments.rounds < 2:
+        parser.error("a spread needs at least 2 rounds")
+    print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds()}\n")
     print(
         "| shape | ms a step | GFLOP/s (of the ceiling) | against PyTorch | MB, ours / PyTorch "
         "| parallel against sequential | all threads against one |\n|---|---|---|---|---|---|---|"
