@@ -60,8 +60,8 @@ static void bench_command(const Options *o) {
     printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                      "\"parameters\": %ld, \"threads\": %ld"
                    : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
-           1e3 * median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(), run.lm.model.parameters,
-           thread_count());
+           1e3 * median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(),
+           run.lm.model.parameters, thread_count());
     if (o->profile) print_profile(o->json, steps, total);
     if (o->json) puts("}");
 }

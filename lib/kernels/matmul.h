@@ -75,12 +75,13 @@ static void multiply_blocks(Product p, Tasks *tasks) {
             Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
             Panels b = pack(multiply_in_bf16 ? pair_rows(block.b, SCRATCH_PAIRS) : block.b, TILE_COLUMNS, SCRATCH_B);
             while (tasks->done < first) sched_yield(); // a helper may still be adding the block before
-            for (Ahead ahead[2] = {0}; task < first + count; tasks->done++, task = tasks->taken++) {
+            for (Ahead ahead[2] = {0}; task < first + count; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
                 long soon = top + (p.a.column_step == 1 ? 2 * TILE_ROWS : BLOCK_ROWS); // a transpose is packed whole
                 ahead[0] = ahead_of(soon < p.c.rows ? task_at(block, soon).a : task_at(next, 0).a);
                 if (task == first + MAX(0, count - 3)) ahead[1] = ahead_of(next.b);
                 multiply_rows(task_at(block, top), b, ahead);
+                tasks->done++;
             }
         }
 }
@@ -98,11 +99,11 @@ static void multiply_share(Product p, bool one_strip, Tasks *tasks) {
 static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
     bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
-    if (threads == 1) {
+    if (threads < 2) {
         multiply_share(p, one_strip, &(Tasks){0});
         return;
     }
-    long height = 0, width = 0, least = LONG_MAX;
+    long height = m, width = n, least = LONG_MAX;
     for (long down = 1; down <= threads; down++) {
         long h = round_up(divide_up(m, down), 2), w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
         long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);

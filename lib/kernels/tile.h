@@ -29,9 +29,9 @@ __attribute__((noinline)) static void finish_edge(Product p, long column, real t
 // Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
 // shares the core. This has been measured on x86 only.
 #ifdef __FMA__
-enum { STEPS = 16 / TILE_VECTORS };
+enum { TURN_STEPS = 16 / TILE_VECTORS };
 #else
-enum { STEPS = 1 };
+enum { TURN_STEPS = 1 };
 #endif
 
 // Given a long run of these in C, gcc reorders them and moves the sums from register to register. Named, they stay put.
@@ -70,21 +70,21 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels pa
         UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
             __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j * LINE_REALS);
     }
-    if (STEPS > 1 && (height == TILE_ROWS || height == 4) && vectors == TILE_VECTORS &&
+    if (TURN_STEPS > 1 && (height == TILE_ROWS || height == 4) && vectors == TILE_VECTORS &&
         panel.row_step == TILE_COLUMNS) {
-        Matrix soon = take_ahead(ahead, p->a.columns / STEPS);
-        const real *last = end - (long)STEPS * TILE_COLUMNS;
+        Matrix soon = take_ahead(ahead, p->a.columns / TURN_STEPS);
+        const real *last = end - (long)TURN_STEPS * TILE_COLUMNS;
         if (a_step == 1) {
             UNROLLED (i, height) a_rows[i] = a + i * a_row;
-            for (; b <= last; a = a_rows[0], b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
+            for (; b <= last; a = a_rows[0], b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
                 __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
-                UNROLLED (k, STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
-                UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + STEPS);
+                UNROLLED (k, TURN_STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
+                UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + TURN_STEPS);
             }
         } else { // a is a transpose, so a_row is 1
-            for (; b <= last; b = opaque(b + (long)STEPS * TILE_COLUMNS)) {
+            for (; b <= last; b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
                 __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
-                UNROLLED (k, STEPS) {
+                UNROLLED (k, TURN_STEPS) {
                     STEP(a + i, b + k * TILE_COLUMNS);
                     a = opaque(a + a_step);
                 }
