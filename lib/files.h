@@ -36,11 +36,12 @@ static bool holds_something(const char *path) {
            (S_ISDIR(info.st_mode) ? scandir(path, &(struct dirent **){0}, 0, 0) != 2 : info.st_size);
 }
 
-static bool opening_has(const char *path, const char *mark) {
+// Whether the file starts with `signature`, and has `mark` near its start.
+static bool opens_with(const char *path, const char *signature, const char *mark) {
     char start[256] = {0};
     int descriptor = open(path, O_RDONLY | O_NONBLOCK);
     bool was_read = descriptor >= 0 && read(descriptor, start, sizeof start) >= 0 && !close(descriptor);
-    return was_read && memmem(start, sizeof start, mark, strlen(mark));
+    return was_read && starts_with(start, signature) && memmem(start, sizeof start, mark, strlen(mark));
 }
 
 #define check_read(path, worked) ((worked) ? (void)0 : fail("cannot read %s: %s", path, strerror(errno)))

@@ -31,6 +31,8 @@ refuses 1 'is a file' export run --hf new --gguf text.txt/model.gguf
 refuses 1 'not an earlier export' export run --hf new --gguf run/model.safetensors
 refuses 1 'not an earlier export' export run --gguf out/hf/model.safetensors
 refuses 1 'not an earlier export' export run --gguf notes
+{ echo 'How it starts:' && head -c 200 alone.gguf; } >quoted.txt
+refuses 1 'not an earlier export' export run --gguf quoted.txt
 refuses 1 'sliding window' export windowed --hf new
 refuses 1 'no folder' export absent --hf new
 check "a refusal writes nothing" test ! -e new

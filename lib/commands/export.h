@@ -91,7 +91,7 @@ static void export_gguf(const LanguageModel *lm, const char *path) {
 
 // Only an earlier export is ever replaced.
 static void require_free_gguf(const char *path) {
-    if (is_folder(path) || (holds_something(path) && !(opening_has(path, "GGUF") && opening_has(path, EXPORT_MARK))))
+    if (is_folder(path) || (holds_something(path) && !opens_with(path, "GGUF", EXPORT_MARK)))
         fail("--gguf %s exists, and is not an earlier export", path);
 }
 
@@ -102,7 +102,7 @@ static void export_command(const Options *o) {
         fail_usage("--gguf needs the name of a file, and %s names a folder", o->gguf);
     if (o->hf && lies_under(source, o->hf)) fail("--hf %s is or holds the model itself", o->hf);
     if (o->hf) require_writable(o->hf);
-    if (o->hf && holds_something(o->hf) && !opening_has(in_folder(o->hf, MODEL_FILE), EXPORT_MARK))
+    if (o->hf && holds_something(o->hf) && !opens_with(in_folder(o->hf, MODEL_FILE), "", EXPORT_MARK))
         fail("--hf %s is not empty, and not an earlier export; choose another folder", o->hf);
     if (o->gguf) require_writable(folder_of(o->gguf)), require_free_gguf(o->gguf);
     LanguageModel lm = open_model(source, false);

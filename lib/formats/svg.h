@@ -16,7 +16,7 @@ static void svg_label(Bytes *svg, double x, double y, const char *anchor, const 
 }
 
 static void require_picture_path(const char *path) {
-    if (holds_something(path) && !opening_has(path, "<svg"))
+    if (holds_something(path) && !opens_with(path, "", "<svg"))
         fail("%s exists, and is no SVG; choose another name", path);
 }
 
