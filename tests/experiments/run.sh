@@ -120,7 +120,7 @@ field() { sed -n "s/.*\"$1\": \({\"ms\": \)\{0,1\}\([-0-9.e+]*\).*/\2/p" ${2:+"$
 loss_of() { "$(program parallel)" compare --json "$1" | field loss; }
 calculate() { awk "BEGIN { print $1 }"; }
 
-# table mean|median|least DIGITS CORNER CAPTION
+# table mean|median DIGITS CORNER CAPTION
 table() {
     printf '\n%s\n\n' "$4"
     awk -v how="$1" -v digits="$2" -v corner="$3" -f "$root/tests/experiments/table.awk"
@@ -138,9 +138,9 @@ threads_option() { [ "$1" = all ] || echo "--threads=$1"; }
 
 # ---- The questions
 
-# The gain is a few percent, and a busy host costs tens. Noise only ever slows, so the fastest of many rounds counts.
+# The gain is a few percent, and a busy host costs tens. So it is taken within each of many short rounds.
 question_1() {
-    blocks="parallel sequential neox" shapes=$(sized "2x64 4x128 4x256" 2x64) rounds=$(count_to 20)
+    blocks="parallel sequential neox" shapes=$(sized "2x64 4x128 4x256" 2x64) rounds=$(count_to 80)
     build $blocks
     for round in $rounds; do for shape in $shapes; do for threads in 1 all; do for block in $blocks; do
         case $shape in 2x64) steps=15 ;; 4x128) steps=3 ;; *) steps=1 ;; esac
@@ -148,17 +148,16 @@ question_1() {
         bench "q1/$shape-$threads-$block-$round" $block $steps --profile --layers "${shape%x*}" --width "${shape#*x}" \
             $(threads_option $threads)
     done; done; done; done
-    fastest() { cat q1/"$1"-*[0-9] | field step_ms | sort -n | head -n 1; }
-    for shape in $shapes; do for threads in 1 all; do
-        for block in $blocks; do echo "$shape, $threads|$block, ms|$(fastest "$shape-$threads-$block")"; done
-        echo "$shape, $threads|parallel's gain on sequential, %|$(calculate \
-            "100 * ($(fastest "$shape-$threads-sequential") / $(fastest "$shape-$threads-parallel") - 1)")"
-    done; done | table least 1 "layers x width, threads" "A training step of 768 tokens: the fastest of rounds taken in alternation."
+    for round in $rounds; do for shape in $shapes; do for threads in 1 all; do for block in parallel neox; do
+        ratio="$(field step_ms "q1/$shape-$threads-sequential-$round") / $(field step_ms "q1/$shape-$threads-$block-$round")"
+        echo "$shape|$block, threads: $threads|$(calculate "100 * log($ratio)")"
+    done; done; done; done |
+        table mean 1 "layers x width" "Percent gained on the sequential block in a step of 768 tokens, with 95% intervals."
     shape=$(sized 4x128 2x64)
     for round in $rounds; do for block in $blocks; do
         tr '{' '\n' <"q1/$shape-all-$block-$round" | awk -F '"' -v block=$block '
             $2 == "ms" { print name "|" block "|" substr($3, 3) + 0 } NF > 1 { name = $(NF - 1) }'
-    done; done | table least 2 operation "Milliseconds a step at $shape, on all threads: the least of each operation."
+    done; done | table median 2 operation "Milliseconds a step at $shape, on all threads. $over_rounds"
 }
 
 question_2() {

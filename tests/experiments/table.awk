@@ -1,6 +1,6 @@
 # Turns lines of "row|column|number" into a Markdown table, with rows and columns in the order that they first come.
 # `corner` heads the rows.
-# A cell is the mean and its 95% interval; with -v how=median, the median and the range; with how=least, the least.
+# A cell is the mean and its 95% interval; with -v how=median, the median and the range.
 BEGIN {
     FS = "|"
     split("12.706 4.303 3.182 2.776 2.571 2.447 2.365 2.306 2.262", t95, " ") # Student's, by degrees of freedom
@@ -14,7 +14,7 @@ BEGIN {
 }
 function cell(key, n, i, mean, squares) {
     if (!(n = count[key])) return ""
-    if (n == 1 || how == "least") return sprintf(number, x[key, 1])
+    if (n == 1) return sprintf(number, x[key, 1])
     if (how == "median")
         return sprintf(number " (" number " to " number ")", (x[key, int((n + 1) / 2)] + x[key, int(n / 2) + 1]) / 2,
                        x[key, 1], x[key, n])

@@ -1,0 +1,20 @@
+"""`make bench` runs from end to end. Its timings are the machine's, so only their form is checked."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+SHAPE = "1,2,16,8,2,64"
+
+
+def test_bench_prints_a_full_row():
+    command = ["make", "-s", "bench", f"PYTHON={sys.executable}", f"ARGS={SHAPE} --rounds 2 --modes eager"]
+    table = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    heads, _, row = (line.strip("| ").split(" | ") for line in table.splitlines()[-3:])
+    cells = dict(zip(heads, row, strict=True))
+    assert cells["shape"] == SHAPE
+    for ratio in ("against PyTorch", "parallel against sequential", "all threads against one"):
+        assert re.match(r"[\d.]+x \([\d.]+ to [\d.]+\)", cells[ratio])
+    ours, pytorch = map(float, cells["MB, ours / PyTorch"].split(" / "))
+    assert 0 < ours < pytorch
