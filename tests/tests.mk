@@ -21,15 +21,16 @@ test-forks:
 test-peers: $(BIN) $(TEST_BUILD)/peers/dump
 	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
 
-build/bench/matmul: tests/bench/matmul.c $(SOURCES)
+# Always built anew, so that a benchmark never times an earlier ARCH or CFLAGS.
+build/bench/matmul: tests/bench/matmul.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) $< $(LDFLAGS) -lm -o $@
 
-build/bench/step-%: tests/bench/step.c $(SOURCES)
+build/bench/step-%: tests/bench/step.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
 
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) tests/bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-forks test-peers bench
+.PHONY: test gradcheck test-forks test-peers bench always
