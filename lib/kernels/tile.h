@@ -35,7 +35,8 @@ enum { TURN_STEPS = 1 };
 #endif
 
 // Given a long run of these in C, gcc reorders them and moves the sums from register to register. Named, they stay put.
-INLINE Vector add_product(Vector sum, Vector a, Vector b) {
+INLINE Vector add_product(bool bf16, Vector sum, Vector a, Vector b) {
+    if (bf16) return add_pair_products(sum, (Words)a, (Words)b);
 #if defined(__FMA__) && (VECTOR_BYTES < 64 || defined(__AVX512F__))
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
@@ -50,14 +51,22 @@ INLINE const real *opaque(const real *x) {
     return x;
 }
 
-// One step of k: a row of b is loaded once, and used for every row i of a. Subtracting zeros copies to every lane.
+// Subtracting zeros copies to every lane. A pair of bf16 is no float, so it is copied as an integer.
+INLINE Vector in_every_lane(bool bf16, const real *x) {
+    if (bf16) return (Vector)(*(const Word *)x - (Words){0});
+    return *x - (Vector){0};
+}
+
+// One step of k: a row of b is used for every row i of a. Each load is named, or clang repeats it for every product.
 #define STEP(a_i, b_row)                                                                                               \
-    UNROLLED (i, height)                                                                                               \
-        UNROLLED (v, vectors) {                                                                                        \
-            Vector across = load((b_row) + v * LANES);                                                                 \
-            if (bf16) sums[i][v] = add_pair_products(sums[i][v], *(Word *)(a_i) - (Words){0}, (Words)across);          \
-            else sums[i][v] = add_product(sums[i][v], *(a_i) - (Vector){0}, across);                                   \
-        }
+    do {                                                                                                               \
+        Vector across[TILE_VECTORS];                                                                                   \
+        UNROLLED (v, vectors) across[v] = load((b_row) + v * LANES);                                                   \
+        UNROLLED (i, height) {                                                                                         \
+            Vector down = in_every_lane(bf16, a_i);                                                                    \
+            UNROLLED (v, vectors) sums[i][v] = add_product(bf16, sums[i][v], down, across[v]);                         \
+        }                                                                                                              \
+    } while (0)
 
 // `height` rows and `vectors` vectors of c, from `column` on. The first three arguments are constants where this is
 // inlined, so the short loops vanish and the sums are registers.
