@@ -43,25 +43,39 @@ static Run start_bench(const Options *options) {
     return run;
 }
 
+typedef struct {
+    long steps;
+    double total, median; // seconds
+} Timing;
+
+// Takes steps until both least amounts are reached.
+static Timing time_steps(Run *run, long least_steps, double least_seconds) {
+    double *times = NULL, total = 0;
+    long steps = 0;
+    do {
+        times = grow_array(times, steps, sizeof *times);
+        double start = now();
+        train_step(run);
+        times[steps] = now() - start;
+        most_across_ranks(&times[steps], 1);
+        total += times[steps++];
+    } while (steps < least_steps || total < least_seconds);
+    Timing timing = {steps, total, median_of(times, steps)};
+    free(times);
+    return timing;
+}
+
 static void bench_command(const Options *o) {
     Run run = start_bench(o);
     profile.on = o->profile;
-    double *times = NULL, total = 0;
-    long steps = 0;
-    for (; o->given.steps ? steps < o->steps : steps < 5 || total < 3; total += times[steps++]) {
-        times = reallocate(times, steps + 1, sizeof *times);
-        double start = now();
-        train_step(&run);
-        times[steps] = now() - start;
-        most_across_ranks(&times[steps], 1);
-    }
-    if (this_rank || !times) return;
-    double median = median_of(times, steps), rate = (double)step_tokens(&run.options) / median;
+    Timing timing = o->given.steps ? time_steps(&run, o->steps, 0) : time_steps(&run, 5, 3);
+    if (this_rank) return;
+    double rate = (double)step_tokens(&run.options) / timing.median;
     printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                      "\"parameters\": %ld, \"threads\": %ld"
                    : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
-           1e3 * median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(),
+           1e3 * timing.median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(),
            run.lm.model.parameters, thread_count());
-    if (o->profile) print_profile(o->json, steps, total);
+    if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");
 }

@@ -9,14 +9,7 @@ int main(int count, char **words) {
     Run run = start_bench(&options);
     double flops = (double)step_tokens(&run.options) * flops_per_token(run.lm.model.shape);
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
-        double times[1000], end = now() + strtod(line, NULL);
-        long steps = 0;
-        do {
-            double start = now();
-            train_step(&run);
-            times[steps++] = now() - start;
-        } while (steps < COUNT(times) && now() < end);
-        double median = median_of(times, steps);
+        double median = time_steps(&run, 1, strtod(line, NULL)).median;
         printf("{\"step_ms\": %g, \"gflops\": %g, \"peak_mb\": %g}\n", 1e3 * median, flops / median / 1e9,
                peak_megabytes());
     }
