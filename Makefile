@@ -35,9 +35,9 @@ values_of = $(shell sed -n 's/^SWITCH[$(OPEN)]$(1),\([^$(CLOSE)]*\).*/\1/p' mode
 checked = $(or $(filter $(call values_of,$(1)),$(shell echo '$($(1))' | tr A-Z a-z)),\
 	$(error $(1)=$($(1)) is not one of: $(call values_of,$(1))))
 CHOSEN := $(foreach s,$(SWITCHES),$(if $($(s)),-D$(s)=$(shell echo $(call checked,$(s)) | tr a-z A-Z)))
-MODEL_VERSION := $(firstword $(shell cat model.h lib/gru.h | cksum))
+MODEL_VERSION := $(firstword $(shell cat model.h parts/*.h | cksum))
 
-SOURCES := train.c model.h $(wildcard lib/*.h lib/*/*.h)
+SOURCES := train.c model.h $(wildcard parts/*.h lib/*/*.h)
 COMPILE = $(CC) -std=c11 $(ARCH) $(OPENMP) $(MATH) $(CPPFLAGS) $(CFLAGS)
 BUILD = $(COMPILE) $(CLUSTER) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
 PROGRAM = $(if $(filter /%,$(BIN)),,./)$(BIN)
@@ -68,14 +68,14 @@ install: $(BIN)
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/train"
 
-ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh lib/ablate.sh
+ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh tools/ablate.sh
 
 SINGLE ?= train-single.c
 single:
-	awk -v version=$(MODEL_VERSION) -f lib/single.awk train.c >"$(SINGLE)"
+	awk -v version=$(MODEL_VERSION) -f tools/single.awk train.c >"$(SINGLE)"
 
-RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' lib/options.h)
-RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore train.c model.h data docs lib tests)
+RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' lib/base/options.h)
+RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore train.c model.h bench data docs experiments lib parts tests tools)
 dist:
 	rm -rf build/$(RELEASE) && mkdir -p build/$(RELEASE) && cp -R $(RELEASED) build/$(RELEASE)
 	find build/$(RELEASE) \( -name tinyshakespeare.txt -o -name __pycache__ \) -prune -exec rm -rf {} +

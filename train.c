@@ -1,11 +1,11 @@
 // train.c: trains a transformer language model on text. model.h has the model; this file has the learning:
 // draw a batch, measure the loss, follow its gradient back to every weight, nudge each weight, and again.
 //
-// A Run (lib/run.h) holds the options (lib/options.h), the text as tokens, the model, and the optimizer's memory.
+// A Run (lib/run/run.h) holds the options (lib/base/options.h), the text as tokens, the model, and how far it has come.
 #include "model.h"
 
 #include "lib/commands/commands.h"
-#include "lib/muon.h"
+#include "parts/muon.h"
 
 // ---- Batches --------------------------------------------------------------------------------------------------------
 
@@ -26,7 +26,10 @@ static double compute_gradient(Run *run) {
     const Options *o = &run->options;
     Model *m = &run->lm.model;
     Pass p = run->pass;
-    p.dropout = (real)o->dropout, p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
+    p.precision = (Precision)o->precision;
+    p.dropout = (real)o->dropout;
+    p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
+
     double loss = 0, share = 1.0 / (double)step_tokens(o);
     long first = share_start(step_sequences(o), this_rank), last = share_start(step_sequences(o), this_rank + 1);
     for (p.first_sequence = first; p.first_sequence < last; p.first_sequence += p.sequences) {
@@ -36,24 +39,16 @@ static double compute_gradient(Run *run) {
         loss += share * cross_entropy(m, &p, (real)share);
         backward(m, &p);
     }
-    sum_gradients_across_ranks(m), sum_across_ranks(&loss, 1);
+
+    sum_gradients_across_ranks(m);
+    sum_across_ranks(&loss, 1);
     return loss;
 }
 
 // ---- The learning rate ----------------------------------------------------------------------------------------------
 
-// How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation.
-static double progress(const Run *run) {
-    const Options *o = &run->options;
-    if (!o->minutes) return (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
-    if (run->step == run->first_step) return 0;
-    double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
-    double trained = (double)(run->step * step_tokens(o));
-    double scoring_seconds = run->seconds * scored / trained / 3; // a forward is a third of a step
-    return fmin(1, (run->seconds + scoring_seconds - run->first_second) / (60 * o->minutes - run->first_second));
-}
-
-// The rate rises while AdamW's averages are still poor, holds, and then falls to zero so that the noise settles.
+// The rate rises while AdamW's averages are still poor (warm-up), holds, and then falls to zero so that the noise
+// settles (cooldown). progress() goes from 0 to 1, by the steps or by the clock.
 static double learning_rate(const Run *run) {
     const Options *o = &run->options;
     double steps = (double)(run->step - run->first_step + 1), done = progress(run);
@@ -64,6 +59,45 @@ static double learning_rate(const Run *run) {
 }
 
 // ---- AdamW ----------------------------------------------------------------------------------------------------------
+
+// For each weight w, with gradient g:
+//   mean = beta1 mean + (1 - beta1) g          square = beta2 square + (1 - beta2) g^2
+//   w -= rate (mean / (sqrt(square) + epsilon) + decay w)
+// So a weight moves by about `rate` if its gradient keeps its sign, however large that gradient is, and by a quarter of
+// that if it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same
+// pass scales g by `clip_scale`, and clears it for the next step.
+static void adamw(const Tensor *t, const Update *u) {
+    const real beta1 = 0.9f, beta2 = (real)u->options->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
+    double rate = u->rate * t->rate_share;
+    real step_size = (real)(rate / (1 - pow(beta1, (double)u->step)));
+    real unbias = (real)(1 / (1 - pow(beta2, (double)u->step)));
+    real keep = (real)(1 - rate * t->decay);
+
+#pragma omp for nowait
+    for (long i = 0; i < t->value.rows; i++) {
+        real *w = row(t->value, i), *gradient = row(t->gradient, i);
+        real *mean = row(t->state[0], i), *square = row(t->state[1], i);
+        VECTORISED (j, t->value.columns) {
+            real g = clip_scale * gradient[j];
+            mean[j] = beta1 * mean[j] + (1 - beta1) * g;
+            square[j] = beta2 * square[j] + (1 - beta2) * g * g;
+            w[j] = keep * w[j] - step_size * mean[j] / (square_root(unbias * square[j]) + epsilon);
+            gradient[j] = 0;
+        }
+    }
+}
+
+static const Optimizer ADAMW_OPTIMIZER = {"adamw", adamw, {"mean", "square"}};
+
+// How each tensor learns. Weight decay pulls the matrices towards zero, and leaves gains and biases alone.
+static void choose_optimizer(const Options *o, Tensor *t) {
+    t->optimizer = &ADAMW_OPTIMIZER;
+    t->rate_share = 1;
+    t->decay = is_vector(t) ? 0 : o->weight_decay;
+    if (o->optimizer == MUON) offer_to_muon(t);
+}
+
+// ---- One step -------------------------------------------------------------------------------------------------------
 
 // The length of the whole gradient as one vector. It is summed in fixed parts, so that threads do not change the order.
 static double gradient_norm(const Model *m) {
@@ -78,67 +112,42 @@ static double gradient_norm(const Model *m) {
                 squares += dot(row(t->gradient, i), row(t->gradient, i), t->gradient.columns);
         parts[part] = squares;
     }
+
     for (long part = 0; part < PARTS; part++) total += parts[part];
     return sqrt(total);
 }
 
-// For each weight w, with gradient g:
-//   mean = beta1 mean + (1 - beta1) g          square = beta2 square + (1 - beta2) g^2
-//   w -= rate (mean / (sqrt(square) + epsilon) + decay w)
-// So a weight moves by about `rate` if its gradient keeps its sign, however large that gradient is, and by a quarter of
-// that if it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same
-// pass scales g by `clip_scale`, and clears it for the next step.
-static void adamw(Run *run, real clip_scale, double rate) {
-    TIMED("adamw", 0);
+// Clipping shortens a gradient that is longer than --clip, so that one odd batch cannot undo the run.
+static void update_weights(Run *run, double length, double rate) {
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
-    const real beta1 = 0.9f, beta2 = (real)o->beta2, epsilon = 1e-8f;
-    real step_size = (real)(rate / (1 - pow(beta1, (double)run->step)));
-    real unbias = (real)(1 / (1 - pow(beta2, (double)run->step)));
-#pragma omp parallel firstprivate(clip_scale, beta2, step_size, unbias)
-    for (long n = 0; n < m->tensor_count; n++) {
-        const Tensor *t = &m->tensors[n];
-        if (muon_takes(o, t)) continue;
-        real keep = t->role == GAIN || t->role == BIAS ? 1 : (real)(1 - rate * o->weight_decay);
-#pragma omp for nowait
-        for (long i = 0; i < t->value.rows; i++) {
-            real *w = row(t->value, i), *gradient = row(t->gradient, i);
-            real *mean = row(run->moments[n].mean, i), *square = row(run->moments[n].square, i);
-#pragma omp simd
-            for (long j = 0; j < t->value.columns; j++) {
-                real g = clip_scale * gradient[j];
-                mean[j] = beta1 * mean[j] + (1 - beta1) * g;
-                square[j] = beta2 * square[j] + (1 - beta2) * g * g;
-                w[j] = keep * w[j] - step_size * mean[j] / (square_root(unbias * square[j]) + epsilon);
-                gradient[j] = 0;
-            }
-        }
+    Update update = {o, run->step, rate, .clip_scale = o->clip && length > o->clip ? (real)(o->clip / length) : 1};
+
+    for (const Optimizer **optimizer = run->optimizers; *optimizer; optimizer++) {
+        TIMED((*optimizer)->name, 0);
+#pragma omp parallel
+        for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+            if (t->optimizer == *optimizer) t->optimizer->update(t, &update);
     }
-}
-
-// ---- One step, and the loop -----------------------------------------------------------------------------------------
-
-// Clipping shortens a gradient that is longer than --clip, so that one odd batch cannot undo the run.
-static void update_weights(Run *run, double norm, double rate) {
-    const Options *o = &run->options;
-    real clip_scale = o->clip && norm > o->clip ? (real)(o->clip / norm) : 1;
-    if (same(o->optimizer, "muon")) muon(run, clip_scale, rate), rate *= MUON_ADAMW_SHARE;
-    adamw(run, clip_scale, rate);
 }
 
 static LogRow train_step(Run *run) {
     LogRow entry = {.lr = learning_rate(run), .val_loss = NAN};
     entry.train_loss = compute_gradient(run);
     entry.grad_norm = gradient_norm(&run->lm.model);
-    entry.step = (double)++run->step, entry.tokens = entry.step * (double)step_tokens(&run->options);
+
+    run->step++;
     if (!isfinite(entry.train_loss) || !isfinite(entry.grad_norm)) fail_diverged(run);
     update_weights(run, entry.grad_norm, entry.lr);
     return entry;
 }
 
-// Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are the ones kept.
+// ---- The loop -------------------------------------------------------------------------------------------------------
+
+// Validation. Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are
+// the ones kept.
 static Score evaluate(Run *run) {
-    Score score = score_text(&run->lm.model, run->pass, &run->lm.tokenizer, &run->held_out, run->subset_windows);
+    Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows);
     if (!isfinite(score.loss)) fail_diverged(run);
     if (score.loss < run->best_loss) save_best(run, score.loss);
     return score;
@@ -150,30 +159,27 @@ static void train(Run *run) {
     const Options *o = &run->options;
     announce(run);
     if (o->init && !run->step) announce_start(evaluate(run));
+
     while (progress(run) < 1) {
         LogRow entry = train_step(run);
         int stop = check_clock_and_signals(run);
-        entry.seconds = run->seconds;
         if (is_due(run, o->eval_every) || progress(run) == 1) {
             Score score = evaluate(run);
-            entry.val_loss = score.loss, entry.val_bits_per_byte = score.bits_per_byte;
+            entry.val_loss = score.loss;
+            entry.val_bits_per_byte = score.bits_per_byte;
         }
         log_step(run, entry);
-        show_progress(run, progress(run));
+        show_progress(run);
         if (progress(run) == 1) break;
+
         if (stop) stop_early(run, stop);
-        if (is_due(run, o->sample_every)) show_sample(run, &run->lm.model, stderr);
-        if (is_due(run, o->save_every) || now() > run->next_save) save_run(run);
+        if (is_due(run, o->sample_every)) show_sample(run, &run->lm, stderr);
+        if (is_due(run, o->save_every) || now() > run->next_save) save_checkpoint(run);
     }
     finish_run(run);
 }
 
-int main(int count, char **words) {
-    Options options = begin_program(count, words);
-    if (options.command == TRAIN || options.command == RESUME) {
-        Run run = options.command == TRAIN ? start_run(&options) : resume_run(&options);
-        if (run.final.tokens) announce_finished(&run);
-        else train(&run);
-    } else run_command(&options);
-    return end_program(&options);
-}
+// lib/commands/ reads the command line, and comes back to these for training, `resume` and `bench`.
+static const Trainer TRAINER = {choose_optimizer, train_step, train};
+
+int main(int count, char **words) { return run_program(count, words, &TRAINER); }

@@ -3,11 +3,7 @@
 # shellcheck source=tests/check.sh
 . "$(dirname "$0")/check.sh"
 unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT
-mkdir tests
-cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" .
-cp "$root/tests/tests.mk" tests
-# shellcheck disable=SC2016 # make's variables
-grep -q '^ablate:' Makefile tests/tests.mk || echo 'ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh lib/ablate.sh' >>Makefile
+cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" "$root/parts" "$root/tools" .
 printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
 head -c 4000 "$root/data/stories.txt" >"my text"
 shape='--layers 1 --heads 1 --width 8 --context 4 --batch 1 --steps 12 --threads 1'
@@ -35,7 +31,7 @@ check "a switch both fixed and varied" stops 'both fixed' VARY=POS=none,rotary
 check "a seed of one's own" stops 'sets --seed itself' ARGS=--seed=3
 check "all these come before any build" test ! -e build/ablate
 check "a bad value in the last variant" stops 'does not divide' VARY="FORK=plain --heads=1,3"
-check "comes before any run" test "$(ls "my sweep")" = "$(printf 'latest.log\nprograms')"
+check "comes before any run" equal "$(ls "my sweep")" "$(printf 'latest.log\nprograms')"
 
 check "a sweep" ablate
 check "has the cross product" rows 1
@@ -45,14 +41,14 @@ check "a fixed switch reaches the runs" grep -aq 'POS=none' "$first/state.safete
 cp "$first/log.csv" log.before
 check "more seeds" ablate SEEDS=2
 check "add runs" rows 2
-check "and repeat none" cmp "$first/log.csv" log.before
+check "and repeat none" alike "$first/log.csv" log.before
 check "runs are paired: a switch that does nothing changes nothing" grep -Eq 'fancy --lr=0.001 .*\+0.0000 to \+0.0000' out
 
 # What kill -9 leaves before the first save.
 losses >unbroken
 mv "$last/state.safetensors" "$last/.starting"
 check "a run that died before its first save" ablate SEEDS=2
-check "starts again" test "$(losses)" = "$(cat unbroken)"
+check "starts again" equal "$(losses)" "$(cat unbroken)"
 
 check "other ARGS" stops 'change to: ARGS' ARGS="$shape --clip 2"
 check "another fixed switch" stops 'change to: switches' POS=learned

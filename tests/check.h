@@ -1,6 +1,6 @@
 // What the C tests share: a check that counts, and seeded random numbers.
 #pragma once
-#include "../lib/base.h"
+#include "../lib/base/base.h"
 
 static long checks_passed, checks_failed;
 
@@ -14,6 +14,9 @@ static int report(const char *name) {
     printf("%s: %ld passed, %ld failed\n", name, checks_passed, checks_failed);
     return checks_failed || !checks_passed;
 }
+
+// The larger error. Unlike fmax, it keeps a NaN.
+static double worse(double a, double b) { return isnan(a) || a > b ? a : b; }
 
 static uint64_t test_seed = 1;
 static uint64_t any_bits(void) { return scramble(test_seed += 0x9e3779b97f4a7c15); }

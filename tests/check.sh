@@ -30,8 +30,16 @@ refuses() {
 }
 refused_rightly() { [ "$got" = "$status" ] && grep -Eq -e "$pattern" refusal.err; }
 
-# lacks PATTERN FILE...
-lacks() { ! grep -Eq -e "$@"; }
+# lacks PATTERN FILE...: every file is there, and none matches.
+lacks() {
+    grep -E -e "$@"
+    [ $? = 1 ]
+}
+
+# Two failures look alike too, so these ask for something to compare.
+equal() { echo "$1 / $2" && [ -n "$1" ] && [ "$1" = "$2" ]; }
+alike() { [ -s "$1" ] && cmp "$1" "$2"; }
+unlike() { [ -s "$1" ] && [ -s "$2" ] && ! cmp -s "$1" "$2"; }
 
 # The last line of a test.
 report() {

@@ -6,7 +6,6 @@ head -c 20000 "$root/data/stories.txt" >text.txt
 tiny() { "$train" "$@" --layers 1 --heads 2 --width 32 --context 16 --batch 8 --threads 1; }
 field() { sed "s/.*\"$1\": \([^,}]*\).*/\1/" "$2"; }
 holds() { awk "BEGIN { exit !($1) }"; }
-differ() { ! cmp -s "$1" "$2"; }
 
 # Help and usage
 "$train" --help >help.txt
@@ -17,7 +16,7 @@ done
 check "sample --help has its own options" grep -q -e --top-p help.txt
 "$train" --version >version.txt
 check "--version gives the switches" grep -q 'BLOCK=.* POS=' version.txt
-check "help is --help" test "$("$train" help)" = "$("$train" --help)"
+check "help is --help" equal "$("$train" help)" "$("$train" --help)"
 refuses 2 'MODEL --prompt' sample run "Once upon"
 refuses 2 'put several in a folder' text.txt --val a --val b
 refuses 2 'give a text'
@@ -66,7 +65,7 @@ check "which is numbered" test -s runs/text-2/state.safetensors
 check "an odd shape works" "$train" text.txt --width 50 --batch 1 --context 7 --ffn 3 --steps 3 --out odd
 check "the least shape works" "$train" text.txt --layers 1 --width 2 --batch 1 --context 1 --steps 2 --out least
 check "zero turns things off" tiny text.txt --steps 3 --dropout 0 --weight-decay 0 --warmup 0 --clip 0 --out zeros
-check "and the first step has the full rate" test "$(sed -n 2p zeros/log.csv | cut -d , -f 4)" = "$(sed -n 3p zeros/log.csv | cut -d , -f 4)"
+check "and the first step has the full rate" equal "$(sed -n 2p zeros/log.csv | cut -d , -f 4)" "$(sed -n 3p zeros/log.csv | cut -d , -f 4)"
 check "bf16, a window and Muon work" tiny text.txt --steps 3 --precision bf16 --window 4 --optimizer muon --out other
 head -c 600 text.txt >small.txt
 tiny small.txt --steps 400 --dropout 0 --lr 0.01 --out small >small.out 2>small.err
@@ -84,7 +83,7 @@ refuses 1 'part of the text' books --out books/old
 check "a new folder among the text is fine" tiny books --steps 1 --out books/run
 check "and resumes" "$train" resume books/run --steps 2
 rate_of() { tiny text.txt --preset sprint --steps 1 --vocab 257 "$@" 2>&1 | sed -n 's/^plan.* rate \([^,]*\),.*/\1/p'; }
-check "a preset keeps its rate for its own optimizer" test "$(rate_of --optimizer muon)" = "$(rate_of)"
+check "a preset keeps its rate for its own optimizer" equal "$(rate_of --optimizer muon)" "$(rate_of)"
 check "and another optimizer gets its usual one" test "$(rate_of --optimizer adamw)" = 0.008
 
 # eval
@@ -103,21 +102,21 @@ refuses 1 'no folder' eval nowhere held.txt
 # sample
 say() { "$train" sample runs/text --tokens 80 --threads 1 "$@" 2>say.err; }
 say --seed 0 >first.txt && say --seed 0 >again.txt && say --seed 1 >other.txt
-check "the same seed gives the same text" cmp first.txt again.txt
-check "another seed gives another" differ first.txt other.txt
+check "the same seed gives the same text" alike first.txt again.txt
+check "another seed gives another" unlike first.txt other.txt
 check "speeds are reported" grep -q 'prompt: .* tokens/s; generation: 80 tokens' say.err
 "$train" sample runs/text --tokens 1 >/dev/null 2>say.err
 check "one token has no rate of generation" grep -q 'generation: 1 token$' say.err
 say --seed 0 --top-k 100000 >all.txt
-check "top-k above the vocabulary is all tokens" cmp first.txt all.txt
+check "top-k above the vocabulary is all tokens" alike first.txt all.txt
 say --temperature 0 >greedy.txt && say --top-k 1 --seed 5 >top.txt && say --temperature 0 --draft small >drafted.txt
-check "temperature 0 is greedy" cmp greedy.txt top.txt
-check "a draft leaves greedy text alone" cmp greedy.txt drafted.txt
+check "temperature 0 is greedy" alike greedy.txt top.txt
+check "a draft leaves greedy text alone" alike greedy.txt drafted.txt
 check "and its acceptance rate is reported" grep -q 'acceptance rate' say.err
 check "output goes on past the context" test "$(say --raw | wc -c)" -eq 80
 stop=$(say --raw --seed 3 | tr '\n' ' ' | awk '{ for (i = 3; length($i) < 3; i++); print $i }')
 whole=$(say --raw --seed 3)
-check "--stop ends just before its text" test "$(say --raw --seed 3 --stop "$stop")" = "$(printf %s "${whole%%"$stop"*}")"
+check "--stop ends just before its text" equal "$(say --raw --seed 3 --stop "$stop")" "$(printf %s "${whole%%"$stop"*}")"
 say --prompt "$(printf 'Unseen: \320\226 \033[2J, and longer than the context')" >unseen.txt
 check "a long prompt of unseen characters works" grep -q 'longer than the context.' unseen.txt
 check "no escape code gets out" lacks "$(printf '\033')" unseen.txt

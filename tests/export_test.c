@@ -24,22 +24,22 @@ static char folder[] = "/tmp/export_test.XXXXXX";
     } while (0)
 
 static LanguageModel example(bool odd) {
-    Shape s = complete_shape((Shape){.layers = 2, .heads = 2, .width = 88, .ffn = 30, .context = 20, .vocab = 257});
-    if (odd) s.rotated = 30, s.rotary_base = 500, s.norm_epsilon = 0.01, s.exact_gelu = s.untied_head = true;
+    const char *more = odd ? "rotated=30 rotary_base=500 norm_epsilon=0.01 exact_gelu=1 head=untied" : "";
+    Shape s = shape_of(format("layers=2 heads=2 width=88 ffn=30 context=20 %s", more));
     return (LanguageModel){probe_model(s), byte_tokenizer(), '\n'};
 }
 
 static void test_round_trip(int block_before, int positions, bool odd) {
-    BLOCK = block_before, POS = positions;
+    BLOCK = block_before;
+    POS = positions;
     const char *variant = describe_switches();
+    LanguageModel lm = example(odd);
     if (BLOCK != SEQUENTIAL && (POS == LEARNED || POS == SINUSOIDAL)) {
-        CHECK_REFUSED("needs BLOCK=sequential", require_stock_model("export", "it"));
+        CHECK_REFUSED("needs BLOCK=sequential", family_for(lm.model.shape, "it"));
         return;
     }
-    require_stock_model("export", variant);
-    LanguageModel lm = example(odd);
     double before = probe_loss(&lm.model);
-    export_huggingface(&lm, folder);
+    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
     CHECK(probe_loss(&lm.model) == before, "%s: the export changed the model", variant);
     if (BLOCK == PARALLEL) BLOCK = NEOX;
     if (POS == SINUSOIDAL) POS = LEARNED;
@@ -53,30 +53,31 @@ static void test_round_trip(int block_before, int positions, bool odd) {
 static void test_forks(void) {
     LanguageModel lm = example(false);
     Model *m = &lm.model;
-    export_huggingface(&lm, folder);
-    CHECK_REFUSED("no longer computes", edit = 1.001f, require_stock_model("export", "it"));
+    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
+    CHECK_REFUSED("no longer computes", edit = 1.001f, family_for(lm.model.shape, "it"));
     CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
-    CHECK_REFUSED("MIXER=gru", MIXER = GRU, require_stock_model("export", "it"));
+    CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
-    CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, require_stock_model("export", "it"));
-    CHECK_REFUSED("POS=alibi", switches[1].values = "A, B, C, D, ALIBI", POS = 4, require_stock_model("export", "it"));
-    CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)), stock_tensors(m, AS_GGUF));
-    CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, AS_GGUF));
+    CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("POS=alibi", switches[1].values = "A, B, C, D, ALIBI", POS = 4, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)),
+                  stock_tensors(m, &GPT_NEOX, true));
+    CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, &GPT_NEOX, true));
 }
 
 static void test_bad_folders(void) {
     LanguageModel lm = example(false);
-    export_huggingface(&lm, folder);
+    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
     CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
-                  write_text(in_folder(folder, CONFIG_FILE), stock_config(s, AS_NEOX, "\"a\": 0")),                    \
+                  write_text(in_folder(folder, CONFIG_FILE), stock_config(s, &GPT_NEOX, "\"a\": 0")),                  \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);
-    CHECK_CONFIG("embed_out.weight is missing", s.untied_head = true);
+    CHECK_CONFIG("embed_out.weight is missing", s.head = UNTIED);
     CHECK_CONFIG("does not have the shape", s.ffn = 31);
-    CHECK_CONFIG("of memory", s.layers = 1024, s.width = 65536, s.ffn = 1 << 20, s.rotated = 32768);
+    CHECK_CONFIG("of memory", s.layers = 1024, s.width = 65536, s.ffn = 1 << 20, s.rotated = s.head_size = 32768);
     Bytes weights = read_file(in_folder(folder, MODEL_FILE), 1 << 30);
     weights.data[weights.size - 4] ^= 1;
     CHECK_CONFIG("checksum", write_file(in_folder(folder, MODEL_FILE), weights.data, weights.size));
@@ -87,7 +88,8 @@ int main(void) {
     if (!mkdtemp(folder)) fail("cannot make %s", folder);
     const int blocks[] = {PARALLEL, SEQUENTIAL, NEOX}, positions[] = {ROTARY, SINUSOIDAL, LEARNED, NONE};
     for (int i = 0; i < 24; i++) test_round_trip(blocks[i % 3], positions[i / 3 % 4], i >= 12);
-    BLOCK = NEOX, POS = ROTARY;
+    BLOCK = NEOX;
+    POS = ROTARY;
     test_forks();
     test_bad_folders();
     CHECK(!system(format("rm -r %s", folder)), "cannot remove %s", folder);

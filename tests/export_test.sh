@@ -14,7 +14,7 @@ check "the folder is a GPT-NeoX" grep -q GPTNeoXForCausalLM out/hf/config.json
 check "the file is GGUF" test "$(head -c 4 out/deeper/model.gguf)" = GGUF
 check "an earlier export is replaced" "$train" export run --hf out/hf --gguf out/deeper/model.gguf
 check "--gguf alone" "$train" export run --gguf alone.gguf
-check "gives the same file" cmp alone.gguf out/deeper/model.gguf
+check "gives the same file" alike alone.gguf out/deeper/model.gguf
 mkdir empty notes && echo mine >notes/.hidden
 check "an empty folder is used" "$train" export run --hf empty
 

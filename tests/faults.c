@@ -17,14 +17,15 @@ static struct {
     int kind;
     long calls_left; // the fault comes when this reaches zero
     bool state_saved, renamed_unsynced;
-} * fault; // shared with the child
+} * plan; // shared with the child
 static bool unsynced;
 
 static bool strikes(int kind, int cause) {
-    bool kills = fault->kind == KILL && kind != ALLOCATION;
-    if ((fault->kind != kind && !kills) || --fault->calls_left) return false;
+    bool kills = plan->kind == KILL && kind != ALLOCATION;
+    if ((plan->kind != kind && !kills) || --plan->calls_left) return false;
     if (kills) raise(SIGKILL);
-    return errno = cause, true;
+    errno = cause;
+    return true;
 }
 
 // Takes only a part of a long write, as the system may.
@@ -36,9 +37,9 @@ static long faulty_write(int descriptor, const void *data, long size) {
 static int faulty_sync(void) { return strikes(SYNC, EIO) ? -1 : (unsynced = false); }
 
 static int faulty_rename(const char *from, const char *to) {
-    fault->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
+    plan->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
     if (strikes(RENAME, EIO)) return -1;
-    fault->state_saved |= strstr(to, "state.safetensors") != NULL;
+    plan->state_saved |= strstr(to, "state.safetensors") != NULL;
     return rename(from, to);
 }
 
@@ -60,8 +61,9 @@ static const char START[] = "train text --out run --layers 1 --heads 1 --width 4
                   RESUME_IT[] = "train resume run";
 
 // Returns the exit status, or 128 + the signal. What was printed is in the file `said`.
-static int run_program(const char *command, int kind, long calls) {
-    fault->kind = kind, fault->calls_left = calls;
+static int run_with_fault(const char *command, int kind, long calls) {
+    plan->kind = kind;
+    plan->calls_left = calls;
     fflush(stdout);
     if (!fork()) {
         char line[256], *words[32] = {0};
@@ -75,7 +77,7 @@ static int run_program(const char *command, int kind, long calls) {
     }
     int status;
     wait(&status);
-    fault->kind = KINDS;
+    plan->kind = KINDS;
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
@@ -98,7 +100,7 @@ static void remove_run(void) {
     for (struct dirent *entry; folder && (entry = readdir(folder));) unlink(in_folder("run", entry->d_name));
     if (folder) closedir(folder);
     rmdir("run");
-    fault->state_saved = false;
+    plan->state_saved = false;
 }
 
 // Changes with the folder's files, the log's clock aside.
@@ -118,18 +120,17 @@ static uint64_t folder_checksum(void) {
 
 // Breaks a new run, or with `kill_first`, the resume of one that was killed at that call.
 static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
-    const char *wanted = kind == ALLOCATION ? "out of memory"
-                         : kind == WRITE    ? "the disk is full"
-                                            : "cannot write run/";
+    const char *wanted = kind == WRITE ? "the disk is full" : "cannot write run/";
+    if (kind == ALLOCATION) wanted = "out of memory";
     uint64_t before = 1, tried = 0; // most faults leave the same files as the one before, which need no second try
     for (long n = 1;; n++) {
         if (folder_checksum() != before) {
             remove_run();
-            if (kill_first) run_program(START, KILL, kill_first);
+            if (kill_first) run_with_fault(START, KILL, kill_first);
             before = folder_checksum();
         }
-        int status = run_program(kill_first ? RESUME_IT : START, kind, n);
-        if (fault->calls_left > 0) {
+        int status = run_with_fault(kill_first ? RESUME_IT : START, kind, n);
+        if (plan->calls_left > 0) {
             CHECK(n > 1 && !status, "%s: status %d after %ld faults", KIND_NAMES[kind], status, n - 1);
             printf("%s: each of %ld calls in a %s\n", KIND_NAMES[kind], n - 1, kill_first ? "resume" : "new run");
             return;
@@ -140,27 +141,34 @@ static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
         free(said.data);
         if (folder_checksum() == tried) continue;
         tried = folder_checksum();
-        status = run_program(fault->state_saved ? RESUME_IT : START, KINDS, 0);
+        status = run_with_fault(plan->state_saved ? RESUME_IT : START, KINDS, 0);
         CHECK(!status && run_checksum() == unbroken, "%s %ld: going on gave status %d, or other bytes: %s",
               KIND_NAMES[kind], n, status, read_file("said", 1000000).data);
     }
 }
 
 int main(void) {
-    fault = mmap(NULL, sizeof *fault, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    fault->kind = KINDS;
+    plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    plan->kind = KINDS;
     Bytes text = read_file("tests/format-1/text.txt", 1000000);
     char *work = format("%s/faults-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
     if (!mkdtemp(work) || chdir(work)) fail("cannot make %s", work);
     write_file("text", text.data, text.size);
-    CHECK(!run_program(START, KINDS, 0), "the unbroken run failed");
+    CHECK(!run_with_fault(START, KINDS, 0), "the unbroken run failed");
     uint64_t unbroken = run_checksum();
     long first_step_saved = 0;
-    do remove_run(), run_program(START, KILL, ++first_step_saved);
-    while (!fault->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
-    for (int kind = 0; kind < KINDS; kind++)
-        break_each_call(kind, 0, unbroken), break_each_call(kind, first_step_saved, unbroken);
-    CHECK(!fault->renamed_unsynced, "a file was renamed before it was synced");
-    remove_run(), unlink("text"), unlink("said"), rmdir(work);
+    do {
+        remove_run();
+        run_with_fault(START, KILL, ++first_step_saved);
+    } while (!plan->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
+    for (int kind = 0; kind < KINDS; kind++) {
+        break_each_call(kind, 0, unbroken);
+        break_each_call(kind, first_step_saved, unbroken);
+    }
+    CHECK(!plan->renamed_unsynced, "a file was renamed before it was synced");
+    remove_run();
+    unlink("text");
+    unlink("said");
+    rmdir(work);
     return report("faults.c");
 }

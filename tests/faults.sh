@@ -60,11 +60,16 @@ header() {
     truncate -s ">$(($1 < 200000000 ? $1 + 8 : 0))" bad/model.safetensors
 }
 cp -R whole bad
-header 100000001 </dev/null && refuses 1 "over 100 MB" sample bad
-header 9223372036854775807 </dev/null && refuses 1 "over 100 MB" sample bad
-yes '[' | head -c 1000000 | header 1000000 && refuses 1 "deeper than 64" sample bad
-{ echo '[' && yes 0,; } | head -c 99000000 | header 99000000 && refuses 1 "over 4000000 JSON values" sample bad
+header 100000001 </dev/null
+refuses 1 "over 100 MB" sample bad
+header 9223372036854775807 </dev/null
+refuses 1 "over 100 MB" sample bad
+yes '[' | head -c 1000000 | header 1000000
+refuses 1 "deeper than 64" sample bad
+{ echo '[' && yes 0,; } | head -c 99000000 | header 99000000
+refuses 1 "over 4000000 JSON values" sample bad
 for offsets in 0,1e300 0,18446744073709551615 -1,4 8,4 0,4503599627370496; do
-    printf '%-99s' "{\"a\":{\"data_offsets\":[$offsets]}}" | header 99 && refuses 1 "damaged.*tensor a" sample bad
+    printf '%-99s' "{\"a\":{\"data_offsets\":[$offsets]}}" | header 99
+    refuses 1 "damaged.*tensor a" sample bad
 done
 report

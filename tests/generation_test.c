@@ -1,56 +1,65 @@
 // The KV cache, the choice of a token, speculative decoding, and what reaches the terminal.
-#include "../lib/commands/sample.h"
+#include "../lib/models/stream.h"
 #include "variants.h"
 
-static Model model_with(long width, long context, long vocab, long window) {
-    Shape shape = {
-        .layers = 2, .heads = 2, .width = width, .ffn = 24, .context = context, .vocab = vocab, .window = window};
-    return random_model(complete_shape(shape), false);
+static Model model_with(long width, long context, long vocab) {
+    return random_model(
+        shape_of(format("layers=2 heads=2 ffn=24 width=%ld context=%ld vocab=%ld", width, context, vocab)), false);
 }
 
-static void cache_equals_full_forward(long window) {
+static void cache_equals_full_forward(const char *variant) {
     enum { CONTEXT = 100 };
-    Model m = model_with(20, CONTEXT, 13, window);
-    Pass p = random_batch(&m, 1, CONTEXT, EVALUATING);
+    Model m = random_model(use_variant(variant, "context=100 width=40"), false);
+    Pass p = random_batch(&m, 1, CONTEXT, false);
     Matrix full = all_logits(&m, &p);
-    Generator single = new_generator(&m, CONTEXT), several = new_generator(&m, CONTEXT);
-    next_logits(&single, p.tokens, 9, 1), next_logits(&several, p.tokens, 9, 1);
+    Generator single = new_generator(&m, 9, CONTEXT), several = new_generator(&m, 9, CONTEXT);
+    next_logits(&single, p.tokens, 9, 1);
+    next_logits(&several, p.tokens, 9, 1);
     double error = 0, rounding = 0;
     for (long count = 9, more; count < CONTEXT; count += more) {
         more = any_between(1, MIN(MOST_PROPOSALS + 1, CONTEXT - count));
         Matrix together = next_logits(&several, p.tokens, count + more, more);
-        error = fmax(error, largest_difference(together, rows(full, count, more)));
+        error = worse(error, largest_difference(together, rows(full, count, more)));
         for (long i = 0; i < more; i++)
-            rounding = fmax(rounding,
-                            largest_difference(next_logits(&single, p.tokens, count + i + 1, 1), rows(together, i, 1)));
+            rounding = worse(
+                rounding, largest_difference(next_logits(&single, p.tokens, count + i + 1, 1), rows(together, i, 1)));
     }
-    CHECK(error < 2e-5, "%s, window %ld: the cache is out by %g", describe_switches(), window, error);
-    CHECK(rounding == 0, "%s, window %ld: checking several tokens rounds otherwise than one", describe_switches(),
-          window);
+    CHECK(error < 2e-5, "%s: the cache is out by %g", variant, error);
+    CHECK(rounding == 0, "%s: checking several tokens rounds otherwise than one", variant);
+    free_arena(&single.arena);
+    free_arena(&several.arena);
+}
+
+// Per token and layer: a key and a value, and nothing else.
+static void the_cache_holds_only_keys_and_values(const char *sizes, double numbers) {
+    double bytes = bytes_needed(shape_of(sizes), 1, 1, 2000) - bytes_needed(shape_of(sizes), 1, 1, 1000);
+    bytes -= scratch_bytes(2000) - scratch_bytes(1000);
+    CHECK(is_within(bytes / 1000 / sizeof(real), numbers, numbers + LINE_REALS), "with %s a token takes %g bytes",
+          sizes, bytes / 1000);
 }
 
 static void a_full_cache_keeps_its_latest_half(void) {
-    Model m = model_with(16, 8, 13, 0);
+    Model m = model_with(16, 8, 13);
     int text[] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
-    Generator g = new_generator(&m, 100), fresh = new_generator(&m, 100);
+    Generator g = new_generator(&m, 8, 100), fresh = new_generator(&m, 8, 100);
     next_logits(&g, text, 8, 1);
     CHECK(largest_difference(next_logits(&g, text, 9, 1), next_logits(&fresh, text + 5, 4, 1)) == 0,
           "after a full cache");
 }
 
-static void check_chances(double temperature, long top_k, double top_p, const real *want) {
+static void check_probabilities(double temperature, long top_k, double top_p, const real *want) {
     real x[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)};
-    to_chances(x, 4, &(Options){.temperature = temperature, .top_k = top_k, .top_p = top_p});
+    to_probabilities(x, 4, &(Options){.temperature = temperature, .top_k = top_k, .top_p = top_p});
     for (int i = 0; i < 4; i++)
-        CHECK(fabs(x[i] - want[i]) < 1e-6, "temperature %g, top-k %ld, top-p %g: chance %d is %g", temperature, top_k,
-              top_p, i, x[i]);
+        CHECK(fabs(x[i] - want[i]) < 1e-6, "temperature %g, top-k %ld, top-p %g: probability %d is %g", temperature,
+              top_k, top_p, i, x[i]);
 }
 
 static Writer writer_for(const Model *m, const Model *draft) {
-    Writer w = {.main = new_generator(m, 1000),
+    Writer w = {.main = new_generator(m, 1, 1000),
                 .ids = m->shape.vocab,
-                .draft_chances = new_matrix(MOST_PROPOSALS, m->shape.vocab)};
-    if (draft) w.draft = new_generator(draft, 1000);
+                .draft_probabilities = new_matrix(&lasting, MOST_PROPOSALS, m->shape.vocab)};
+    if (draft) w.draft = new_generator(draft, 1, 1000);
     return w;
 }
 
@@ -60,18 +69,19 @@ static void write_up_to(Writer *w, int *text, long total, const Options *o) {
 }
 
 static void a_draft_leaves_greedy_text_alone(long draft_context) {
-    Model m = model_with(16, 24, 4, 0), draft = model_with(8, draft_context, 4, 0);
+    Model m = model_with(16, 24, 4), draft = model_with(8, draft_context, 4);
     Writer alone = writer_for(&m, NULL), helped = writer_for(&m, &draft), twinned = writer_for(&m, &m);
     int plain[200] = {1}, drafted[200] = {1};
-    write_up_to(&alone, plain, 200, &(Options){0}), write_up_to(&helped, drafted, 200, &(Options){0});
+    write_up_to(&alone, plain, 200, &(Options){0});
+    write_up_to(&helped, drafted, 200, &(Options){0});
     CHECK(!memcmp(plain, drafted, sizeof plain) && helped.proposed, "a draft of context %ld changed the text",
           draft_context);
     write_up_to(&twinned, drafted, 20, &(Options){0});
     CHECK(twinned.accepted == twinned.proposed && twinned.accepted, "a model refused its own proposals");
 }
 
-// Pearson's statistic of 4 sampled tokens from 3 ids, against their exact chances under `judge`. With 80 degrees of
-// freedom, it passes 135 about once in 10,000 tries.
+// Pearson's statistic of 4 sampled tokens from 3 ids, against their exact probabilities under `judge`. With 80 degrees
+// of freedom, it passes 135 about once in 10,000 tries.
 static double misfit(Writer *w, const Model *judge) {
     enum { OUTCOMES = 81, TRIES = 8000 };
     Options o = {.temperature = 1.5, .top_p = 1};
@@ -81,19 +91,22 @@ static double misfit(Writer *w, const Model *judge) {
         write_up_to(w, text, 5, &o);
         seen[text[1] + 3 * text[2] + 9 * text[3] + 27 * text[4]]++;
     }
-    Generator g = new_generator(judge, 5);
+    Generator g = new_generator(judge, 4, 5);
     for (int n = 0; n < OUTCOMES; n++) {
         int text[5] = {0, n % 3, n / 3 % 3, n / 9 % 3, n / 27};
-        Matrix chances = next_logits(&g, text, 4, 4);
+        Matrix probabilities = next_logits(&g, text, 4, 4);
         double expected = TRIES;
-        for (long t = 0; t < 4; t++) to_chances(row(chances, t), 3, &o), expected *= row(chances, t)[text[t + 1]];
+        for (long t = 0; t < 4; t++) {
+            to_probabilities(row(probabilities, t), 3, &o);
+            expected *= row(probabilities, t)[text[t + 1]];
+        }
         statistic += pow(seen[n] - expected, 2) / expected;
     }
     return statistic;
 }
 
 static void a_draft_leaves_the_distribution_alone(void) {
-    Model m = model_with(8, 8, 3, 0), draft = model_with(4, 8, 3, 0);
+    Model m = model_with(8, 8, 3), draft = model_with(4, 8, 3);
     Writer alone = writer_for(&m, NULL), helped = writer_for(&m, &draft);
     CHECK(misfit(&alone, &m) < 135, "sampling does not follow the model");
     CHECK(misfit(&helped, &m) < 135, "a draft changes the distribution");
@@ -107,28 +120,35 @@ static void check_shown(const char *text, const char *want) {
     char shown[64] = "";
     FILE *file = fmemopen(shown, sizeof shown, "w");
     Bytes pending = {0};
-    for (const char *c = text; *c; c++) append(&pending, c, 1), print_pending(file, &pending, 0, false, !c[1]);
+    for (const char *c = text; *c; c++) {
+        append(&pending, c, 1);
+        print_pending(file, &pending, 0, false, !c[1]);
+    }
     fclose(file);
     CHECK(same(shown, want), "shown as \"%s\", not \"%s\"", shown, want);
 }
 
 int main(void) {
     use_threads(1);
-    do cache_equals_full_forward(0), cache_equals_full_forward(MIXER == ATTENTION ? 20 : 0);
-    while (next_variant());
+    EACH_VARIANT (variant, NULL) cache_equals_full_forward(*variant);
+    set_switches("");
+    the_cache_holds_only_keys_and_values("layers=1 width=128", 256);
+    the_cache_holds_only_keys_and_values("layers=1 width=128 kv_heads=1", 64);
     a_full_cache_keeps_its_latest_half();
 
-    check_chances(1, 0, 1, (real[]){0.1f, 0.4f, 0.2f, 0.3f});
-    check_chances(1, 99, 1, (real[]){0.1f, 0.4f, 0.2f, 0.3f});
-    check_chances(0, 0, 1, (real[]){0, 1, 0, 0});
-    check_chances(1e-30, 0, 1, (real[]){0, 1, 0, 0});
-    check_chances(0.5, 0, 1, (real[]){1 / 30.f, 16 / 30.f, 4 / 30.f, 9 / 30.f});
-    check_chances(1, 2, 1, (real[]){0, 4 / 7.f, 0, 3 / 7.f});
-    check_chances(1, 0, 0.75, (real[]){0, 4 / 9.f, 2 / 9.f, 3 / 9.f});
-    check_chances(1, 3, 0.75, (real[]){0, 4 / 7.f, 0, 3 / 7.f});
-    check_chances(1, 0, 1e-9, (real[]){0, 1, 0, 0});
+    check_probabilities(1, 0, 1, (real[]){0.1f, 0.4f, 0.2f, 0.3f});
+    check_probabilities(1, 99, 1, (real[]){0.1f, 0.4f, 0.2f, 0.3f});
+    check_probabilities(0, 0, 1, (real[]){0, 1, 0, 0});
+    check_probabilities(1e-30, 0, 1, (real[]){0, 1, 0, 0});
+    check_probabilities(0.5, 0, 1, (real[]){1 / 30.f, 16 / 30.f, 4 / 30.f, 9 / 30.f});
+    check_probabilities(1, 2, 1, (real[]){0, 4 / 7.f, 0, 3 / 7.f});
+    check_probabilities(1, 0, 0.75, (real[]){0, 4 / 9.f, 2 / 9.f, 3 / 9.f});
+    check_probabilities(1, 3, 0.75, (real[]){0, 4 / 7.f, 0, 3 / 7.f});
+    check_probabilities(1, 0, 1e-9, (real[]){0, 1, 0, 0});
 
-    for (long context = 1; context < 100; context *= 3) a_draft_leaves_greedy_text_alone(context);
+    for (MIXER = 0; switch_value_name(&switches[2], MIXER); MIXER++)
+        for (long context = 1; context < 100; context *= 3) a_draft_leaves_greedy_text_alone(context);
+    MIXER = ATTENTION;
     a_draft_leaves_the_distribution_alone();
 
     check_shown("caf\xc3\xa9 \xf0\x9f\x99\x82\n\t", "caf\xc3\xa9 \xf0\x9f\x99\x82\n\t");

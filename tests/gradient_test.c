@@ -1,6 +1,8 @@
-// Backward against finite differences, in double precision, for every tensor of every variant.
-// Arguments such as -DBLOCK=NEOX, which `make gradcheck` passes on, keep to the variants that have them.
+// `make gradcheck`, in double precision. For each variant: backward agrees with finite differences on every tensor, and
+// evaluation, cached generation and other thread counts compute what training does.
+// Arguments such as -DBLOCK=NEOX, which make passes on, keep to the variants that have them.
 #define DOUBLE
+#include "../lib/models/generator.h"
 #include "variants.h"
 
 static double loss_of(const Model *m, const Pass *p, bool with_gradient) {
@@ -11,13 +13,16 @@ static double loss_of(const Model *m, const Pass *p, bool with_gradient) {
     return loss;
 }
 
+// ---- Gradients
+
 // w += step * direction, where the direction is random and follows from `key`. Returns gradient . direction.
 static double move_along(const Tensor *t, uint64_t key, double step) {
     double slope = 0;
     for (long i = 0; i < t->value.rows; i++)
         for (long j = 0; j < t->value.columns; j++) {
             double direction = random_bell(subkey(key, i * t->value.columns + j));
-            *at(t->value, i, j) += step * direction, slope += *at(t->gradient, i, j) * direction;
+            *at(t->value, i, j) += step * direction;
+            slope += *at(t->gradient, i, j) * direction;
         }
     return slope;
 }
@@ -30,61 +35,145 @@ static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
     move_along(t, key, -2 * step);
     double measured = (above - loss_of(m, p, false)) / (2 * step);
     move_along(t, key, step);
+
     if (fabs(claimed) < 1e-9) return format("is zero, and the loss's slope is %.9g", measured);
     if (fabs(claimed - measured) <= 1e-6 * fabs(measured) + 5e-9) return NULL;
     return format("gives a slope of %.9g, and the loss's is %.9g", claimed, measured);
 }
 
-static void check_gradients(const char *name, Shape shape, long sequences, double rate) {
-    Model m = random_model(shape, true);
-    Pass p = random_batch(&m, sequences, shape.context, TRAINING);
-    p.dropout = rate, p.dropout_key = any_bits();
+static void check_gradients(const char *variant, const char *sizes, long sequences, double rate) {
+    Model m = random_model(use_variant(variant, sizes), true);
+    Pass p = random_batch(&m, sequences, m.shape.context, true);
+    p.dropout = rate;
+    p.dropout_key = any_bits();
+    p.targets[1] = -1;                     // it does not count
     p.logits.rows = MIN(p.logits.rows, 7); // the head then takes several turns
+
     loss_of(&m, &p, true);
     for (long i = m.tensor_count - 1; i >= 0; i--) { // from the top, so the first failure is nearest the mistake
         const char *fault = fault_in(&m, &p, &m.tensors[i]);
-        CHECK(!fault, "%s, %s: the gradient of %s %s", describe_switches(), name, m.tensors[i].name, fault);
+        CHECK(!fault, "the gradient of %s %s, with %s%s", m.tensors[i].name, fault, variant, sizes);
     }
 }
 
 // A backward that drops one term, here the norm's epsilon, or that is out in one element, must not get through.
-static void wrong_backwards_are_caught(Shape shape) {
-    shape.norm_epsilon = 1e-3;
-    Model m = random_model(shape, true);
-    Pass p = random_batch(&m, 2, shape.context, TRAINING), careless = p;
+static void wrong_backwards_are_caught(const char *variant) {
+    Model m = random_model(use_variant(variant, "context=5 norm_epsilon=1e-3"), true);
+    Pass p = random_batch(&m, 2, 5, true), careless = p;
     loss_of(&m, &p, true);
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
         t->gradient.data[0] += 1e-3;
         CHECK(fault_in(&m, &p, t), "a wrong element in the gradient of %s went unnoticed", t->name);
         clear(t->gradient);
     }
+
     careless.shape.norm_epsilon = 0;
-    forward(&m, &p), cross_entropy(&m, &p, 1.0 / (double)token_count(&p)), backward(&m, &careless);
+    forward(&m, &p);
+    cross_entropy(&m, &p, 1.0 / (double)token_count(&p));
+    backward(&m, &careless);
     CHECK(fault_in(&m, &p, m.tensors), "a wrong backward of the norm went unnoticed");
 }
 
-static bool is_wanted(int count, char **words) {
-    for (int i = 1; i < count; i++)
-        if (!strcasestr(format("%s ", describe_switches()), format("%s ", words[i] + strlen("-D")))) return false;
-    return true;
+// ---- One function, however it is reached
+
+// The model as a command that opens it has it: the same weights, and no gradients.
+static Model opened_again(const Model *m) {
+    Model twin = new_model(&lasting, m->shape, false);
+    for (long i = 0; i < m->tensor_count; i++) copy(twin.tensors[i].value, m->tensors[i].value);
+    return twin;
+}
+
+// All the gradients of one batch, end to end. It clears them.
+static Matrix gradients_of(const Model *m, const Pass *p) {
+    loss_of(m, p, true);
+    Matrix all = new_matrix(&lasting, 1, m->parameters);
+    real *next = all.data;
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
+        copy((Matrix){next, t->value.rows, t->value.columns, t->value.columns, 1}, t->gradient);
+        next += t->value.rows * t->value.columns;
+        clear(t->gradient);
+    }
+    return all;
+}
+
+// The last sequence alone, and less of it, in a pass that has been used before.
+static void check_evaluation(const char *variant, const Model *m, int *text, Matrix trained) {
+    Pass p = random_batch(m, 2, trained.rows, false);
+    forward(m, &p);
+    p.sequences = 1;
+    p.length -= 3;
+    p.tokens = text;
+    double error = largest_difference(all_logits(m, &p), trained);
+    CHECK(error < 1e-10, "evaluation computes other logits than training, by %g, with %s", error, variant);
+}
+
+// A prompt, a long trip, and then short ones, each after a wrong guess that is taken back.
+static void check_generation(const char *variant, const Model *m, int *text, Matrix trained) {
+    Generator g = new_generator(m, 9, trained.rows);
+    double error = largest_difference(next_logits(&g, text, 18, 1), rows(trained, 17, 1));
+    for (long count = 18, more; count < trained.rows; count += more) {
+        int *guess = memcpy(new_integers(&lasting, trained.rows), text, trained.rows * sizeof(int));
+        more = any_between(1, MIN(SHORT_TRIP, trained.rows - count));
+        guess[count] = (guess[count] + 1) % (int)m->shape.vocab;
+        next_logits(&g, guess, count + more, more);
+        error = worse(error, largest_difference(next_logits(&g, text, count + more, more), rows(trained, count, more)));
+    }
+    CHECK(error < 1e-10, "cached generation computes other logits than training, by %g, with %s", error, variant);
+    free_arena(&g.arena);
+}
+
+static void check_threads(const char *variant, const Model *m, const Pass *p) {
+    Matrix alone = gradients_of(m, p);
+    for (long threads = 2; threads <= 7 && HAS_THREADS; threads += 5) {
+        use_threads(threads);
+        double error = largest_difference(gradients_of(m, p), alone);
+        CHECK(error == 0, "%ld threads compute other gradients than one, by %g, with %s", threads, error, variant);
+    }
+    use_threads(1);
+}
+
+static void check_consistency(const char *variant) {
+    enum { SEQUENCES = 7, LENGTH = 35 };
+    Model m = random_model(use_variant(variant, format("context=%d", LENGTH)), true), opened = opened_again(&m);
+    Pass p = random_batch(&m, SEQUENCES, LENGTH, true);
+    long last = (SEQUENCES - 1L) * LENGTH;
+    Matrix trained = rows(all_logits(&m, &p), last, LENGTH);
+
+    check_evaluation(variant, &opened, p.tokens + last, trained);
+    check_generation(variant, &opened, p.tokens + last, trained);
+    check_threads(variant, &m, &p);
+}
+
+// The program compares the two on a few tokens. This does on more, and through the whole model.
+static void check_twins(const char *variant, const char *sizes) {
+    Model m = random_model(use_variant(variant, sizes), true);
+    if (!m.mixer.tiled) return;
+    Pass p = random_batch(&m, 1, m.shape.context, true);
+    Matrix tiled = gradients_of(&m, &p);
+    m.mixer.tiled = false;
+    CHECK(largest_difference(gradients_of(&m, &p), tiled) < 1e-10,
+          "attend() and its tiled twin differ: make the same edit in parts/tiled_attention.h, or set .tiled = false in "
+          "attention_mixer(). With %s",
+          variant);
 }
 
 int main(int count, char **words) {
     use_threads(1);
-    Shape small = complete_shape((Shape){.layers = 2, .heads = 2, .width = 12, .ffn = 10, .context = 5, .vocab = 11});
-    Shape foreign = small;
-    foreign.rotated = 4, foreign.exact_gelu = foreign.untied_head = true, foreign.window = 3;
-    Shape lengthy =
-        complete_shape((Shape){.layers = 1, .heads = 2, .width = 4, .ffn = 3, .context = SPAN + 70, .vocab = 5});
-    do {
-        if (!is_wanted(count, words)) continue;
-        check_gradients("plain", small, 2, 0);
-        check_gradients("dropout", small, 7, 0.3);
-        check_gradients("window, partial rotary, exact GELU, untied head", foreign, 1, 0);
-        if (BLOCK != PARALLEL && count == 1) continue; // the mixer is the same in every block
-        lengthy.window = 0, check_gradients("several spans", lengthy, 1, 0);
-        lengthy.window = 40, check_gradients("several spans with a window", lengthy, 1, 0);
-    } while (next_variant());
-    wrong_backwards_are_caught(small);
+    Bytes fixed = {0};
+    for (int i = 1; i < count; i++) append_format(&fixed, "%s ", words[i] + strlen("-D"));
+    for (char *c = fixed.data; c && (c = strchr(c, '='));)
+        for (; *c != ' '; c++) *c = (char)tolower(*c);
+
+    const char *lengthy = format("layers=1 context=%d", SPAN + 70);
+    const char **variants = list_variants(fixed.data);
+    for (const char **variant = variants; *variant; variant++) {
+        check_gradients(*variant, "context=5", 2, 0);
+        check_gradients(*variant, "context=9", 7, 0.3);
+        check_consistency(*variant);
+        check_twins(*variant, lengthy);
+        check_twins(*variant, format("%s window=40", lengthy));
+        if (variant == variants || MIXER != ATTENTION) check_gradients(*variant, lengthy, 1, 0);
+    }
+    wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

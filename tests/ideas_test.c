@@ -2,14 +2,13 @@
 #include "variants.h"
 
 static Model small_model(long layers) {
-    Shape shape = {.layers = layers, .heads = 2, .width = 16, .ffn = 32, .context = 8, .vocab = 20};
-    return random_model(complete_shape(shape), true);
+    return random_model(shape_of(format("layers=%ld heads=2 width=16 ffn=32 context=8 vocab=20", layers)), true);
 }
 
 // How far the logits after "1 2 3 4" are from those after "3 1 2 4".
 static double effect_of_order(void) {
     Model m = small_model(1);
-    Pass p = new_pass(&m, 2, 4, EVALUATING);
+    Pass p = new_pass(&lasting, &m, 2, 4, false);
     memcpy(p.tokens, (int[]){1, 2, 3, 4, 3, 1, 2, 4}, 8 * sizeof(int));
     Matrix logits = all_logits(&m, &p);
     return largest_difference(rows(logits, 3, 1), rows(logits, 7, 1));
@@ -26,9 +25,12 @@ static void without_positions_one_layer_ignores_order(void) {
 // The same token everywhere gives the same query and key everywhere, so only the rotation tells scores apart.
 static void rotary_scores_depend_only_on_distance(void) {
     Model m = small_model(1);
-    Pass p = new_pass(&m, 1, 8, EVALUATING);
+    Pass p = new_pass(&lasting, &m, 1, 8, false);
     forward(&m, &p);
-    Matrix scores = attention_scores(&p, head_of(&p, p.layers, 0, 0), patch_at(&p, 0, 0, 8));
+    Mixing mixing = mixing_of(&m, &p, 0);
+    Head h = head_of(&mixing, 0, 0);
+    Matrix scores = new_matrix(&lasting, 8, 8);
+    matmul(scores, h.q, transposed(h.k));
     for (long query = 1; query < 8; query++)
         for (long key = 1; key <= query; key++)
             CHECK(fabs(*at(scores, query, key) - *at(scores, query - key, 0)) < 1e-5, "score %ld, %ld", query, key);
@@ -38,7 +40,7 @@ static void rotary_scores_depend_only_on_distance(void) {
 // How far the FFN's input moves when attention is silenced.
 static double effect_of_attention_on_the_ffn(void) {
     Model m = small_model(1);
-    Pass p = random_batch(&m, 1, 8, TRAINING);
+    Pass p = random_batch(&m, 1, 8, true);
     forward(&m, &p);
     Matrix before = copy_of(p.layers->up);
     clear(m.layers->qkv.weight.value);
@@ -57,14 +59,14 @@ static void only_a_sequential_ffn_sees_attention(void) {
 }
 
 // So one pass over a sequence trains a prediction at every position at once.
-static void a_later_token_never_changes_an_earlier_logit(void) {
-    Model m = small_model(2);
-    Pass p = random_batch(&m, 1, 8, EVALUATING);
+static void a_later_token_never_changes_an_earlier_logit(const char *variant) {
+    Model m = random_model(use_variant(variant, "context=8 vocab=20 window=0"), false);
+    Pass p = random_batch(&m, 1, 8, false);
     for (long t = 1; t < 8; t++) {
         Matrix before = all_logits(&m, &p);
         p.tokens[t] = (p.tokens[t] + 1) % 20;
         Matrix after = all_logits(&m, &p);
-        CHECK(largest_difference(rows(before, 0, t), after) == 0, "%s: token %ld leaks back", describe_switches(), t);
+        CHECK(largest_difference(rows(before, 0, t), after) == 0, "%s: token %ld leaks back", variant, t);
         CHECK(largest_difference(rows(before, 7, 1), rows(after, 7, 1)) > 0, "token %ld reaches nothing", t);
     }
 }
@@ -74,7 +76,6 @@ int main(void) {
     without_positions_one_layer_ignores_order();
     rotary_scores_depend_only_on_distance();
     only_a_sequential_ffn_sees_attention();
-    do a_later_token_never_changes_an_earlier_logit();
-    while (next_variant());
+    EACH_VARIANT (variant, NULL) a_later_token_never_changes_an_earlier_logit(*variant);
     return report("ideas_test");
 }

@@ -8,8 +8,8 @@ static long any_size(long most) {
 }
 
 // The gaps between its rows hold NaN, which spreads if it is read, and shows if it is overwritten.
-static Matrix random_matrix(long height, long width, bool flipped) {
-    if (flipped) return transposed(random_matrix(width, height, false));
+static Matrix gapped_matrix(long height, long width, bool flipped) {
+    if (flipped) return transposed(gapped_matrix(width, height, false));
     long step = width + any_between(0, 3);
     Matrix m = {allocate(height * step, sizeof(real)), height, width, step, 1};
     for (long i = 0; i < height * step; i++) m.data[i] = i % step < width ? (real)any_signed() : NAN;
@@ -35,40 +35,51 @@ static void round_to_bf16(Matrix m) {
 static void check_matmul(long m, long n, long k, bool bf16) {
     bool flip_a = any_between(0, 1), flip_b = any_between(0, 1), with_bias = any_between(0, 1);
     long plus = any_between(0, 2); // nothing, another matrix, or c itself
-    Matrix a = random_matrix(m, k, flip_a), b = random_matrix(k, n, flip_b), bias = random_matrix(1, n, false);
-    Matrix start = random_matrix(m, n, false), c[3];
+    Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, flip_b), bias = gapped_matrix(1, n, false);
+    Matrix start = gapped_matrix(m, n, false), c[3];
     for (int i = 0; i < 3; i++) {
-        copy(c[i] = random_matrix(m, n, false), start);
-        Product p = {c[i], a, b, with_bias ? bias.data : NULL, plus == 2 ? c[i] : plus ? start : (Matrix){0}};
-        use_threads(i == 1 ? any_between(2, 7) : 1), multiply_in_bf16 = bf16;
-        if (i == 2 && bf16) round_to_bf16(a), round_to_bf16(b);
+        c[i] = gapped_matrix(m, n, false);
+        copy(c[i], start);
+        Product p = {c[i], a, b, with_bias ? bias.data : NULL, (Matrix[]){{0}, start, c[i]}[plus], bf16 ? BF16 : FP32};
+        use_threads(i == 1 ? any_between(2, 7) : 1);
+        if (i == 2 && bf16) {
+            round_to_bf16(a);
+            round_to_bf16(b);
+        }
         (i == 2 ? plain_matmul : tuned_matmul)(p);
     }
     double error = largest_difference(c[0], c[2]);
     CHECK(error <= 2e-7 * (double)(k + 4) && gaps_are_untouched(c[0]) && gaps_are_untouched(c[1]),
           "matmul %ld x %ld x %ld (flips %d %d, bf16 %d) is out by %g", m, n, k, flip_a, flip_b, bf16, error);
     CHECK(largest_difference(c[0], c[1]) == 0, "matmul %ld x %ld x %ld depends on the threads", m, n, k);
-    free(a.data), free(b.data), free(bias.data), free(start.data), free(c[0].data), free(c[1].data), free(c[2].data);
-    multiply_in_bf16 = false;
+    free(a.data);
+    free(b.data);
+    free(bias.data);
+    free(start.data);
+    free(c[0].data);
+    free(c[1].data);
+    free(c[2].data);
 }
 
 // However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.
 static void check_helpers(long threads, bool flip_a) {
     long m = 3L * BLOCK_ROWS + 1, n = 2L * BLOCK_COLUMNS + 1, k = 3L * BLOCK_DEPTH + 1;
-    Matrix alone = random_matrix(m, n, false), helped = copy_of(alone);
-    Matrix a = random_matrix(m, k, flip_a), b = random_matrix(k, n, false);
+    Matrix alone = gapped_matrix(m, n, false), helped = copy_of(alone);
+    Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, false);
     Tasks one = {0}, shared = {0};
     multiply_blocks((Product){alone, a, b, .plus = alone}, &one);
     use_threads(threads);
 #pragma omp parallel
     multiply_blocks((Product){helped, a, b, .plus = helped}, &shared);
     CHECK(shared.done == one.done && largest_difference(alone, helped) == 0, "%ld threads on one rectangle", threads);
-    free(alone.data), free(a.data), free(b.data);
+    free(alone.data);
+    free(a.data);
+    free(b.data);
 }
 
 // Fetching ahead asks for every line of both matrices, whichever way they lie, and then for nothing else.
 static void check_ahead(long height, long width, long count) {
-    Matrix both = new_buffer(2 * (height + count), width), second = rows(both, height + count, height);
+    Matrix both = new_buffer(&lasting, 2 * (height + count), width), second = rows(both, height + count, height);
     Ahead ahead[2] = {ahead_of(rows(both, 0, height)), ahead_of(transposed(second))};
     for (long n = 2 * divide_up(height, count) * divide_up(width, LINE_REALS); n > 0; n--) {
         Matrix lines = take_ahead(ahead, count);
@@ -81,13 +92,19 @@ static void check_ahead(long height, long width, long count) {
 }
 
 static void check_reductions(long n) {
-    Matrix xy = random_matrix(2, n, false);
+    Matrix xy = gapped_matrix(2, n, false);
     real *x = row(xy, 0), *y = row(xy, 1);
     double total = 0, products = 0, most = -INFINITY, exponentials = 0, error = 0;
-    for (long i = 0; i < n; i++) total += x[i], products += (double)x[i] * y[i];
+    for (long i = 0; i < n; i++) {
+        total += x[i];
+        products += (double)x[i] * y[i];
+    }
     CHECK(fabs(sum(x, n) - total) <= 1e-7 * (double)n, "sum of %ld", n);
     CHECK(fabs(dot(x, y, n) - products) <= 1e-7 * (double)n, "dot of %ld", n);
-    for (long i = 0; i < n; i++) y[i] = x[i] = 20 * x[i] - 300, most = fmax(most, x[i]);
+    for (long i = 0; i < n; i++) {
+        y[i] = x[i] = 20 * x[i] - 300;
+        most = worse(most, x[i]);
+    }
     CHECK(maximum(x, n) == most, "maximum of %ld", n);
     for (long i = 0; i < n; i++) exponentials += exp((double)x[i]);
     CHECK(fabs(softmax(x, n) - log(exponentials)) < 5e-5, "log sum of %ld", n);
@@ -100,8 +117,8 @@ static void check_functions(void) {
     double exp_error = 0, cdf_error = 0;
     for (long i = -87000; i <= 87000; i++) {
         real x = (real)i / 1000;
-        exp_error = fmax(exp_error, fabs(exponential(x) / exp((double)x) - 1));
-        cdf_error = fmax(cdf_error, fabs(normal_cdf(x) - erfc(-x / sqrt(2)) / 2));
+        exp_error = worse(exp_error, fabs(exponential(x) / exp((double)x) - 1));
+        cdf_error = worse(cdf_error, fabs(normal_cdf(x) - erfc(-x / sqrt(2)) / 2));
     }
     CHECK(exp_error < 4e-7, "exponential is out by %g", exp_error);
     CHECK(cdf_error < 3e-7, "normal_cdf is out by %g", cdf_error);
@@ -115,8 +132,9 @@ static void check_functions(void) {
 
 static void check_row_operations(long height, long n) {
     Pass p = {.shape = {.norm_epsilon = 1e-5, .exact_gelu = any_between(0, 1)}, .sequences = 1, .length = height};
-    Matrix x = random_matrix(height, n, false), y = random_matrix(height, n, false), want = new_matrix(height, n);
-    Matrix both = random_matrix(2, n, false), gain = rows(both, 0, 1), bias = rows(both, 1, 1);
+    Matrix x = gapped_matrix(height, n, false), y = gapped_matrix(height, n, false),
+           want = new_matrix(&lasting, height, n);
+    Matrix both = gapped_matrix(2, n, false), gain = rows(both, 0, 1), bias = rows(both, 1, 1);
     for (long t = 0; t < height; t++) {
         double mean = 0, variance = 0;
         for (long i = 0; i < n; i++) mean += (row(x, t)[i] *= 6) / (double)n;
@@ -124,56 +142,102 @@ static void check_row_operations(long height, long n) {
         for (long i = 0; i < n; i++)
             row(want, t)[i] = (real)(gain.data[i] * (row(x, t)[i] - mean) / sqrt(variance + 1e-5) + bias.data[i]);
     }
-    layer_norm(&p, y, x, (Norm){{gain}, {bias}});
+    norm(&p, y, x, (Norm){{gain}, {bias}});
     CHECK(largest_difference(y, want) < 1e-5 && gaps_are_untouched(y), "norm of width %ld", n);
 
     for (long i = 0; i < height * n; i++) {
         double v = *at(x, i / n, i % n), inner = sqrt(2 / M_PI) * (v + 0.044715 * v * v * v);
         want.data[i] = (real)(v / 2 * (1 + (p.shape.exact_gelu ? erf(v / sqrt(2)) : tanh(inner))));
     }
-    gelu(&p, y, x);
+    activate(&p, y, x);
     CHECK(largest_difference(y, want) < 2e-6 && gaps_are_untouched(y), "GELU of width %ld", n);
 
     copy(gain, bias);
     for (long i = 0; i < height * n; i++) gain.data[i % n] += *at(x, i / n, i % n);
     add_column_sums(bias.data, x);
     CHECK(largest_difference(bias, gain) < 2e-6 * (double)height, "column sums of %ld x %ld", height, n);
-    free(x.data), free(y.data), free(both.data);
+    free(x.data);
+    free(y.data);
+    free(both.data);
 }
 
 // The whole square of scores at once, as the formula reads.
 static void check_attention(long length, long window) {
     long heads = any_between(1, 3), size = any_between(1, 20), width = heads * size;
-    Pass p = {.shape = {.heads = heads, .width = width, .window = window}, .sequences = 1, .length = length};
-    Activations a = {.qkv = random_matrix(length, 3 * width, false), .mixed = random_matrix(length, width, false)};
-    a.log_sums = new_matrix(heads, length);
-    Matrix want = new_matrix(length, width);
+    Mixing m = {.shape = {.heads = heads, .kv_heads = heads, .head_size = size, .window = window}, 1, length};
+    m.in = gapped_matrix(length, 3 * width, false);
+    m.out = gapped_matrix(length, width, false);
+    m.buffers = (Matrix[]){new_matrix(&lasting, length, heads)};
+    Matrix want = new_matrix(&lasting, length, width);
     for (long h = 0; h < width; h += size)
         for (long t = 0; t < length; t++) {
             double total = 0, mixed[20] = {0};
             for (long s = window ? MAX(0, t - window + 1) : 0; s <= t; s++) {
                 double score = 0;
-                for (long i = h; i < h + size; i++) score += (double)row(a.qkv, t)[i] * row(a.qkv, s)[width + i];
+                for (long i = h; i < h + size; i++) score += (double)row(m.in, t)[i] * row(m.in, s)[width + i];
                 double weight = exp(score / sqrt((double)size));
-                for (long i = 0; i < size; i++) mixed[i] += weight * row(a.qkv, s)[2 * width + h + i];
+                for (long i = 0; i < size; i++) mixed[i] += weight * row(m.in, s)[2 * width + h + i];
                 total += weight;
             }
             for (long i = 0; i < size; i++) row(want, t)[h + i] = (real)(mixed[i] / total);
         }
-    attention(&p, &a);
-    CHECK(largest_difference(a.mixed, want) < 2e-6, "attention over %ld tokens, window %ld", length, window);
-    free(a.qkv.data), free(a.mixed.data);
+    each_head(&m, attend);
+    CHECK(largest_difference(m.out, want) < 2e-6, "attention over %ld tokens, window %ld", length, window);
+    clear(m.out);
+    tiled_attention(&m);
+    CHECK(largest_difference(m.out, want) < 2e-6 && gaps_are_untouched(m.out), "tiles over %ld tokens, window %ld",
+          length, window);
+    free(m.in.data);
+    free(m.out.data);
+}
+
+static void attend_to_less(Head h) {
+    h.window = MIN(h.window, 100);
+    attend(h);
+}
+
+static void attend_without_backward(Head h) { (void)h; }
+
+// Otherwise the program would be right but slow, or fast and deaf to an edit.
+static void tiles_are_used_unless_attention_is_edited(void) {
+    for (const char **sizes =
+             WORDS("heads=1", "heads=12 width=768 context=1024", "kv_heads=2 window=5", "heads=1024 width=2048");
+         *sizes; sizes++)
+        CHECK(tiles_agree_with(shape_of(*sizes), attend, attend_backward), "attention is not tiled for %s", *sizes);
+    CHECK(!tiles_agree_with(shape_of("context=256"), attend_to_less, attend_backward), "an edit of forward is ignored");
+    CHECK(!tiles_agree_with(shape_of(""), attend, attend_without_backward), "an edit of backward is ignored");
+}
+
+// An empty product leaves the bias and what is added, and an empty c is left alone.
+static void check_empty_matmuls(void) {
+    Matrix c = gapped_matrix(9, 20, false), bias = gapped_matrix(1, 20, false), want = copy_of(c);
+    for (long i = 0; i < c.rows; i++) add_scaled(row(want, i), 1, bias.data, c.columns);
+    matmul(c, columns(want, 0, 0), rows(want, 0, 0), bias.data, c);
+    matmul(rows(c, 0, 0), rows(want, 0, 0), new_matrix(&lasting, 20, 20));
+    matmul(columns(c, 0, 0), want, new_matrix(&lasting, 20, 0));
+    CHECK(largest_difference(c, want) == 0, "a matmul with a size of zero");
+}
+
+// A buffer that a fork fills as soon as it is made must survive being only counted.
+static void a_counted_matrix_may_be_filled(void) {
+    Arena arena = {.counting = true};
+    Matrix m = new_matrix(&arena, 1L << 40, 1000);
+    *at(m, m.rows - 1, 999) = m.data[100000] = 1;
+    CHECK(arena.bytes == 0x1p42 * 1000 && !arena.chunk_count, "counted %g bytes", arena.bytes);
+    free_arena(&arena);
 }
 
 static void check_dropout(void) {
     Pass p = {.sequences = 1, .length = 300, .dropout = 0.25f, .dropout_key = 7};
-    Matrix ones = new_matrix(300, 301), first = copy_of(ones), second = copy_of(ones);
+    Matrix ones = new_matrix(&lasting, 300, 301), first = copy_of(ones), second = copy_of(ones);
     double n = 300 * 301, mean = 0, both = 0, neighbours = 0;
     for (long i = 0; i < (long)n; i++) ones.data[i] = 1;
-    dropout(&p, first, ones, (Matrix){0}, 1), dropout(&p, second, ones, (Matrix){0}, 2);
+    dropout(&p, first, ones, (Matrix){0}, 1);
+    dropout(&p, second, ones, (Matrix){0}, 2);
     for (long i = 1; i < (long)n; i++) {
         mean += first.data[i] / n;
-        both += (!first.data[i] && !second.data[i]) / n, neighbours += (!first.data[i] && !first.data[i - 1]) / n;
+        both += (!first.data[i] && !second.data[i]) / n;
+        neighbours += (!first.data[i] && !first.data[i - 1]) / n;
     }
     CHECK(fabs(mean - 1) < 0.008, "dropout changes the mean to %g", mean); // each limit is four standard errors
     CHECK(fabs(both - 0.0625) < 0.0033 && fabs(neighbours - 0.0625) < 0.004, "dropout's masks are not independent");
@@ -189,8 +253,14 @@ int main(void) {
     for (int i = 0; i < 100; i++) check_matmul(TILE_ROWS + any_size(60), any_size(80), any_size(80), true);
     for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
     for (int i = 0; i < 20; i++) check_ahead(any_size(60), any_size(300), any_size(32));
-    for (long n = 1; n < 140; n++) check_reductions(n), check_row_operations(any_size(20), n);
+    for (long n = 1; n < 140; n++) {
+        check_reductions(n);
+        check_row_operations(any_size(20), n);
+    }
     for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
+    tiles_are_used_unless_attention_is_edited();
+    check_empty_matmuls();
+    a_counted_matrix_may_be_filled();
     check_functions();
     check_dropout();
     return report("kernels_test");

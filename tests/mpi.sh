@@ -37,7 +37,7 @@ check "the best model is an earlier one" grep "turned up" summary
 tail -c 40 little.txt >held.txt
 check "and all ranks score it" near "$(saved runs/little final_loss)" "$(train=$alone loss_of runs/little held.txt)" 1e-5
 check "a run by the clock ends on all ranks" "$train" -n 3 "$parallel" text.txt $tiny --minutes 0.02 --out timed
-check "on the step that is saved" [ "$(saved timed step)" = "$(rows timed)" ]
+check "on the step that is saved" equal "$(saved timed step)" "$(rows timed)"
 
 # ---- Refusals
 sed s/the/teh/ text.txt >other.txt

@@ -22,8 +22,27 @@ saved() { head -c 4000 "$1/${3:-state}.safetensors" | LC_ALL=C tr -cd ' -~' | se
 log_of() { cut -d, -f1,2,4- "$1/log.csv"; }
 same_run() {
     cmp "$1/model.safetensors" "$2/model.safetensors" && cmp "$1/state.safetensors" "$2/state.safetensors" &&
-        [ "$(log_of "$1")" = "$(log_of "$2")" ]
+        equal "$(log_of "$1")" "$(log_of "$2")"
 }
 # near A B TOLERANCE
 near() { awk -v a="$1" -v b="$2" -v most="$3" 'BEGIN { print a, b; exit !(a b ~ /^[-0-9.e]+$/ && a != "" && b != "" && (a - b) ^ 2 <= most ^ 2) }'; }
 loss_of() { "$train" eval "$@" --json | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
+
+# hold RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
+# reads, so it cannot get far, however fast the machine, until release drains that.
+hold() {
+    folder=$1
+    shift
+    rm -f pipe && mkfifo pipe
+    "$train" "$@" --out "$folder" --sample-every 1 >/dev/null 2>pipe &
+    held=$!
+    exec 3<pipe
+    wait_until has_rows "$folder" 1
+}
+release() {
+    cat <&3 >held.err
+    exec 3<&-
+    wait "$held"
+    # shellcheck disable=SC2034 # for the caller
+    ended=$?
+}

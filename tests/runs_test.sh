@@ -6,23 +6,6 @@
 
 start() { "$train" text.txt $tiny "$@"; }
 
-# hold RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
-# reads, so it cannot get far, however fast the machine, until release drains that.
-hold() {
-    folder=$1
-    shift
-    rm -f pipe && mkfifo pipe
-    "$train" "$@" --out "$folder" --sample-every 1 >/dev/null 2>pipe &
-    held=$!
-    exec 3<pipe
-    wait_until has_rows "$folder" 1
-}
-release() {
-    cat <&3 >held.err
-    exec 3<&-
-    wait "$held"
-    ended=$?
-}
 # Resumes with sampling off, and leaves the saved options as those of a run that never sampled.
 go_on() { "$train" resume "$@" --sample-every 0; }
 
@@ -41,7 +24,7 @@ for case in "INT 130" "TERM 143 --dropout 0.2" "HUP 129 --accumulate 2 --warmup 
     [ "$wanted" = - ] || check "SIG$signal gives status $wanted, not $ended" [ "$ended" = "$wanted" ]
     if [ "$signal" != KILL ]; then
         check "SIG$signal prints the way on" grep -aq "resume cut$number\$" held.err
-        check "SIG$signal saves the last step" [ "$(saved cut$number step)" = "$(rows cut$number)" ]
+        check "SIG$signal saves the last step" equal "$(saved cut$number step)" "$(rows cut$number)"
     fi
     check "SIG$signal stops early" [ "$(saved cut$number final_tokens)" = 0 ]
     [ $number = 1 ] && cp -R cut1 unfinished
@@ -89,7 +72,7 @@ check "and changes nothing" diff -r whole1 longer
 refuses 2 "give more" resume longer --steps 300
 refuses 2 "width 32 contradicts the run" resume longer --width 32
 check "a run is extended" "$train" resume longer --steps 500 --width 16
-check "its earlier rows stay" [ "$(head -n 401 longer/log.csv)" = "$(cat whole1/log.csv)" ]
+check "its earlier rows stay" equal "$(head -n 401 longer/log.csv)" "$(cat whole1/log.csv)"
 # shellcheck disable=SC2016
 check "the rate rises again, and falls to the new end" awk -F, '{ rate[$1] = $4 }
     END { exit !(NR == 501 && rate[401] < rate[420] / 5 && rate[500] < rate[420] / 20) }' longer/log.csv
@@ -111,7 +94,7 @@ refuses 1 "which is gone" resume unfinished
 refuses 1 "text has changed" resume unfinished
 cp -R unfinished found
 check "text that moved can be given again" go_on found moved.txt
-check "and gives the same model" cmp found/model.safetensors whole1/model.safetensors
+check "and gives the same model" alike found/model.safetensors whole1/model.safetensors
 mv moved.txt text.txt
 mkfifo stream
 cat text.txt >stream &
@@ -128,7 +111,7 @@ check "the last good save is kept" "$train" sample diverged --tokens 5
 cp -R unfinished full
 (ulimit -f 50 && go_on full 2>full.err >/dev/null)
 check "a write that fails is an error" grep -q "cannot write full/" full.err
-check "and the earlier save is intact" cmp full/state.safetensors unfinished/state.safetensors
+check "and the earlier save is intact" alike full/state.safetensors unfinished/state.safetensors
 (ulimit -f 20 && start --steps 400 --out early 2>/dev/null)
 check "a start that could not save may be made again" start --steps 1 --out early
 mkfifo special && mkdir odd && cp unfinished/* odd && mv special odd/loss.svg
@@ -156,14 +139,32 @@ for file in model state; do
         refuses 1 "$file.safetensors is damaged" $command
     done
 done
-fresh && replace model.safetensors '"F32"' '"F33"' && refuses 1 "damaged" sample bad
-fresh && replace model.safetensors '"format_version":"1"' '"format_version":"2"' && refuses 1 "version 2" sample bad
-fresh && replace model.safetensors final.norm.gain final.norm.gone && refuses 1 "final.norm.gain is missing" sample bad
-fresh && replace model.safetensors '[257,16]' '[16,257]' && refuses 1 "embedding.tokens does not have the shape" sample bad
-fresh && cp whole5/tokenizer.json bad && refuses 1 "not the tokenizer.*300 ids" sample bad
-fresh && replace tokenizer.json '"a":' '"?":' && refuses 1 "tokenizer.json is damaged" resume bad
-fresh && rm bad/tokenizer.json && refuses 1 "cannot read bad/tokenizer.json" resume bad
-fresh && head -n 1 unfinished/log.csv >bad/log.csv && refuses 1 "log.csv is damaged.*step 1 " resume bad
-fresh && rm bad/state.safetensors && refuses 1 "no state.safetensors" resume bad
+fresh
+replace model.safetensors '"F32"' '"F33"'
+refuses 1 "damaged" sample bad
+fresh
+replace model.safetensors '"format_version":"1"' '"format_version":"9"'
+refuses 1 "version 9" sample bad
+fresh
+replace model.safetensors final.norm.gain final.norm.gone
+refuses 1 "final.norm.gain is missing" sample bad
+fresh
+replace model.safetensors '[257,16]' '[16,257]'
+refuses 1 "embedding.tokens does not have the shape" sample bad
+fresh
+cp whole5/tokenizer.json bad
+refuses 1 "not the tokenizer.*300 ids" sample bad
+fresh
+replace tokenizer.json '"a":' '"?":'
+refuses 1 "tokenizer.json is damaged" resume bad
+fresh
+rm bad/tokenizer.json
+refuses 1 "cannot read bad/tokenizer.json" resume bad
+fresh
+head -n 1 unfinished/log.csv >bad/log.csv
+refuses 1 "log.csv is damaged.*step 1 " resume bad
+fresh
+rm bad/state.safetensors
+refuses 1 "no state.safetensors" resume bad
 refuses 1 "there is no folder" resume nowhere
 report

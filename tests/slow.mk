@@ -24,7 +24,7 @@ test-mpi: $(BIN) mpi-program
 	@TRAIN="$(abspath $(BIN))" sh tests/mpi.sh
 
 bench-mpi: mpi-program
-	@sh tests/bench/mpi.sh
+	@sh bench/mpi.sh
 
 test-ports:
 	@sh tests/ports.sh

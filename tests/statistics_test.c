@@ -1,7 +1,7 @@
 // The statistics of `compare`, against closed forms and printed tables.
 #include "check.h"
 
-#include "../lib/statistics.h"
+#include "../lib/base/statistics.h"
 
 #define CHECK_NEAR(got, wanted)                                                                                        \
     CHECK(fabs((got) - (wanted)) < 1e-5, "%s is %.8f, not %.8f", #got, got, (double)(wanted))

@@ -1,6 +1,6 @@
 // The limits of control groups, read from folders made for the purpose, and the default thread count.
-#include "../lib/files.h"
-#include "../lib/system.h"
+#include "../lib/base/files.h"
+#include "../lib/base/system.h"
 #include "check.h"
 
 static char root[] = "/tmp/system_test.XXXXXX";
@@ -18,14 +18,18 @@ static double limit_for(const char *membership, double (*limit_in)(const char *)
 
 int main(void) {
     if (!mkdtemp(root)) fail("cannot make %s", root);
-    put("jobs", "cpu.max", "250000 100000\n"), put("jobs/mine", "cpu.max", "max 100000\n");
-    put("jobs", "memory.max", "max\n"), put("jobs/mine", "memory.max", "5000000\n");
+    put("jobs", "cpu.max", "250000 100000\n");
+    put("jobs/mine", "cpu.max", "max 100000\n");
+    put("jobs", "memory.max", "max\n");
+    put("jobs/mine", "memory.max", "5000000\n");
     CHECK(limit_for("0::/jobs/mine\n", core_limit_in) == 2.5, "version 2: the quota of the group above");
     CHECK(limit_for("0::/jobs/mine\n", memory_limit_in) == 5e6, "version 2: the group's own memory");
     CHECK(isinf(limit_for("0::/jobs\n", memory_limit_in)), "version 2: max is no limit");
 
-    put("cpu,cpuacct/a", "cpu.cfs_quota_us", "300000\n"), put("cpu,cpuacct/a", "cpu.cfs_period_us", "100000\n");
-    put("cpu,cpuacct", "cpu.cfs_quota_us", "-1\n"), put("cpu,cpuacct", "cpu.cfs_period_us", "100000\n");
+    put("cpu,cpuacct/a", "cpu.cfs_quota_us", "300000\n");
+    put("cpu,cpuacct/a", "cpu.cfs_period_us", "100000\n");
+    put("cpu,cpuacct", "cpu.cfs_quota_us", "-1\n");
+    put("cpu,cpuacct", "cpu.cfs_period_us", "100000\n");
     put("memory", "memory.limit_in_bytes", "7000000\n");
     CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", core_limit_in) == 3, "version 1: the quota");
     CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", memory_limit_in) == 7e6, "version 1: a container's memory");

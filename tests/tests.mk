@@ -9,6 +9,10 @@ $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) -O1 $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
+$(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
+	@mkdir -p $(dir $@)
+	$(COMPILE) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
+
 test: $(BIN) $(C_TESTS)
 	@TRAIN="$(abspath $(BIN))" CC="$(CC)" sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
 
@@ -18,19 +22,22 @@ gradcheck: $(TEST_BUILD)/gradient_test
 test-forks:
 	@MAKE="$(MAKE)" sh tests/forks.sh
 
+test-released: $(BIN)
+	@TRAIN="$(abspath $(BIN))" MAKE="$(MAKE)" CC="$(CC)" sh tests/released.sh
+
 test-peers: $(BIN) $(TEST_BUILD)/peers/dump
 	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
 
 # Always built anew, so that a benchmark never times an earlier ARCH or CFLAGS.
-build/bench/matmul: tests/bench/matmul.c always
+build/bench/matmul: bench/matmul.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) $< $(LDFLAGS) -lm -o $@
 
-build/bench/step-%: tests/bench/step.c always
+build/bench/step-%: bench/step.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
 
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
-	$(PYTHON) tests/bench/training.py $(ARGS)
+	$(PYTHON) bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-forks test-peers bench always
+.PHONY: test gradcheck test-forks test-released test-peers bench always

@@ -15,9 +15,17 @@ static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
 }
 
 static void free_tokenizer(Tokenizer *tokenizer) {
-    for (long id = 0; id < tokenizer->size; id++) free(tokenizer->pieces[id].data), free(tokenizer->names[id].data);
-    free(tokenizer->pieces), free(tokenizer->names), free(tokenizer->flags), free(tokenizer->added);
-    free(tokenizer->openings), free(tokenizer->merges), free(tokenizer->merge_ranks.slots);
+    for (long id = 0; id < tokenizer->size; id++) {
+        free(tokenizer->pieces[id].data);
+        free(tokenizer->names[id].data);
+    }
+    free(tokenizer->pieces);
+    free(tokenizer->names);
+    free(tokenizer->flags);
+    free(tokenizer->added);
+    free(tokenizer->openings);
+    free(tokenizer->merges);
+    free(tokenizer->merge_ranks.slots);
     *tokenizer = (Tokenizer){0};
 }
 
@@ -69,7 +77,8 @@ static void test_json(void) {
     append_json_string(&quoted, "", "\"\\\0\n\xFFé", 7);
     json = parse_json(quoted.data, quoted.size, "test");
     CHECK(json.size == 9 && !memcmp(json.string, "\"\\\0\n\uFFFDé", 9), "written as %s", quoted.data);
-    free_json(&json), free(quoted.data);
+    free_json(&json);
+    free(quoted.data);
 }
 
 // `marked` has a bar after each word.
@@ -81,7 +90,8 @@ static void check_words(const char *marked, bool single_digits) {
         append_format(&found, "%.*s|", (int)length, text.data + at);
     }
     CHECK(same(found.data, marked), "split as %s, not %s", found.data, marked);
-    free(text.data), free(found.data);
+    free(text.data);
+    free(found.data);
 }
 
 static void test_words(void) {
@@ -99,7 +109,8 @@ static void check_held_out(const char *whole, const char *kept, const char *held
     Bytes held_out = split_held_out(&text);
     CHECK(holds(&text, kept, (long)strlen(kept)), "kept %s", text.data);
     CHECK(holds(&held_out, held, (long)strlen(held)), "held out %s", held_out.data);
-    free(text.data), free(held_out.data);
+    free(text.data);
+    free(held_out.data);
 }
 
 static void test_held_out(void) {
@@ -114,7 +125,8 @@ static void test_held_out(void) {
         if (name != 'j' && name != 't') append_document(&kept, &name, 1);
         if (name >= 't') check_held_out(whole.data, kept.data, "j<|endoftext|>t");
     }
-    free(whole.data), free(kept.data);
+    free(whole.data);
+    free(kept.data);
 }
 
 // The text's bytes as ids, with -1 after each word.
@@ -126,7 +138,10 @@ static int *plain_ids(const Bytes *text, long *count) {
         for (; at < end; ids[(*count)++] = -1)
             for (long n = word_length(text->data + at, end - at, false); n--;)
                 ids[(*count)++] = (unsigned char)text->data[at++];
-        if (end < text->size) ids[(*count)++] = 256, ids[(*count)++] = -1;
+        if (end < text->size) {
+            ids[(*count)++] = 256;
+            ids[(*count)++] = -1;
+        }
     }
     return ids;
 }
@@ -134,8 +149,10 @@ static int *plain_ids(const Bytes *text, long *count) {
 static long plain_merge(int *ids, long count, Merge merge) {
     long kept = 0;
     for (long i = 0; i < count; i++)
-        if (ids[i] == merge.left && ids[i + 1] == merge.right) ids[kept++] = merge.result, i++;
-        else ids[kept++] = ids[i];
+        if (ids[i] == merge.left && ids[i + 1] == merge.right) {
+            ids[kept++] = merge.result;
+            i++;
+        } else ids[kept++] = ids[i];
     return kept;
 }
 
@@ -154,7 +171,9 @@ static void check_encoding(const Tokenizer *tokenizer, const Bytes *text) {
         append(&decoded, piece.data, piece.size);
     }
     CHECK(holds(&decoded, text->data, text->size), "decoding gives another text");
-    free(ids), free(tokens.ids), free(decoded.data);
+    free(ids);
+    free(tokens.ids);
+    free(decoded.data);
 }
 
 static void test_training(void) {
@@ -176,7 +195,10 @@ static void test_training(void) {
         }
         CHECK(tokenizer.size == VOCAB && !wrong, "%ld merges differ from the plain trainer's", wrong);
         check_encoding(&tokenizer, &other);
-        free(ids), free(text.data), free(other.data), free_tokenizer(&tokenizer);
+        free(ids);
+        free(text.data);
+        free(other.data);
+        free_tokenizer(&tokenizer);
     }
 }
 
@@ -194,7 +216,9 @@ static void test_long_text(void) {
         use_threads(3);
         Tokens together = encode_and_free(tokenizer, &copy);
         CHECK(same_tokens(&alone, &together) && !copy.data, "three threads give other ids");
-        free(alone.ids), free(together.ids), free_tokenizer(tokenizer);
+        free(alone.ids);
+        free(together.ids);
+        free_tokenizer(tokenizer);
     }
     free(text.data);
 }
@@ -210,11 +234,13 @@ static void test_cuts(void) {
             CHECK(left.count + right.count == whole.count && !memcmp(whole.ids, left.ids, 2 * left.count) &&
                       !memcmp((uint16_t *)whole.ids + left.count, right.ids, 2 * right.count),
                   "a cut at byte %ld changes the ids", at);
-            free(left.ids), free(right.ids);
+            free(left.ids);
+            free(right.ids);
         }
         free(whole.ids);
     }
-    free(text.data), free_tokenizer(&tokenizer);
+    free(text.data);
+    free_tokenizer(&tokenizer);
 }
 
 static void test_saving(void) {
@@ -244,8 +270,14 @@ static void test_saving(void) {
     CHECK(tokenizer_checksum(&loaded) == tokenizer_checksum(&saved) && loaded.end_of_text == 256, "another meaning");
     Tokens tokens = encode(&loaded, "ж  ", 4);
     CHECK(tokens.count == 2 && token_at(&tokens, 0) == 65537 && token_at(&tokens, 1) == 400, "added tokens");
-    free(tokens.ids), free(json.data), free(again.data), free(text.data), free(path);
-    free_tokenizer(&saved), free_tokenizer(&loaded), free_tokenizer(&bytes);
+    free(tokens.ids);
+    free(json.data);
+    free(again.data);
+    free(text.data);
+    free(path);
+    free_tokenizer(&saved);
+    free_tokenizer(&loaded);
+    free_tokenizer(&bytes);
 }
 
 int main(void) {

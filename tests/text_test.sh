@@ -45,10 +45,14 @@ printf '\377\376a\0b' >cut.txt
 refuses 1 'cut.txt.*UTF-16.*byte 4' tokenize cut.txt
 
 # Binary files
-printf '\37\213\10' >a.gz && refuses 1 'a.gz.*zcat' tokenize a.gz
-printf '%%PDF-1.7\n' >a.pdf && refuses 1 'a.pdf is a PDF' tokenize a.pdf
-printf 'PK\3\4' >a.docx && refuses 1 'a.docx.*zip' tokenize a.docx
-printf 'one line\n\0and more' >zero.txt && refuses 1 'zero.txt.*zero bytes' tokenize zero.txt
+printf '\37\213\10' >a.gz
+refuses 1 'a.gz.*zcat' tokenize a.gz
+printf '%%PDF-1.7\n' >a.pdf
+refuses 1 'a.pdf is a PDF' tokenize a.pdf
+printf 'PK\3\4' >a.docx
+refuses 1 'a.docx.*zip' tokenize a.docx
+printf 'one line\n\0and more' >zero.txt
+refuses 1 'zero.txt.*zero bytes' tokenize zero.txt
 refuses 1 'cannot read absent.txt' tokenize absent.txt
 
 # Folders and pipes
@@ -85,8 +89,10 @@ for line in '{"text": "a"' '{"text": "a",}' '{"text": "\x"}' '{"text": "a"} b' '
     printf '{"text": "a"}\n%s\n' "$line" >bad.ndjson
     refuses 1 'bad.ndjson line 2 is not valid JSON' tokenize bad.ndjson
 done
-printf '[\n{"text": "a"}\n]\n' >array.jsonl && refuses 1 'array.jsonl line 1 .*one JSON object a line' tokenize array.jsonl
-printf '{"n": %064d' 0 | tr 0 '[' >deep.jsonl && refuses 1 'deeper than 64' tokenize deep.jsonl
+printf '[\n{"text": "a"}\n]\n' >array.jsonl
+refuses 1 'array.jsonl line 1 .*one JSON object a line' tokenize array.jsonl
+printf '{"n": %064d' 0 | tr 0 '[' >deep.jsonl
+refuses 1 'deeper than 64' tokenize deep.jsonl
 
 # Decoding
 for id in 257 -1 1x 1,2 99999999999999999999; do

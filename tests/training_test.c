@@ -1,34 +1,23 @@
 // train.c's own parts: AdamW against a plain loop, the schedule, batches, Muon, and what must not change a result.
-#define main train_main
-#include "../train.c"
-#undef main
-#include "variants.h"
+#include "training.h"
 
-static Run small_run(long batch, long accumulate, const char *optimizer) {
-    Run run = {.options = default_options()};
-    Options *o = &run.options;
-    o->layers = 2, o->heads = 2, o->width = 20, o->context = SPAN + 9, o->batch = batch, o->accumulate = accumulate;
-    o->lr = 0.01, o->steps = 100, o->dropout = 0.1, o->optimizer = optimizer;
-    test_seed = 1;
-    run.lm.model = random_model(shape_from_options(o), true);
-    run.text = (Tokens){allocate(1000, sizeof(int)), 1000, sizeof(int)};
-    for (long i = 0; i < 1000; i++) ((int *)run.text.ids)[i] = (int)any_between(0, 256);
-    allocate_training(&run);
-    return run;
+static Run small_run(const char *variant, const char *settings) {
+    Shape shape = use_variant(variant, format("context=%d width=48 ffn=80 vocab=257", SPAN + 9));
+    return random_run(shape, format("%s lr=0.01 steps=100 dropout=0.1", settings));
 }
 
 static double distance_between(const Run *a, const Run *b, bool gradients) {
     double most = 0;
     for (long i = 0; i < a->lm.model.tensor_count; i++) {
         const Tensor *x = &a->lm.model.tensors[i], *y = &b->lm.model.tensors[i];
-        most = fmax(most,
-                    gradients ? largest_difference(x->gradient, y->gradient) : largest_difference(x->value, y->value));
+        most = worse(most,
+                     gradients ? largest_difference(x->gradient, y->gradient) : largest_difference(x->value, y->value));
     }
     return most;
 }
 
 static void adamw_follows_its_formula(void) {
-    Run run = small_run(1, 1, "adamw");
+    Run run = small_run("head=tied", "batch=1");
     Model *m = &run.lm.model;
     double(*plain)[4] = allocate(m->parameters, sizeof *plain); // weight, gradient, mean, square
     for (run.step = 1; run.step <= 5; run.step++) {
@@ -36,7 +25,7 @@ static void adamw_follows_its_formula(void) {
         double(*x)[4] = plain;
         for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
             for (long i = 0, n = t->value.columns; i < t->value.rows * n; i++, x++) {
-                (*x)[0] = *at(t->value, i / n, i % n),
+                (*x)[0] = *at(t->value, i / n, i % n);
                 (*x)[1] = *at(t->gradient, i / n, i % n) = (real)(size * any_signed());
                 squares += (*x)[1] * (*x)[1];
             }
@@ -49,7 +38,7 @@ static void adamw_follows_its_formula(void) {
                 double mean = ((*x)[2] = 0.9 * (*x)[2] + 0.1 * g) / (1 - pow(0.9, step));
                 double square = ((*x)[3] = 0.95 * (*x)[3] + 0.05 * g * g) / (1 - pow(0.95, step));
                 double want = (*x)[0] - 0.01 * (mean / (sqrt(square) + 1e-8) + (t->value.rows > 1 ? 0.1 * (*x)[0] : 0));
-                error = fmax(error, fabs(*at(t->value, i / n, i % n) - want)),
+                error = worse(error, fabs(*at(t->value, i / n, i % n) - want));
                 left += fabs(*at(t->gradient, i / n, i % n));
             }
         CHECK(error < 2e-7 && left == 0, "AdamW's step %ld is out by %g", run.step, error);
@@ -64,55 +53,78 @@ static void check_rate(Run run, long step, double want) {
 
 static void the_rate_rises_holds_and_falls(void) {
     Run run = {.options = {.lr = 1, .steps = 100, .cooldown = 0.5}};
-    check_rate(run, 0, 0.1), check_rate(run, 9, 1), check_rate(run, 50, 1), check_rate(run, 75, 0.5),
-        check_rate(run, 99, 0.02);
-    run.first_step = 100, run.options.steps = 300; // extended
-    check_rate(run, 100, 0.05), check_rate(run, 200, 1), check_rate(run, 299, 0.01);
-    run.options.given.warmup = true, run.options.cooldown = 0; // both off
-    check_rate(run, 100, 1), check_rate(run, 299, 1);
+    check_rate(run, 0, 0.1);
+    check_rate(run, 9, 1);
+    check_rate(run, 50, 1);
+    check_rate(run, 75, 0.5);
+    check_rate(run, 99, 0.02);
+    run.first_step = 100;
+    run.options.steps = 300; // extended
+    check_rate(run, 100, 0.05);
+    check_rate(run, 200, 1);
+    check_rate(run, 299, 0.01);
+    run.options.given.warmup = true;
+    run.options.cooldown = 0; // both off
+    check_rate(run, 100, 1);
+    check_rate(run, 299, 1);
 }
 
 static void muon_evens_out_singular_values(void) {
-    Matrix x = new_matrix(4, 9), gram = new_matrix(4, 4);
+    Matrix x = new_matrix(&lasting, 4, 9), gram = new_matrix(&lasting, 4, 4);
     for (long i = 0; i < 4; i++) *at(x, i, 2 * i) = (real)(0.9 * pow(0.25, (double)i));
-    x = orthogonalise(x, new_matrix(4, 9), gram, new_matrix(4, 4));
+    x = orthogonalise(x, new_matrix(&lasting, 4, 9), gram, new_matrix(&lasting, 4, 4), FP32);
     for (long i = 0; i < 4; i++)
         CHECK(fabs(*at(x, i, 2 * i) - 1) < 0.33, "singular value %ld is %g", i, *at(x, i, 2 * i));
 }
 
-static void threads_change_no_bit(const char *optimizer, const char *precision) {
-    Run one = small_run(7, 1, optimizer), many = small_run(7, 1, optimizer);
-    multiply_in_bf16 = same(precision, "bf16");
-    use_threads(3), train_step(&many), use_threads(1), train_step(&one);
-    CHECK(distance_between(&one, &many, false) == 0, "%s, %s, %s depends on the threads", describe_switches(),
-          optimizer, precision);
+static void threads_change_no_bit(const char *variant, const char *settings) {
+    Run one = small_run(variant, format("batch=7 %s", settings)),
+        many = small_run(variant, format("batch=7 %s", settings));
+    use_threads(3);
+    train_step(&many);
+    use_threads(1);
+    train_step(&one);
+    CHECK(distance_between(&one, &many, false) == 0, "%s %s depends on the threads", variant, settings);
+}
+
+static void muon_keeps_one_state(void) {
+    Run run = small_run("head=tied", "optimizer=muon");
+    for (const Tensor *t = run.lm.model.tensors; t < run.lm.model.tensors + run.lm.model.tensor_count; t++)
+        CHECK(t->state[0].data && !t->state[1].data == !!strstr(t->name, ".weight"), "the state of %s", t->name);
 }
 
 static void accumulating_equals_a_larger_batch(void) {
-    Run whole = small_run(6, 1, "adamw"), parts = small_run(2, 3, "adamw");
+    Run whole = small_run("head=tied", "batch=6"), parts = small_run("head=tied", "batch=2 accumulate=3");
     CHECK(fabs(compute_gradient(&whole) - compute_gradient(&parts)) < 1e-6, "the loss depends on --accumulate");
     CHECK(distance_between(&whole, &parts, true) < 1e-6, "the gradient depends on --accumulate");
 }
 
 // Ablations are paired only if this holds.
 static void variants_start_from_the_same_weights(void) {
-    Shape shape = complete_shape((Shape){.layers = 2, .heads = 2, .width = 8, .ffn = 12, .context = 4, .vocab = 5});
-    Model first = new_model(shape, false), reseeded = new_model(shape, false);
-    initialise(&first, 1), initialise(&reseeded, 2);
+    Shape shape = shape_of("layers=2 heads=2 width=8 ffn=12 context=4 vocab=5");
+    Model first = new_model(&lasting, shape, false), reseeded = new_model(&lasting, shape, false);
+    initialise(&first, 1);
+    initialise(&reseeded, 2);
     CHECK(largest_difference(first.tokens.value, reseeded.tokens.value) > 0, "the seed changes nothing");
-    while (next_variant()) {
-        Model other = new_model(shape, false);
+    while (next_switches()) {
+        Model other = new_model(&lasting, shape, false);
         initialise(&other, 1);
         CHECK(largest_difference(first.tokens.value, other.tokens.value) == 0 &&
-                  largest_difference(first.layers[1].qkv_up.weight.value, other.layers[1].qkv_up.weight.value) == 0,
+                  largest_difference(first.layers[1].up.weight.value, other.layers[1].up.weight.value) == 0 &&
+                  (MIXER != ATTENTION ||
+                   largest_difference(first.layers[1].qkv.weight.value, other.layers[1].qkv.weight.value) == 0),
               "%s starts elsewhere", describe_switches());
     }
 }
 
+static double bytes_to_train(long context) {
+    Run run = {.options = default_options(), .trainer = &TRAINER};
+    run.options.context = context;
+    return training_bytes(&run, shape_of("layers=2 heads=8 width=32"));
+}
+
 static void memory_is_linear_in_the_context(void) {
-    Shape shape =
-        complete_shape((Shape){.layers = 2, .heads = 8, .width = 32, .ffn = 128, .context = 1 << 20, .vocab = 257});
-    double ratio = bytes_needed(shape, 1, 1 << 20, TRAINING) / bytes_needed(shape, 1, 1 << 17, TRAINING);
+    double ratio = bytes_to_train(1 << 20) / bytes_to_train(1 << 17);
     CHECK(ratio > 7 && ratio <= 8, "8 times the context takes %g times the memory", ratio);
 }
 
@@ -124,8 +136,9 @@ int main(void) {
     accumulating_equals_a_larger_batch();
     variants_start_from_the_same_weights();
     memory_is_linear_in_the_context();
-    threads_change_no_bit("muon", "fp32"), threads_change_no_bit("adamw", "bf16");
-    do threads_change_no_bit("adamw", "fp32");
-    while (next_variant());
+    muon_keeps_one_state();
+    threads_change_no_bit("head=tied", "optimizer=muon");
+    threads_change_no_bit("head=tied", "precision=bf16");
+    EACH_VARIANT (variant, NULL) threads_change_no_bit(*variant, "");
     return report("training_test");
 }

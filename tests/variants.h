@@ -1,10 +1,13 @@
-// For tests of the model: walking through every variant, and models and batches with nothing left at zero.
+// For tests of the model: walking through its variants, and models and batches with nothing left at zero.
 #pragma once
+#include "../lib/base/settings.h"
 #include "../model.h"
 #include "check.h"
 
+static Arena lasting;
+
 // Counts through all values of all switches, a fork's own too. Returns false when they are back at the defaults.
-static bool next_variant(void) {
+static bool next_switches(void) {
     for (Switch *s = switches; s < switches + switch_count; s++) {
         if (switch_value_name(s, ++*s->value)) return true;
         *s->value = 0;
@@ -12,11 +15,85 @@ static bool next_variant(void) {
     return false;
 }
 
-// A fresh model has zeros where it writes to the stream, which would hide everything before them.
+// The things that vary: every switch, every field of Shape that is a choice, and these, for four heads of four.
+static const char *const NUMBERS_TRIED = "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1";
+enum { MOST_FACTORS = 48, MOST_VALUES = 12 };
+
+typedef struct {
+    long count, sizes[MOST_FACTORS];
+    const char *names[MOST_FACTORS], *values[MOST_FACTORS];
+    bool seen[MOST_FACTORS * MOST_VALUES][MOST_FACTORS * MOST_VALUES]; // pairs of values
+} Factors;
+
+// `fixed` may hold it to one value, as in "BLOCK=neox".
+static void add_factor(Factors *f, const char *name, const char *values, const char *fixed) {
+    EACH_SETTING (s, fixed)
+        if (same(s.name, name)) values = s.value;
+    f->names[f->count] = name;
+    f->values[f->count] = values;
+    while (choice_at(values, f->sizes[f->count])) f->sizes[f->count]++;
+    f->count++;
+}
+
+static long new_pairs(Factors *f, const long *places, bool mark) {
+    long count = 0;
+    for (long a = 0; a < f->count; a++)
+        for (long b = 0; b < a; b++) {
+            bool *seen = &f->seen[a * MOST_VALUES + places[a]][b * MOST_VALUES + places[b]];
+            count += !*seen;
+            *seen |= mark;
+        }
+    return count;
+}
+
+// Lists like "BLOCK=neox POS=none window=3", up to a NULL. The first has the defaults, and every two values meet in
+// one.
+static const char **list_variants(const char *fixed) {
+    Factors *f = allocate(1, sizeof *f);
+    for (const Switch *s = switches; s < switches + switch_count; s++) {
+        Bytes values = {0};
+        for (int v = 0; switch_value_name(s, v); v++)
+            append_format(&values, "%s%s", v ? "|" : "", switch_value_name(s, v));
+        add_factor(f, s->name, values.data, fixed);
+    }
+    EACH_OPTION (option)
+        if (is_in_shape(option) && option->type == TYPE_Choice) add_factor(f, option->field, option->value_name, fixed);
+    EACH_SETTING (s, NUMBERS_TRIED) add_factor(f, s.name, s.value, fixed);
+
+    const char **variants = allocate(1000, sizeof *variants);
+    long best[MOST_FACTORS] = {0}, tried[MOST_FACTORS];
+    for (long count = 0; new_pairs(f, best, true); count++) {
+        Bytes variant = {0};
+        for (long i = 0; i < f->count; i++)
+            append_format(&variant, "%s=%s ", f->names[i], choice_at(f->values[i], best[i]));
+        variants[count] = variant.data;
+
+        for (long attempt = 0, most = 0; attempt < (most ? 200 : 2000); attempt++) {
+            for (long i = 0; i < f->count; i++) tried[i] = any_between(0, f->sizes[i] - 1);
+            if (new_pairs(f, tried, false) <= most) continue;
+            most = new_pairs(f, tried, false);
+            memcpy(best, tried, sizeof best);
+        }
+    }
+    free(f);
+    return variants;
+}
+#define EACH_VARIANT(variant, fixed) for (const char **variant = list_variants(fixed); *variant; variant++)
+
+// Sets the variant's switches, and returns its shape. `sizes` wins over it.
+static Shape use_variant(const char *variant, const char *sizes) {
+    set_switches(variant);
+    Bytes settings = {0};
+    EACH_SETTING (s, variant)
+        if (find_option(s.name)) append_format(&settings, "%s=%s ", s.name, s.value);
+    return shape_of(format("%s %s layers=2 heads=4 width=16 ffn=10 vocab=11", sizes, settings.data));
+}
+
+// A fresh model has zeros where it writes to the residual stream, which would hide everything before them.
 static Model random_model(Shape shape, bool training) {
-    Model m = new_model(shape, training);
+    Model m = new_model(&lasting, shape, training);
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
-        double spread = t->role == GAIN || t->role == BIAS ? 0.3 : 1.5 / sqrt((double)t->value.columns);
+        double spread = is_vector(t) ? 0.3 : 1.5 / sqrt((double)t->value.columns);
         for (long i = 0; i < t->value.rows; i++)
             for (long j = 0; j < t->value.columns; j++)
                 *at(t->value, i, j) = (real)((t->role == GAIN) + spread * any_signed());
@@ -24,8 +101,8 @@ static Model random_model(Shape shape, bool training) {
     return m;
 }
 
-static Pass random_batch(const Model *m, long sequences, long length, Purpose purpose) {
-    Pass p = new_pass(m, sequences, length, purpose);
+static Pass random_batch(const Model *m, long sequences, long length, bool training) {
+    Pass p = new_pass(&lasting, m, sequences, length, training);
     for (long t = 0; t < token_count(&p); t++) {
         p.tokens[t] = (int)any_between(0, m->shape.vocab - 1);
         p.targets[t] = (int)any_between(0, m->shape.vocab - 1);
@@ -34,20 +111,9 @@ static Pass random_batch(const Model *m, long sequences, long length, Purpose pu
 }
 
 static Matrix copy_of(Matrix m) {
-    Matrix twin = new_matrix(m.rows, m.columns);
+    Matrix twin = new_matrix(&lasting, m.rows, m.columns);
     copy(twin, m);
     return twin;
-}
-
-// Infinite if either holds a NaN.
-static double largest_difference(Matrix a, Matrix b) {
-    double most = 0;
-    for (long i = 0; i < a.rows; i++)
-        for (long j = 0; j < a.columns; j++) {
-            double difference = fabs((double)*at(a, i, j) - (double)*at(b, i, j));
-            most = isnan(difference) ? INFINITY : fmax(most, difference);
-        }
-    return most;
 }
 
 static Matrix all_logits(const Model *m, const Pass *p) {

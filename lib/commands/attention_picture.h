@@ -1,12 +1,12 @@
 // sample --attention FILE: a square for each head, in which row i shows where token i of the prompt looks.
 #pragma once
 #include "../formats/svg.h"
-#include "../generate.h"
+#include "../models/generator.h"
 
 enum { MOST_TOKENS = 64, CELL = 11, MARGIN = 64, TITLE = 28 };
 
-// Token i's label, beside its row and under its column, and its weights, which start as scores.
-static void draw_row(Bytes *svg, real *weights, long i, long count, Bytes piece) {
+// Token i's label, beside its row and under its column, and the probability that it puts on each earlier token.
+static void draw_row(Bytes *svg, const real *probabilities, long first, long i, long count, Bytes piece) {
     Bytes shown = {0};
     for (long j = 0; j < piece.size && (j < 9 || (piece.data[j] & 0xc0) == 0x80); j++)
         if (piece.data[j] == ' ' || piece.data[j] == '\n') append_utf8(&shown, piece.data[j] == ' ' ? 0xb7 : 0xb6);
@@ -15,31 +15,33 @@ static void draw_row(Bytes *svg, real *weights, long i, long count, Bytes piece)
     long y = i * CELL, below = count * CELL + (*turn ? 4 : 12);
     append_format(svg, "<text x=\"-4\" y=\"%ld\">%s</text>", y + 9, label);
     append_format(svg, "<text transform=\"translate(%ld %ld)%s\">%s</text>\n", y + 9, below, turn, label);
-    softmax(weights, count);
     const char *square = "<rect x=\"%ld\" y=\"%ld\" width=\"%d\" height=\"%d\" opacity=\"%.2f\"/>";
-    for (long j = 0; j <= i; j++)
-        if (weights[j] >= 0.005f) append_format(svg, square, j * CELL, y, CELL, CELL, weights[j]);
+    for (long j = first; j <= i; j++)
+        if (probabilities[j] >= 0.005f) append_format(svg, square, j * CELL, y, CELL, CELL, probabilities[j]);
 }
 
-static void draw_attention(const char *path, const LanguageModel *lm, const int *text, long count) {
+static void draw_attention(const char *path, const LanguageModel *lm, int *text, long count) {
     Shape shape = lm->model.shape;
     long most = MIN(shape.context, MOST_TOKENS), panel = MARGIN + count * CELL;
     if (MIXER != ATTENTION) fail_usage("--attention needs a model with MIXER=attention");
     if (count < 1 || count > most) fail_usage("--attention needs a --prompt of 1 to %ld tokens, not %ld", most, count);
     require_picture_path(path);
-    Generator g = new_generator(&lm->model, count);
-    next_logits(&g, text, count, 1); // leaves every layer's queries and keys in the cache
+
+    Generator g = new_generator(&lm->model, count, count);
+    next_logits(&g, text, count, 1); // leaves every layer's queries and keys in the pass
+    g.pass.length = count;
     Bytes svg = begin_svg(shape.heads * panel + 24, shape.layers * (panel + TITLE));
     for (long layer = 0, side = count * CELL; layer < shape.layers; layer++)
         for (long head = 0; head < shape.heads; head++) {
-            Head h = head_of(&g.pass, &g.pass.layers[layer], 0, head);
-            Matrix weights = attention_scores(&g.pass, h, (Patch){0, count, 0, count});
+            Mixing mixing = mixing_of(&lm->model, &g.pass, layer);
+            Head h = head_of(&mixing, 0, head);
             long left = head * panel + MARGIN, top = layer * (panel + TITLE) + TITLE;
             append_format(&svg, "<g transform=\"translate(%ld %ld)\">\n", left, top);
             svg_label(&svg, 0, -8, "start", format("layer %ld, head %ld", layer, head));
             append_format(&svg, "<g fill=\"#2a7fd4\" font-size=\"9\" text-anchor=\"end\">");
             append_format(&svg, "<path d=\"M0 0v%ldh%ld\" fill=\"none\" stroke=\"#888\"/>\n", side, side);
-            for (long i = 0; i < count; i++) draw_row(&svg, row(weights, i), i, count, lm->tokenizer.pieces[text[i]]);
+            for (long i = 0; i < count; i++)
+                draw_row(&svg, attention_probabilities(h, i), first_key(h, i), i, count, lm->tokenizer.pieces[text[i]]);
             append_format(&svg, "</g></g>\n");
         }
     finish_svg(&svg, path);

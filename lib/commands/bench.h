@@ -1,16 +1,7 @@
 // train bench: times real training steps on random tokens.
 #pragma once
-#include "../statistics.h"
-#include "start.h"
-
-static LogRow train_step(Run *run); // train.c's
-
-// Matmul work of forward and backward for one token, counting only the scores that a query may see.
-static double flops_per_token(Shape s) {
-    double width = (double)s.width, seen = (double)(s.window ? MIN(s.window, s.context) : s.context);
-    double mixer = MIXER == GRU ? 3 * width * width : width * seen * (2 - seen / (double)s.context);
-    return 6 * ((double)s.layers * (4 * width * width + 2 * width * (double)s.ffn + mixer) + (double)s.vocab * width);
-}
+#include "../base/statistics.h"
+#include "../run/recipe.h"
 
 static void print_profile(bool json, long steps, double seconds) {
     Timer *rest = profile.timers;
@@ -27,19 +18,22 @@ static void print_profile(bool json, long steps, double seconds) {
 }
 
 // A run on random tokens, with two steps taken so that all its memory has been touched.
-static Run start_bench(const Options *options) {
-    Run run = {.options = *options};
+static Run start_bench(const Options *options, const Trainer *trainer) {
+    Run run = {.options = *options, .trainer = trainer};
     Options *o = &run.options;
     Shape shape = shape_from_options(o);
     require_training_memory(&run, shape);
-    run.lm.model = new_model(shape, true);
+    run.lm.model = new_model(new_arena(), shape, true);
     initialise(&run.lm.model, o->seed);
     allocate_training(&run);
-    o->lr = 1e-4, o->steps = MANY, o->given.warmup = true;
+
+    o->lr = 1e-4;
+    o->steps = MANY;
+    o->given.warmup = true;
     run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};
     int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
     for (long i = 0; i < run.text.count; i++) ids[i] = (int)(scramble(i) % shape.vocab);
-    for (int warm_up = 0; warm_up < 2; warm_up++) train_step(&run);
+    for (int warm_up = 0; warm_up < 2; warm_up++) trainer->step(&run);
     return run;
 }
 
@@ -55,7 +49,7 @@ static Timing time_steps(Run *run, long least_steps, double least_seconds) {
     do {
         times = grow_array(times, steps, sizeof *times);
         double start = now();
-        train_step(run);
+        run->trainer->step(run);
         times[steps] = now() - start;
         most_across_ranks(&times[steps], 1);
         total += times[steps++];
@@ -65,16 +59,17 @@ static Timing time_steps(Run *run, long least_steps, double least_seconds) {
     return timing;
 }
 
-static void bench_command(const Options *o) {
-    Run run = start_bench(o);
+static void bench_command(const Options *o, const Trainer *trainer) {
+    Run run = start_bench(o, trainer);
     profile.on = o->profile;
     Timing timing = o->given.steps ? time_steps(&run, o->steps, 0) : time_steps(&run, 5, 3);
     if (this_rank) return;
+
     double rate = (double)step_tokens(&run.options) / timing.median;
     printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                      "\"parameters\": %ld, \"threads\": %ld"
                    : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
-           1e3 * timing.median, rate, rate * flops_per_token(run.lm.model.shape) / 1e9, peak_megabytes(),
+           1e3 * timing.median, rate, rate * flops_per_token(&run.lm.model) / 1e9, peak_megabytes(),
            run.lm.model.parameters, thread_count());
     if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");

@@ -6,7 +6,8 @@ static const char *verdict_of(const Group *g) {
     Estimate d = g->difference;
     if (isnan(d.value)) return "baseline";
     if (isnan(d.margin)) return "too few seeds to tell";
-    return fabs(d.value) <= d.margin ? "within noise" : d.value < 0 ? "better" : "worse";
+    if (fabs(d.value) <= d.margin) return "within noise";
+    return d.value < 0 ? "better" : "worse";
 }
 
 static int characters_in(const char *text) {
@@ -19,16 +20,22 @@ static void print_groups(const Group *groups, long count, const char *unit) {
     enum { COLUMNS = 9 };
     const char *(*cells)[COLUMNS] = allocate(count + 2, sizeof *cells);
     char heads[] = "group,seeds,parameters,loss,sd,difference,95% interval,verdict,tokens/s";
-    for (int c = 0; c < COLUMNS; c++) cells[0][c] = strtok(c ? NULL : heads, ","), cells[1][c] = "---";
+    for (int c = 0; c < COLUMNS; c++) {
+        cells[0][c] = strtok(c ? NULL : heads, ",");
+        cells[1][c] = "---";
+    }
     for (const Group *g = groups; g < groups + count; g++) {
         const char **cell = cells[g - groups + 2];
         Estimate d = g->difference;
         *cell++ = append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?");
-        *cell++ = format("%ld", g->count), *cell++ = format("%.0f", g->trials[0]->parameters);
-        *cell++ = format("%.4f", g->loss.mean), *cell++ = g->count > 1 ? format("%.4f", g->loss.deviation) : "";
+        *cell++ = format("%ld", g->count);
+        *cell++ = format("%.0f", g->trials[0]->parameters);
+        *cell++ = format("%.4f", g->loss.mean);
+        *cell++ = g->count > 1 ? format("%.4f", g->loss.deviation) : "";
         *cell++ = isnan(d.value) ? "" : format("%+.4f", d.value);
         *cell++ = isnan(d.margin) ? "" : format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin);
-        *cell++ = verdict_of(g), *cell = isnan(g->tokens_per_s) ? "" : format("%.0f", g->tokens_per_s);
+        *cell++ = verdict_of(g);
+        *cell = isnan(g->tokens_per_s) ? "" : format("%.0f", g->tokens_per_s);
     }
     for (long r = 0; r < count + 2; r++)
         for (int c = 0; c < COLUMNS; c++) {
@@ -138,7 +145,10 @@ static void compare_command(const Options *o) {
     split_by_label_if_needed(trials, runs);
     Group *groups = allocate(runs, sizeof *groups);
     long count = form_groups(groups, trials, runs);
-    for (Group *g = groups; g < groups + count; g++) name_group(g, groups, count), measure_group(g, groups);
+    for (Group *g = groups; g < groups + count; g++) {
+        name_group(g, groups, count);
+        measure_group(g, groups);
+    }
     (o->json ? print_groups_as_json : print_groups)(groups, count, unit);
     if (o->svg) draw_groups(o->svg, groups, count, runs, unit, in_bits);
 }

@@ -1,7 +1,8 @@
 // Groups the runs that differ only by seed, and measures each group against the first.
 #pragma once
-#include "../statistics.h"
-#include "start.h"
+#include "../base/statistics.h"
+#include "../run/checkpoint.h"
+#include "../run/recipe.h"
 
 // One thing that a run's result depends on: a switch, an option, or a checksum.
 typedef struct {
@@ -43,9 +44,15 @@ static Trial read_trial(const char *folder) {
         *next++ = (Trait){format("%.*s", (int)strcspn(word, "="), word), strchr(word, '=') + 1};
     }
     const Options *o = &trial.run.options;
-    trial.folder = folder, trial.seed = o->seed, trial.label = o->label ? o->label : "";
+    trial.folder = folder;
+    trial.seed = o->seed;
+    trial.label = o->label ? o->label : "";
+
     Run usual = trial.run; // with what would have been chosen for the options left out
-    usual.options.ffn = 4 * o->width, usual.options.lr = 0, usual.options.eval_every = 0, usual.text.count = MANY;
+    usual.options.ffn = 4 * o->width;
+    usual.options.lr = 0;
+    usual.options.eval_every = 0;
+    usual.text.count = MANY;
     complete_recipe(&usual);
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
@@ -54,6 +61,7 @@ static Trial read_trial(const char *folder) {
         bool derived = is_one_of(field, "ffn|lr|eval_every") && same(value, option_text(&usual.options, option));
         *next++ = (Trait){flag_of(option), value, derived};
     }
+
     if (trial.run.first_step) *next++ = (Trait){"extended-at", format("%ld", trial.run.first_step)};
     if (o->init) *next++ = (Trait){"init-weights", format("%.8s", trial.run.init_checksum)};
     bool own_tokenizer = o->vocab || saved_number(&state, "vocab", 1, INFINITY) == 257;
@@ -85,7 +93,10 @@ static long form_groups(Group *groups, Trial *trials, long count) {
     for (Trial *trial = trials; trial < trials + count; trial++) {
         Group *g = groups;
         while (g->count && g->trials[0]->kind != trial->kind) g++;
-        if (!g->count) g->trials = allocate(count, sizeof(Trial *)), group_count++;
+        if (!g->count) {
+            g->trials = allocate(count, sizeof(Trial *));
+            group_count++;
+        }
         const Trial *twin = with_seed(g, trial->seed);
         if (twin) notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, twin->folder);
         else g->trials[g->count++] = trial;
@@ -98,12 +109,14 @@ static void name_group(Group *g, const Group *groups, long count) {
     const char *label = g->trials[0]->label;
     for (long i = 1; i < g->count; i++)
         if (!same(g->trials[i]->label, label)) label = "";
-    append_format(&g->name, "%s", label), append(&g->differs, "", 0);
+    append_format(&g->name, "%s", label);
+    append(&g->differs, "", 0);
     for (const Trait *t = g->trials[0]->traits; t->name; t++) {
         bool varies = false, chosen = false;
         for (const Group *other = groups; other < groups + count; other++) {
             Trait trait = trait_of(other->trials[0], t->name);
-            varies |= !same(trait.value, t->value), chosen |= !trait.derived;
+            varies |= !same(trait.value, t->value);
+            chosen |= !trait.derived;
         }
         if (!varies || !chosen) continue;
         append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
@@ -134,7 +147,8 @@ static void measure_group(Group *g, const Group *first) {
         losses[i] = g->trials[i]->loss;
         if (partner && g != first) differences[g->pairs++] = losses[i] - partner->loss;
     }
-    g->loss = summarise(losses, g->count), g->tokens_per_s = tokens_per_second(g);
+    g->loss = summarise(losses, g->count);
+    g->tokens_per_s = tokens_per_second(g);
     if (2 * g->pairs <= MIN(g->count, first->count)) g->pairs = 0; // pairing would waste half of the runs or more
     if (g->pairs) g->difference = estimate_mean(summarise(differences, g->pairs));
     else g->difference = g == first ? (Estimate){NAN, NAN} : estimate_difference(g->loss, first->loss);

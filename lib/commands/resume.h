@@ -18,6 +18,7 @@ static void reload_text(Run *run, const Options *typed) {
     Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
     if (!text.size || val.size != (json_get(&sources, "val") != NULL))
         fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
+
     bool given = typed->argument_count > 1;
     o->arguments = given ? typed->arguments + 1 : saved_paths(o->out, text, "TEXT");
     o->argument_count = given ? typed->argument_count - 1 : text.size;
@@ -40,30 +41,37 @@ static void apply_resume_options(Run *run, const Options *typed) {
                        flag_of(option), text, saved ? saved : "none", quoted(o->out));
         set_option(o, option, text);
     }
-    if (typed->given.steps) o->minutes = 0, o->given.minutes = false;
+    if (typed->given.steps) {
+        o->minutes = 0;
+        o->given.minutes = false;
+    }
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
         fail_usage("%s has done %ld steps in %.2f minutes; give more than that", o->out, run->step, run->seconds / 60);
-    run->first_step = run->step, run->first_second = run->seconds, run->final = (Score){0};
+    run->first_step = run->step;
+    run->first_second = run->seconds;
+    run->final = (Score){0};
 }
 
 // A finished run comes back as it is, with nothing loaded.
-static Run resume_run(const Options *typed) {
+static Run resume_run(const Options *typed, const Trainer *trainer) {
     const char *folder = typed->arguments[0];
     if (!this_rank && is_folder(folder)) lock_folder(folder);
     TensorFile state = open_saved(folder, STATE_FILE);
     verify_checksum(&state);
     Run run = read_run_facts(&state, folder);
+    run.trainer = trainer;
     apply_resume_options(&run, typed);
     if (run.final.tokens) return run;
+
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
     reload_text(&run, typed);
     if (run.options.context > MIN(run.lm.model.shape.context, MIN(run.text.count, run.held_out.count) - 1))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);
-    for (long count = run.lm.model.tensor_count, i = count; i < 3 * count; i++)
-        read_tensor(&state, run.saved[i].name, run.saved[i].values);
+    SavedTensors list = list_saved(&run.lm.model, true);
+    for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
     close_tensors(&state);
 
     TensorFile best = open_saved(folder, MODEL_FILE); // it may be from a later step than the state
@@ -71,10 +79,13 @@ static Run resume_run(const Options *typed) {
     run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
     run.best_step = (long)saved_number(&best, "step", 0, 1e12);
     close_tensors(&best);
+
     require_same_run_on_ranks(&run);
     catch_signals();
     if (!this_rank) open_log(&run);
-    run.clock_start = now() - run.seconds, run.next_save = now() + 10;
-    if (run.step == run.first_step) save_run(&run); // a new length is on disk before any step is taken towards it
+    run.clock_start = now() - run.seconds;
+    run.next_save = now() + 10;
+    if (run.step == run.first_step)
+        save_checkpoint(&run); // a new length is on disk before any step is taken towards it
     return run;
 }

@@ -1,6 +1,6 @@
 // ./train tokenize: text to ids, and ids to text.
 #pragma once
-#include "../options.h"
+#include "../base/options.h"
 #include "../text/bpe_trainer.h"
 #include "../text/tokenizer.h"
 #include "../text/tokenizer_files.h"
@@ -20,7 +20,7 @@ static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
 static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
     Bytes ids = read_text(&path, 1, NULL, false);
-    for (char *word = ids.data, *end; *(word += strspn(word, blanks)); word = end) {
+    for (char *word = ids.data + strspn(ids.data, blanks), *end; *word; word = end + strspn(end, blanks)) {
         long id = strtol(word, &end, 10);
         if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)
             fail("%s: \"%.*s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
@@ -37,6 +37,7 @@ static void tokenize_command(const Options *o) {
     Tokenizer tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     for (long i = 0; o->decode && i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
     if (o->decode) return;
+
     Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
     if (o->vocab) {
         tokenizer = train_tokenizer(text.data, text.size, o->vocab);

@@ -1,6 +1,6 @@
 // A strict JSON parser (RFC 8259) with bounded depth and memory, and the writing of strings.
 #pragma once
-#include "../text/utf8.h"
+#include "../base/utf8.h"
 
 typedef struct Json {
     enum { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT } type;
@@ -26,9 +26,9 @@ static void json_require(const JsonParser *parser, bool holds, const char *probl
 
 // Steps over the next byte if it is one of `choices`.
 static bool json_take(JsonParser *parser, const char *choices) {
-    for (; *choices && parser->at < parser->size; choices++)
-        if (parser->data[parser->at] == *choices) return parser->at++, true;
-    return false;
+    bool found = parser->at < parser->size && parser->data[parser->at] && strchr(choices, parser->data[parser->at]);
+    parser->at += found;
+    return found;
 }
 
 static bool json_take_run(JsonParser *parser, const char *choices) {
@@ -42,7 +42,8 @@ static bool json_take_word(JsonParser *parser, const char *word) {
     json_take_run(parser, " \n\r\t");
     long size = (long)strlen(word);
     if (size > parser->size - parser->at || memcmp(parser->data + parser->at, word, size) != 0) return false;
-    return parser->at += size, true;
+    parser->at += size;
+    return true;
 }
 
 // What follows a backslash.
@@ -60,16 +61,22 @@ static char *parse_quoted(JsonParser *parser, long *size) {
     for (;;) {
         long start = parser->at, length;
         uint32_t code = 0;
-        while ((length = read_utf8(parser->data + parser->at, parser->size - parser->at, &code)) > 0 && code >= ' ' &&
-               code != '"' && code != '\\')
-            parser->at += length;
+        for (;; parser->at += length) {
+            length = read_utf8(parser->data + parser->at, parser->size - parser->at, &code);
+            if (length < 1 || code < ' ' || code == '"' || code == '\\') break;
+        }
         append(&string, parser->data + start, parser->at - start);
-        if (json_take(parser, "\"")) return *size = string.size, string.data;
+        *size = string.size;
+        if (json_take(parser, "\"")) return string.data;
+
         json_require(parser, json_take(parser, "\\"), length > 0 ? "a control character in a string" : "not UTF-8");
         code = parse_json_escape(parser);
         JsonParser ahead = *parser;
         uint32_t low = is_surrogate(code) && json_take(&ahead, "\\") ? parse_json_escape(&ahead) : 0;
-        if (is_surrogate_pair(code, low)) code = join_surrogates(code, low), *parser = ahead;
+        if (is_surrogate_pair(code, low)) {
+            code = join_surrogates(code, low);
+            *parser = ahead;
+        }
         append_utf8(&string, is_surrogate(code) ? REPLACEMENT_CHARACTER : code);
     }
 }
@@ -84,6 +91,7 @@ static double parse_json_number(JsonParser *parser) {
         json_take(parser, "+-");
         json_require(parser, json_take_run(parser, digits), "expected a digit");
     }
+
     char *copy = format("%.*s", (int)(parser->at - start), parser->data + start); // strtod needs a zero byte
     double number = strtod(copy, NULL);
     free(copy);
@@ -93,12 +101,19 @@ static double parse_json_number(JsonParser *parser) {
 
 static void parse_json_value(JsonParser *parser, Json *value, int depth) {
     if (++parser->values > JSON_MOST_VALUES) fail("%s has over %d JSON values", parser->source, JSON_MOST_VALUES);
-    if (json_take_word(parser, "\"")) value->type = JSON_STRING, value->string = parse_quoted(parser, &value->size);
-    else if (json_take_word(parser, "true")) value->type = JSON_BOOL, value->number = 1;
-    else if (json_take_word(parser, "false")) value->type = JSON_BOOL;
+    if (json_take_word(parser, "\"")) {
+        value->type = JSON_STRING;
+        value->string = parse_quoted(parser, &value->size);
+    } else if (json_take_word(parser, "true")) {
+        value->type = JSON_BOOL;
+        value->number = 1;
+    } else if (json_take_word(parser, "false")) value->type = JSON_BOOL;
     else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
     else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
-    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER, value->number = parse_json_number(parser);
+    else if (!json_take_word(parser, "null")) {
+        value->type = JSON_NUMBER;
+        value->number = parse_json_number(parser);
+    }
     if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
 
     if (depth == JSON_MOST_DEPTH) fail("%s has JSON nested deeper than %d", parser->source, JSON_MOST_DEPTH);
@@ -129,7 +144,9 @@ static Json parse_json(const char *data, long size, const char *source) {
 
 static void free_json(Json *value) {
     for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
-    free(value->key), free(value->string), free(value->items);
+    free(value->key);
+    free(value->string);
+    free(value->items);
 }
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.

@@ -1,6 +1,6 @@
 // safetensors: the header's size in 8 bytes, a JSON header that lists the tensors, then their bytes.
 #pragma once
-#include "../files.h"
+#include "../base/files.h"
 #include "../kernels/matrix.h"
 #include "json.h"
 
@@ -18,12 +18,15 @@ typedef struct {
     const Json *metadata;
 } TensorFile;
 
-// What to write: `values`, stored as [rows, columns], or as [columns] if `is_vector`.
+// A tensor in a file: `values`, stored as [rows, columns], or if `is_vector` as one list.
 typedef struct {
     const char *name;
     Matrix values;
     bool is_vector;
+    const long *order; // if there is one, the file's row i is row order[i] of `values`
 } NamedTensor;
+
+static Matrix stored_row(const NamedTensor *t, long i) { return rows(t->values, t->order ? t->order[i] : i, 1); }
 
 #define fail_damaged(file, pattern, ...) fail("%s is damaged: " pattern, (file)->path, __VA_ARGS__)
 
@@ -47,16 +50,20 @@ static TensorFile open_tensors(const char *path) {
     struct stat info;
     check_read(path, file.descriptor >= 0 && !fstat(file.descriptor, &info));
     file.size = info.st_size;
+
     uint64_t size = 0;
     read_at(&file, &size, 0, 8);
     if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
-    if ((file.data_start = 8 + (long)size) > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
+    file.data_start = 8 + (long)size;
+    if (file.data_start > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
+
     char *text = allocate((long)size, 1);
     read_at(&file, text, 8, (long)size);
     file.header = parse_json(text, (long)size, format("%s is damaged: its header", path));
     free(text);
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
+
     for (long i = 0; i < file.header.size; i++) {
         const Json *entry = &file.header.items[i];
         if (same(entry->key, "__metadata__")) continue;
@@ -67,7 +74,10 @@ static TensorFile open_tensors(const char *path) {
     return file;
 }
 
-static void close_tensors(TensorFile *file) { close(file->descriptor), free_json(&file->header); }
+static void close_tensors(TensorFile *file) {
+    close(file->descriptor);
+    free_json(&file->header);
+}
 
 static void verify_checksum(const TensorFile *file) {
     char *piece = allocate(TENSOR_CHUNK, 1), expected[CHECKSUM_END + 1];
@@ -76,6 +86,7 @@ static void verify_checksum(const TensorFile *file) {
         read_at(file, piece, offset, MIN(TENSOR_CHUNK, file->size - offset));
         total = checksum(total, piece, MIN(TENSOR_CHUNK, file->size - offset));
     }
+
     snprintf(expected, sizeof expected, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
     read_at(file, piece, 8, CHECKSUM_END - 8);
     if (memcmp(piece, expected, CHECKSUM_END - 8) != 0) fail_damaged(file, "%s", "its checksum does not match");
@@ -88,18 +99,23 @@ static float from_half(uint16_t bits) {
     return (bits >> 15 ? -0x1p-25f : 0x1p-25f) * (float)((exponent ? fraction + 1024L : 2L * fraction) << exponent);
 }
 
-// Reads an F32, F16 or BF16 tensor into `to`, which may be a transpose. One row may be stored as a vector.
-static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
+// Reads an F32, F16 or BF16 tensor into t->values, which may be a transpose. One row or column may be stored as a list.
+static void read_tensor(const TensorFile *file, const NamedTensor *t) {
+    const char *name = t->name;
+    Matrix to = t->values;
     const Json *entry = json_get(&file->header, name), *shape = json_get(entry, "shape");
     if (!entry) fail_damaged(file, "the tensor %s is missing", name);
     const char *type = json_string(entry, "dtype", "none");
     bool half = same(type, "F16"), brain = same(type, "BF16");
     if (!half && !brain && !same(type, "F32"))
         fail("%s is damaged or unsupported: the tensor %s is %s, not F32, F16 or BF16", file->path, name, type);
+
     long rank = json_list(entry, "shape").size, row_bytes = to.columns * (half || brain ? 2 : 4);
     long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
-    if (rank < 1 || rank > 2 || (rank == 2 ? size_at(shape, 0) : 1) != to.rows ||
-        size_at(shape, rank - 1) != to.columns || end - begin != to.rows * row_bytes)
+    bool as_matrix = rank == 2 && size_at(shape, 0) == to.rows && size_at(shape, 1) == to.columns;
+    bool one_row = rank == 1 || (rank == 2 && size_at(shape, 0) == 1);
+    bool as_list = one_row && MIN(to.rows, to.columns) == 1 && size_at(shape, rank - 1) == to.rows * to.columns;
+    if (!(as_matrix || as_list) || end - begin != to.rows * row_bytes)
         fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
 
     long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes)), start = file->data_start + begin;
@@ -115,9 +131,11 @@ static void read_tensor(const TensorFile *file, const char *name, Matrix to) {
             finite &= isfinite(wide[i]) != 0;
         }
         if (!finite) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
-        copy(rows(to, first, count), (Matrix){wide, count, to.columns, to.columns, 1});
+        for (long i = 0; i < count; i++)
+            copy(stored_row(t, first + i), (Matrix){wide + i * to.columns, 1, to.columns, 0, 1});
     }
-    free(narrow), free(wide);
+    free(narrow);
+    free(wide);
 }
 
 // Adds ,"key":"value" to the metadata of a file that is to be written.
@@ -125,15 +143,19 @@ static void add_metadata(Bytes *to, const char *key, const char *value) {
     append_format(to, ",\"%s\":%s", key, as_json(value));
 }
 
-// Adds `m` to `pending` as F32, and writes the whole pieces of that. Returns the checksum so far.
-static uint64_t write_values(const Output *output, Bytes *pending, Matrix m, uint64_t total) {
-    for (long i = 0; i < m.rows; i++) {
+// Adds the tensor to `pending` as F32, and writes the whole pieces of that. Returns the checksum so far.
+static uint64_t write_values(const Output *output, Bytes *pending, const NamedTensor *t, uint64_t total) {
+    for (long i = 0; i < t->values.rows; i++) {
+        Matrix m = stored_row(t, i);
         reserve(pending, 4 * m.columns);
-        for (long j = 0; j < m.columns; j++) memcpy(pending->data + pending->size + 4 * j, at(m, i, j), 4);
-        for (pending->size += 4 * m.columns; pending->size >= TENSOR_CHUNK;) {
+        for (long j = 0; j < m.columns; j++) memcpy(pending->data + pending->size + 4 * j, at(m, 0, j), 4);
+        pending->size += 4 * m.columns;
+
+        while (pending->size >= TENSOR_CHUNK) {
             total = checksum(total, pending->data, TENSOR_CHUNK);
             write_output(output, pending->data, TENSOR_CHUNK);
-            memmove(pending->data, pending->data + TENSOR_CHUNK, pending->size -= TENSOR_CHUNK);
+            pending->size -= TENSOR_CHUNK;
+            memmove(pending->data, pending->data + TENSOR_CHUNK, pending->size);
         }
     }
     return total;
@@ -145,19 +167,22 @@ static void write_tensors(const char *path, const NamedTensor *tensors, long cou
     for (long i = 0, offset = 0; i < count; i++) {
         Matrix m = tensors[i].values;
         append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", tensors[i].name);
-        if (!tensors[i].is_vector) append_format(&pending, "%ld,", m.rows);
-        append_format(&pending, "%ld],\"data_offsets\":[%ld,%ld]}", m.columns, offset, offset + 4 * m.rows * m.columns);
+        if (tensors[i].is_vector) append_format(&pending, "%ld", m.rows * m.columns);
+        else append_format(&pending, "%ld,%ld", m.rows, m.columns);
+        append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + 4 * m.rows * m.columns);
         offset += 4 * m.rows * m.columns;
     }
     append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), "");
+
     char start[CHECKSUM_END + 1] = {0};
     memcpy(start, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
     Output output = begin_output(path);
     write_output(&output, start, CHECKSUM_END);
     uint64_t total = 0;
-    for (long i = 0; i < count; i++) total = write_values(&output, &pending, tensors[i].values, total);
+    for (long i = 0; i < count; i++) total = write_values(&output, &pending, &tensors[i], total);
     if (pending.size) total = checksum(total, pending.data, pending.size);
     write_output(&output, pending.data, pending.size);
+
     snprintf(start + 8, sizeof start - 8, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
     check_output(&output, lseek(output.descriptor, 0, SEEK_SET) == 0);
     write_output(&output, start, CHECKSUM_END);

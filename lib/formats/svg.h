@@ -1,7 +1,7 @@
 // SVG pictures that read on light and dark pages: the frame, escaped text, and line charts.
 #pragma once
-#include "../files.h"
-#include "../text/utf8.h"
+#include "../base/files.h"
+#include "../base/utf8.h"
 
 // Text stays text: markup is escaped, and what XML forbids becomes U+FFFD.
 static char *svg_text(Bytes *svg, const char *text, long size) {
@@ -64,14 +64,9 @@ static void svg_legend(Bytes *svg, long line, long style, const char *name) {
 // A step of 1, 2 or 5 times a power of ten that cuts `span` into at most eight.
 static double tick_step(double span) {
     double rough = fmax(span, 1e-6) / 8, power = pow(10, floor(log10(rough)));
-    return power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
-}
-
-// 1234, 12.3k, 1.23M and so on.
-static char *describe_count(double n, int digits) {
-    int thousands = n >= 1e9 ? 3 : n >= 1e6 ? 2 : n >= 1e4;
-    double leading = n / pow(1000, thousands);
-    return format("%.*g%s", digits + (leading >= 999), leading, WORDS("", "k", "M", "G")[thousands]);
+    if (rough > 5 * power) return 10 * power;
+    if (rough > 2 * power) return 5 * power;
+    return rough > power ? 2 * power : power;
 }
 
 // The y axis fits each curve's later part, where the differences are; the steep start may leave through the top.
@@ -79,12 +74,18 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
     double right_x = 1e-6, low = INFINITY, high = -INFINITY;
     for (const Curve *c = curves; c < curves + count; c++)
         for (const Point *p = c->points; p && p < c->points + c->count; p++) {
-            right_x = fmax(right_x, p->x), low = fmin(low, p->y);
+            right_x = fmax(right_x, p->x);
+            low = fmin(low, p->y);
             if (4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
         }
-    if (low > high) low = 0, high = 1;
+    if (low > high) {
+        low = 0;
+        high = 1;
+    }
+
     double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
-    low = floor(low / y_step) * y_step, high = (floor(high / y_step) + 1) * y_step;
+    low = floor(low / y_step) * y_step;
+    high = (floor(high / y_step) + 1) * y_step;
     double x0 = (double)left + 60, y0 = 32, width = CHART_WIDTH - 84, height = CHART_HEIGHT - 84;
     for (int i = 0; i < 12; i++) {
         double x = x0 + i * x_step / right_x * width, y = y0 + height - i * y_step / (high - low) * height;
@@ -98,7 +99,10 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
             svg_label(svg, x0 - 8, y + 4, "end", describe_count(low + i * y_step, 6));
         }
     }
-    svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", x_name), svg_label(svg, x0, y0 - 12, "start", y_name);
+
+    svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", x_name);
+    svg_label(svg, x0, y0 - 12, "start", y_name);
+
     append_format(svg, "<svg x=\"%g\" y=\"%g\" width=\"%g\" height=\"%g\">\n", x0, y0, width + 3, height + 3); // clips
     for (const Curve *c = curves; c < curves + count; c++) {
         if (!c->count) continue;

@@ -17,6 +17,10 @@ INLINE Matrix take_ahead(Ahead ahead[2], long count) {
     if (x->m.rows <= 0) return (Matrix){(real *)ahead};
     Matrix lines = {x->m.data + x->column, .row_step = x->m.row_step};
     x->column += LINE_REALS;
-    if (x->column >= x->m.columns) x->column = 0, x->m.data = row(x->m, count), x->m.rows -= count;
+    if (x->column >= x->m.columns) {
+        x->column = 0;
+        x->m.data = row(x->m, count);
+        x->m.rows -= count;
+    }
     return lines;
 }

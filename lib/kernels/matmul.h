@@ -1,6 +1,13 @@
 // The tuned matmul: threads share out c, a block of b is packed to stay in the L2 cache, and strips of a pass
 // over it from L1. The order of each sum depends on the sizes alone, never on the threads.
 #pragma once
+#include "vector.h"
+
+#ifdef DOUBLE
+static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
+#define matmul(...) plain_matmul((Product){.c = __VA_ARGS__})
+#else
+#define matmul(...) tuned_matmul((Product){.c = __VA_ARGS__})
 #include "tile.h"
 #include <limits.h>
 #include <stdatomic.h>
@@ -8,12 +15,14 @@
 // A packed block of b, and the next on its way in, fit in the L2 cache, which is larger on CPUs with wider vectors.
 enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256, BLOCK_ROWS = 8 * TILE_ROWS };
 
-static bool multiply_in_bf16; // round a and b to bf16; sums stay fp32
-
 // The product that gives a rectangle of c.
 INLINE Product part_of(Product p, long top, long height, long left, long width) {
-    return (Product){columns(rows(p.c, top, height), left, width), rows(p.a, top, height), columns(p.b, left, width),
-                     p.bias ? p.bias + left : NULL, columns(rows(p.plus, top, height), left, width)};
+    return (Product){columns(rows(p.c, top, height), left, width),
+                     rows(p.a, top, height),
+                     columns(p.b, left, width),
+                     p.bias ? p.bias + left : NULL,
+                     columns(rows(p.plus, top, height), left, width),
+                     p.precision};
 }
 
 // The size of the fewest equal pieces, at most `most` and a multiple of `unit`, that cover `size`.
@@ -32,7 +41,7 @@ static void multiply_strip(Product p) {
 
 // Some rows of a, strip by strip, times a packed block of b.
 static void multiply_rows(Product p, Panels b, Ahead *ahead) {
-    if (multiply_in_bf16) p.a = transposed(pair_rows(transposed(p.a), SCRATCH_PAIRS));
+    if (p.precision == BF16) p.a = transposed(pair_rows(transposed(p.a), SCRATCH_PAIRS));
     bool packs_a = p.a.column_step != 1 && p.c.columns > 64; // if it is used often enough
     Panels a = packs_a ? pack(transposed(p.a), TILE_ROWS, SCRATCH_A) : (Panels){0};
     for (long i = 0, height; i < p.c.rows; i += height) {
@@ -40,15 +49,17 @@ static void multiply_rows(Product p, Panels b, Ahead *ahead) {
         if (!packs_a && p.c.rows - i == TILE_ROWS + 2) height = 4; // 4 + 4: two rows are too few to keep a core busy
         Product strip = part_of(p, i, height, 0, p.c.columns);
         if (packs_a) strip.a = (Matrix){a.data + i / TILE_ROWS * a.panel_step, strip.c.rows, p.a.columns, 1, TILE_ROWS};
-        (multiply_in_bf16 ? strip_bf16 : strip_fp32)(&strip, b, ahead);
+        (p.precision == BF16 ? strip_bf16 : strip_fp32)(&strip, b, ahead);
     }
 }
 
 // What the block of b at row k and column j adds to c; all zeros if there is no such block.
 static Product block_of(Product p, long k, long depth, long j, long width) {
     if (j >= p.c.columns) return (Product){0};
-    p = part_of(p, 0, p.c.rows, j, MIN(width, p.c.columns - j)), depth = MIN(depth, p.a.columns - k);
-    return (Product){p.c, columns(p.a, k, depth), rows(p.b, k, depth), k ? NULL : p.bias, k ? p.c : p.plus};
+    p = part_of(p, 0, p.c.rows, j, MIN(width, p.c.columns - j));
+    depth = MIN(depth, p.a.columns - k);
+    return (Product){p.c,        columns(p.a, k, depth), rows(p.b, k, depth), k ? NULL : p.bias, k ? p.c : p.plus,
+                     p.precision};
 }
 
 // A task is BLOCK_ROWS rows of a times one block of b.
@@ -64,7 +75,7 @@ typedef struct {
 
 // Takes the tasks of p in order until none is left, as other threads may be doing too.
 static void multiply_blocks(Product p, Tasks *tasks) {
-    long most = multiply_in_bf16 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH, depth = piece_size(p.a.columns, most, 8);
+    long most = p.precision == BF16 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH, depth = piece_size(p.a.columns, most, 8);
     long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
     long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);
     for (long j = 0; j < p.c.columns; j += width)
@@ -73,7 +84,7 @@ static void multiply_blocks(Product p, Tasks *tasks) {
             bool deepest = k + depth >= p.a.columns;
             Product block = block_of(p, k, depth, j, width);
             Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
-            Panels b = pack(multiply_in_bf16 ? pair_rows(block.b, SCRATCH_PAIRS) : block.b, TILE_COLUMNS, SCRATCH_B);
+            Panels b = pack(p.precision == BF16 ? pair_rows(block.b, SCRATCH_PAIRS) : block.b, TILE_COLUMNS, SCRATCH_B);
             while (tasks->done < first) sched_yield(); // a helper may still be adding the block before
             for (Ahead ahead[2] = {0}; task < first + count; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
@@ -97,18 +108,30 @@ static void multiply_share(Product p, bool one_strip, Tasks *tasks) {
 // cut, the best leaves a thread the least to multiply and pack; packing a number costs about 24 uses of it. Rows of a
 // count for more: the other operations share out rows too, so a cut by rows finds them in the thread's own cache.
 static void tuned_matmul(Product p) {
+    if (!p.c.rows || !p.c.columns) return;
+    if (!p.a.columns) { // an empty sum
+        for (long i = 0; i < p.c.rows * p.c.columns; i++) finish(&p, i / p.c.columns, i % p.c.columns, 0);
+        return;
+    }
+
     long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
     bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
     if (threads < 2) {
         multiply_share(p, one_strip, &(Tasks){0});
         return;
     }
+
     long height = m, width = n, least = LONG_MAX;
     for (long down = 1; down <= threads; down++) {
         long h = round_up(divide_up(m, down), 2), w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
         long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);
-        if (m <= TILE_ROWS ? down == 1 : cost <= least) least = cost, height = h, width = w;
+        if (m <= TILE_ROWS ? down == 1 : cost <= least) {
+            least = cost;
+            height = h;
+            width = w;
+        }
     }
+
     long across = divide_up(n, width), shares = divide_up(m, height) * across;
     Tasks *tasks = allocate(shares, sizeof *tasks);
 #pragma omp parallel for
@@ -120,3 +143,4 @@ static void tuned_matmul(Product p) {
         }
     free(tasks);
 }
+#endif

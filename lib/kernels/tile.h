@@ -10,7 +10,7 @@ enum { TILE_VECTORS = 4 };
 #else
 enum { TILE_VECTORS = 2 };
 #endif
-enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 // Writes element (i, j) of c, given its sum of products.
 INLINE void finish(const Product *p, long i, long j, real total) {
@@ -86,13 +86,15 @@ INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels pa
         if (a_step == 1) {
             UNROLLED (i, height) a_rows[i] = a + i * a_row;
             for (; b <= last; a = a_rows[0], b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
+                __builtin_prefetch(soon.data, 0, 2);
+                soon.data += soon.row_step;
                 UNROLLED (k, TURN_STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
                 UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + TURN_STEPS);
             }
         } else { // a is a transpose, so a_row is 1
             for (; b <= last; b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data, 0, 2), soon.data += soon.row_step;
+                __builtin_prefetch(soon.data, 0, 2);
+                soon.data += soon.row_step;
                 UNROLLED (k, TURN_STEPS) {
                     STEP(a + i, b + k * TILE_COLUMNS);
                     a = opaque(a + a_step);

@@ -1,6 +1,6 @@
 // Vectors of the CPU's own width, and the few functions that loops need in order to be vectorised.
 #pragma once
-#include "matrix.h"
+#include "arena.h"
 #ifdef __SSE__
 #include <xmmintrin.h>
 #endif
@@ -25,6 +25,11 @@ typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(r
 #define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 #endif
 
+// A loop whose turns do not depend on each other, so that it may run in vectors.
+#define VECTORISED(i, count) _Pragma("omp simd") for (long i = 0; i < (count); i++)
+
+enum { TILE_ROWS = 6 }; // of c, that the matmul computes at once
+
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
 INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
 
@@ -47,7 +52,10 @@ INLINE real add_lanes(Vector v) {
 #define SUM_OF(term)                                                                                                   \
     Vector even = {0}, odd = {0};                                                                                      \
     long i = 0;                                                                                                        \
-    for (; i + 2 * LANES <= n; i += 2 * LANES) even += term(i, LANES), odd += term(i + LANES, LANES);                  \
+    for (; i + 2 * LANES <= n; i += 2 * LANES) {                                                                       \
+        even += term(i, LANES);                                                                                        \
+        odd += term(i + LANES, LANES);                                                                                 \
+    }                                                                                                                  \
     if (i < n) even += term(i, n - i);                                                                                 \
     if (i + LANES < n) odd += term(i + LANES, n - i - LANES);                                                          \
     return add_lanes(even + odd)
@@ -55,6 +63,11 @@ INLINE real add_lanes(Vector v) {
 #define PRODUCTS(i, count) (load_some(x + (i), count, 0) * load_some(y + (i), count, 0))
 INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
+
+// y += scale x
+INLINE void add_scaled(real *y, real scale, const real *x, long n) {
+    VECTORISED (i, n) y[i] += scale * x[i];
+}
 
 INLINE Vector larger(Vector a, Vector b) {
     __typeof__(a > b) take_a = a > b;
@@ -64,8 +77,12 @@ INLINE Vector larger(Vector a, Vector b) {
 INLINE real maximum(const real *x, long n) {
     Vector even = load_some(x, n, -INFINITY), odd = even;
     long i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) even = larger(even, load(x + i)), odd = larger(odd, load(x + i + LANES));
+    for (; i + 2 * LANES <= n; i += 2 * LANES) {
+        even = larger(even, load(x + i));
+        odd = larger(odd, load(x + i + LANES));
+    }
     for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, -INFINITY));
+
     even = larger(even, odd);
     Quad most = {even[0], even[1], even[2 % LANES], even[3 % LANES]};
     UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], even[j + 4]);
@@ -110,7 +127,7 @@ INLINE real exponential(real x) {
             r * (0.999999707f + r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)))));
 }
 
-// The chance that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).
+// The probability that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).
 INLINE real normal_cdf(real x) {
     float t = 1 / (1 + 0.23164189f * fabsf(x));
     float series = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
@@ -119,7 +136,20 @@ INLINE real normal_cdf(real x) {
 }
 #endif
 
+INLINE real normal_density(real x) { return (real)0.3989422804014327 * exponential(-x * x / 2); }
 INLINE real sigmoid(real x) { return 1 / (1 + exponential(-x)); }
+INLINE real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }
+
+// A point on the unit circle. Adding two takes four products, where a sine would take a call.
+typedef struct {
+    double cosine, sine;
+} Angle;
+
+static Angle angle_of(double radians) { return (Angle){cos(radians), sin(radians)}; }
+
+static Angle add_angles(Angle a, Angle b) {
+    return (Angle){a.cosine * b.cosine - a.sine * b.sine, a.sine * b.cosine + a.cosine * b.sine};
+}
 
 // Numbers below 1e-38 take a slow path in many CPUs, and a trained softmax is full of them: treat them as zero.
 static void flush_denormals_here(void) {

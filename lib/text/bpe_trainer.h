@@ -25,9 +25,11 @@ static void tally_pair(BpeTrainer *trainer, int at, int sign) {
     long index = lookup_get(&trainer->pair_indices, key);
     if (index < 0) {
         trainer->pairs = grow_array(trainer->pairs, trainer->pair_count, sizeof(PairTally));
-        trainer->pairs[index = trainer->pair_count++] = (PairTally){.key = (long)key};
+        index = trainer->pair_count++;
+        trainer->pairs[index] = (PairTally){.key = (long)key};
         lookup_set(&trainer->pair_indices, key, index);
     }
+
     PairTally *pair = &trainer->pairs[index];
     pair->count += sign * trainer->weights[at];
     if (sign < 0) return;
@@ -49,13 +51,16 @@ static BpeTrainer count_words(const char *text, long size) {
             if (index < 0 && taken) {
                 words = grow_array(words, distinct, sizeof *words);
                 counts = grow_array(counts, distinct, sizeof *counts);
-                words[distinct] = (Bytes){.data = (char *)text + at, .size = taken}, counts[distinct] = 0;
-                lookup_set(&indices, key, index = distinct++);
+                words[distinct] = (Bytes){.data = (char *)text + at, .size = taken};
+                counts[distinct] = 0;
+                index = distinct++;
+                lookup_set(&indices, key, index);
                 room -= taken;
             }
             if (index >= 0) counts[index]++;
         }
     if (unseen) notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
+
     BpeTrainer trainer = {.symbol_count = MOST_SYMBOLS - room};
     trainer.symbols = allocate(trainer.symbol_count, sizeof(Symbol));
     trainer.weights = allocate(trainer.symbol_count, sizeof(long));
@@ -64,7 +69,9 @@ static BpeTrainer count_words(const char *text, long size) {
             trainer.symbols[at] = (Symbol){(unsigned char)words[word].data[i], i ? at - 1 : -1, i < last ? at + 1 : -1};
             trainer.weights[at] = counts[word];
         }
-    free(indices.slots), free(words), free(counts);
+    free(indices.slots);
+    free(words);
+    free(counts);
     return trainer;
 }
 
@@ -73,9 +80,12 @@ static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
     for (long i = 0; i < pair.place_count; i++) {
         int at = pair.places[i], previous = symbols[at].previous, next = symbols[at].next;
         if (symbols[at].id != merge.left || next < 0 || symbols[next].id != merge.right) continue;
-        tally_pair(trainer, previous, -1), tally_pair(trainer, at, -1), tally_pair(trainer, next, -1);
+        tally_pair(trainer, previous, -1);
+        tally_pair(trainer, at, -1);
+        tally_pair(trainer, next, -1);
         join_with_next(symbols, at, merge.result);
-        tally_pair(trainer, previous, 1), tally_pair(trainer, at, 1);
+        tally_pair(trainer, previous, 1);
+        tally_pair(trainer, at, 1);
     }
 }
 
@@ -85,11 +95,13 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
     Tokenizer tokenizer = byte_tokenizer();
     BpeTrainer trainer = count_words(text, size);
     for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
+
     Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
     for (long queued = 0; tokenizer.size < vocab;) {
         for (; queued < trainer.pair_count; queued++)
             heap_push(&best, (Ranked){-trainer.pairs[queued].count, trainer.pairs[queued].key});
         if (!best.count) break;
+
         Ranked top = heap_pop(&best);
         PairTally pair = trainer.pairs[lookup_get(&trainer.pair_indices, top.value)];
         Merge merge = {(int)(pair.key >> 32), (int)(pair.key & INT32_MAX), (int)tokenizer.size};
@@ -99,14 +111,19 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
             heap_push(&best, (Ranked){-pair.count, pair.key});
             continue;
         }
+
         extend_token(&tokenizer, new_token(&tokenizer), left.data, left.size);
         extend_token(&tokenizer, merge.result, right.data, right.size);
         add_merge(&tokenizer, merge);
         merge_everywhere(&trainer, pair, merge);
     }
+
     if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld asked for", tokenizer.size, vocab);
     for (long i = 0; i < trainer.pair_count; i++) free(trainer.pairs[i].places);
-    free(trainer.symbols), free(trainer.weights), free(trainer.pairs), free(trainer.pair_indices.slots);
+    free(trainer.symbols);
+    free(trainer.weights);
+    free(trainer.pairs);
+    free(trainer.pair_indices.slots);
     free(best.items);
     return tokenizer;
 }

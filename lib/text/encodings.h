@@ -1,6 +1,6 @@
 // Turns a file's bytes into UTF-8 with LF line ends, or finds that they are not text.
 #pragma once
-#include "utf8.h"
+#include "../base/utf8.h"
 
 enum { SNIFFED_BYTES = 1 << 16 }; // how much of a file decides its kind
 static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
@@ -35,6 +35,7 @@ static const char *binary_kind(const Bytes *file) {
         {"\xD0\xCF\x11\xE0", "an Office document; save it as plain text"},
         {"PAR1\x15", "a Parquet table; export it as JSON Lines"},
     };
+
     for (long i = 0; i < COUNT(kinds); i++)
         if (starts_with(file->data, kinds[i][0])) return kinds[i][1];
     if (file->size >= 4 && (!memcmp(file->data, "\xFF\xFE\0\0", 4) || !memcmp(file->data, "\0\0\xFE\xFF", 4)))
@@ -48,7 +49,10 @@ static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
     for (long at = 0; at < file->size; at += 2) {
         uint32_t code = at + 2 <= file->size ? utf16_unit(file->data + at, big_endian) : 0;
         uint32_t next = at + 4 <= file->size ? utf16_unit(file->data + at + 2, big_endian) : 0;
-        if (is_surrogate_pair(code, next)) code = join_surrogates(code, next), at += 2;
+        if (is_surrogate_pair(code, next)) {
+            code = join_surrogates(code, next);
+            at += 2;
+        }
         if (!code || is_surrogate(code))
             fail("%s starts as UTF-16 but is damaged at byte %ld; mend it with iconv -c, or give --raw", name, at);
         append_utf8(&utf8, code);
@@ -94,6 +98,7 @@ static void clean_text(Bytes *file, const char *name) {
     bool big_endian = is_utf16(file, true);
     if (big_endian || is_utf16(file, false)) convert_utf16(file, big_endian, name);
     else convert_stray_bytes(file, name);
+
     char *text = file->data;
     long from = 0, to = 0, size = file->size;
     while (starts_with(text + from, BYTE_ORDER_MARK)) from += 3;
@@ -101,5 +106,6 @@ static void clean_text(Bytes *file, const char *name) {
     for (; from < size; from++)
         if (text[from] != '\r') text[to++] = text[from];
         else if (text[from + 1] != '\n') text[to++] = '\n';
-    text[file->size = to] = 0;
+    text[to] = 0;
+    file->size = to;
 }

@@ -1,9 +1,9 @@
 // Reads files, folders, JSON Lines and pipes into one text, and sets a part of it aside for evaluation.
 #pragma once
-#include "../files.h"
+#include "../base/files.h"
 #include "../formats/json.h"
-#include "../system.h"
-#include "containers.h"
+#include "../base/system.h"
+#include "../base/containers.h"
 #include "encodings.h"
 #include <strings.h>
 
@@ -24,9 +24,8 @@ typedef struct {
 
 // Where the document that holds `at` ends.
 static long document_end(const char *text, long size, long at) {
-    for (const char *next; at < size && (next = memchr(text + at, '<', size - at)); at++)
-        if (size - (at = next - text) >= END_OF_TEXT_SIZE && !memcmp(next, END_OF_TEXT, END_OF_TEXT_SIZE)) return at;
-    return size;
+    const char *mark = at < size ? memmem(text + at, size - at, END_OF_TEXT, END_OF_TEXT_SIZE) : NULL;
+    return mark ? mark - text : size;
 }
 
 static void append_document(Bytes *text, const char *document, long size) {
@@ -44,7 +43,8 @@ static bool starts_as_binary(const char *path) {
     Bytes start = {0};
     read_more(file, &start, path);
     bool binary = binary_kind(&start);
-    fclose(file), free(start.data);
+    fclose(file);
+    free(start.data);
     return binary;
 }
 
@@ -60,6 +60,7 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
         lookup_set(&reader->folders_seen, identity, 0);
         if (exists(in_folder(path, "state.safetensors")) || exists(in_folder(path, "model.safetensors"))) return;
+
         struct dirent **entries;
         int count = scandir(path, &entries, is_visible, by_name);
         check_read(path, count >= 0);
@@ -69,7 +70,8 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
         reader->files = grow_array(reader->files, reader->file_count, sizeof *reader->files);
         reader->files[reader->file_count++] = (struct TextFile){path, named};
-        require_room_for_text(reader, reader->listed_bytes += info.st_size, path);
+        reader->listed_bytes += info.st_size;
+        require_room_for_text(reader, reader->listed_bytes, path);
     } else reader->skipped++;
 }
 
@@ -120,12 +122,19 @@ static void read_text_file(TextReader *reader, struct TextFile source, Bytes *te
 
     const char *kind = reader->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
-    if (kind) reader->skipped++, bytes.size = 0;
+    if (kind) {
+        reader->skipped++;
+        bytes.size = 0;
+    }
     if (!reader->raw) clean_text(&bytes, name);
     if (!reader->raw && is_json_lines(&bytes, name, source.named, piped, reader->field))
         append_json_lines(text, &bytes, name, reader->field);
     else if (text->size) append_document(text, bytes.data, bytes.size);
-    else free(text->data), *text = bytes, bytes.data = NULL; // the first file needs no copy
+    else {
+        free(text->data);
+        *text = bytes;
+        bytes.data = NULL;
+    } // the first file needs no copy
     free(bytes.data);
 }
 
@@ -138,11 +147,13 @@ static Bytes read_text(const char **paths, long count, const char *field, bool r
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
     }
+
     Bytes text = {0};
     append(&text, "", 0);
     for (long i = 0; i < reader.file_count; i++) read_text_file(&reader, reader.files[i], &text);
     if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
-    free(reader.files), free(reader.folders_seen.slots);
+    free(reader.files);
+    free(reader.folders_seen.slots);
     return text;
 }
 
@@ -161,7 +172,10 @@ static Bytes split_held_out(Bytes *text) {
         end = document_end(data, size, at);
         long start = at ? at - END_OF_TEXT_SIZE : 0; // with the marker before it
         if (number % 10 == 0) append_document(&held_out, data + at, end - at);
-        else memmove(data + kept, data + start, end - start), kept += end - start;
+        else {
+            memmove(data + kept, data + start, end - start);
+            kept += end - start;
+        }
     }
     data[kept] = 0;
     *text = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};

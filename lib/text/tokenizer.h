@@ -53,16 +53,21 @@ static void queue_merge(Encoder *encoder, const Symbol *symbols, long at) {
 static void merge_word(Encoder *encoder, const char *word, long size) {
     if (size > 1 << 20 && (size > INT32_MAX || 48 * (double)size > memory_limit()))
         fail("the text has one word of %ld MB, too long to merge in memory; break it into lines", size / 1000000);
+
     reserve(&encoder->symbols, size * (long)sizeof(Symbol));
     Symbol *symbols = (Symbol *)encoder->symbols.data;
     int count = 0;
     for (long i = 0; i < size; i++) {
         int id = encoder->tokenizer->byte_ids[(unsigned char)word[i]];
-        if (id >= 0) symbols[count] = (Symbol){id, count - 1, count + 1}, count++;
+        if (id >= 0) {
+            symbols[count] = (Symbol){id, count - 1, count + 1};
+            count++;
+        }
     }
     encoder->dropped += size - count;
     if (!count) return;
     symbols[count - 1].next = -1;
+
     for (int at = 0; at < count; at++) queue_merge(encoder, symbols, at);
     while (encoder->merges_due.count) {
         Ranked due = heap_pop(&encoder->merges_due);
@@ -82,12 +87,15 @@ static void encode_word(Encoder *encoder, const char *word, long size) {
         encoder->ids.size += known->id_bytes;
         return;
     }
+
     long dropped = encoder->dropped;
     merge_word(encoder, word, size);
     long id_bytes = encoder->ids.data + encoder->ids.size - ids;
     if (size > COUNT(known->word) || id_bytes > COUNT(known->ids) || encoder->dropped > dropped) return;
-    known->size = size, known->id_bytes = id_bytes;
-    memcpy(known->word, word, size), memcpy(known->ids, ids, id_bytes);
+    known->size = size;
+    known->id_bytes = id_bytes;
+    memcpy(known->word, word, size);
+    memcpy(known->ids, ids, id_bytes);
 }
 
 // Text without added tokens.
@@ -98,11 +106,14 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
         long count = 0;
         for (long at = 0; at < size; at++) {
             int id = tokenizer->byte_ids[(unsigned char)text[at]];
-            ids[count] = (uint16_t)id, count += id >= 0;
+            ids[count] = (uint16_t)id;
+            count += id >= 0;
         }
-        encoder->ids.size += 2 * count, encoder->dropped += size - count;
+        encoder->ids.size += 2 * count;
+        encoder->dropped += size - count;
         return;
     }
+
     for (long at = 0, length; at < size; at += length) {
         int id = tokenizer->byte_ids[(unsigned char)text[at]];
         length = word_length(text + at, size - at, tokenizer->single_digits);
@@ -119,7 +130,10 @@ static int added_token_at(const Tokenizer *tokenizer, const char *text, long siz
         int id = tokenizer->added[i];
         Bytes piece = tokenizer->pieces[id];
         if (added_pass(tokenizer, id) != pass || piece.size <= longest || piece.size > size) continue;
-        if (!memcmp(text, piece.data, piece.size)) found = id, longest = piece.size;
+        if (!memcmp(text, piece.data, piece.size)) {
+            found = id;
+            longest = piece.size;
+        }
     }
     return found;
 }
@@ -131,8 +145,10 @@ static void encode_stretch(Encoder *encoder, const char *text, long size, int pa
         for (end = start; end < size; end++) {
             int opening = (unsigned char)text[end] << 8 | (unsigned char)text[end + (end + 1 < size)];
             if (!(encoder->tokenizer->openings[opening] & 1 << pass)) continue;
-            if ((id = added_token_at(encoder->tokenizer, text + end, size - end, pass)) >= 0) break;
+            id = added_token_at(encoder->tokenizer, text + end, size - end, pass);
+            if (id >= 0) break;
         }
+
         if (pass == 0) encode_stretch(encoder, text + start, end - start, 1);
         else encode_plain(encoder, text + start, end - start);
         if (id < 0) return;
@@ -164,11 +180,13 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
     long doubt = tokenizer->wants_nfc ? first_doubt_of_nfc(text, size) : -1;
     if (doubt >= 0)
         notice("the tokenizer expects NFC (uconv -x nfc), so from byte %ld other tools may give other ids", doubt);
+
     long threads = MIN(thread_count(), size / ENCODED_AT_ONCE + 1);
     int id_bytes = tokenizer->size <= 1 << 16 ? 2 : 4;
     Encoder *encoders = allocate(threads, sizeof(Encoder));
     for (long t = 0; t < threads; t++)
         encoders[t] = (Encoder){tokenizer, id_bytes, .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
+
     Bytes ids = {0};
     for (long done = 0; done < size;) {
         for (long t = 0; t < threads; t++) {
@@ -184,17 +202,22 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
         }
         for (long t = 0; t < threads; t++) append(&ids, encoders[t].ids.data, encoders[t].ids.size);
         if (done >= size / 4) { // drops a quarter at a time, so that all the moves cost O(size)
-            memmove(text, text + done, size -= done);
+            size -= done;
+            memmove(text, text + done, size);
             text = reallocate(text, size, 1);
             done = 0;
         }
     }
+
     for (Encoder *encoder = encoders; encoder < encoders + threads; encoder++) {
         dropped += encoder->dropped;
-        free(encoder->ids.data), free(encoder->symbols.data), free(encoder->merges_due.items);
+        free(encoder->ids.data);
+        free(encoder->symbols.data);
+        free(encoder->merges_due.items);
         free_pages(encoder->known, KNOWN_WORDS * sizeof(KnownWord));
     }
-    free(encoders), free(text);
+    free(encoders);
+    free(text);
     if (dropped) notice("left out %ld byte%s that the tokenizer has no token for", dropped, dropped == 1 ? "" : "s");
     return (Tokens){reallocate(ids.data, ids.size, 1), ids.size / id_bytes, id_bytes};
 }

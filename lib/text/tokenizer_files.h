@@ -27,13 +27,18 @@ static void name_token(TokenizerLoader *loader, long id, const char *name, long 
         fail("%s is damaged: it lists the token \"%s\" twice", loader->path, name);
     lookup_set(&loader->ids, key, id);
     append(&loader->tokenizer.names[id], name, size);
+
     Bytes *piece = &loader->tokenizer.pieces[id];
     append(piece, "", 0);
     for (long at = 0; at < size;) {
         uint32_t letter = 0;
         at += read_utf8(name + at, size - at, &letter);
-        if (byte_of_letter(letter) >= 0) append(piece, &(char){(char)byte_of_letter(letter)}, 1);
-        else piece->size = 0, append(piece, name, at = size); // not in the byte alphabet, so plain text
+        if (byte_of_letter(letter) < 0) { // not in the byte alphabet, so plain text
+            piece->size = 0;
+            append(piece, name, size);
+            return;
+        }
+        append(piece, &(char){(char)byte_of_letter(letter)}, 1);
     }
 }
 
@@ -55,7 +60,10 @@ static void load_vocab(TokenizerLoader *loader, const Json *vocab) {
 // As in `tokenizers`, the id is the vocab's if the token is there, else the next free one.
 static void load_added_token(TokenizerLoader *loader, const char *content, long size, int flags) {
     long id = id_of_name(loader, content, size);
-    if (id < 0) name_token(loader, id = new_token(&loader->tokenizer), content, size);
+    if (id < 0) {
+        id = new_token(&loader->tokenizer);
+        name_token(loader, id, content, size);
+    }
     refuse_if(loader, loader->tokenizer.pieces[id].size == 1 && size > 1, "added byte token", content);
     mark_added(&loader->tokenizer, (int)id, content, size, flags);
 }
@@ -65,9 +73,11 @@ static void load_merge(TokenizerLoader *loader, const char *pair, long size) {
     const char *space = memchr(pair, ' ', size);
     long left_size = space ? space - pair : 0, right_size = space ? size - left_size - 1 : 0;
     Bytes joined = {0};
-    append(&joined, pair, left_size), append(&joined, pair + size - right_size, right_size);
+    append(&joined, pair, left_size);
+    append(&joined, pair + size - right_size, right_size);
     long left = id_of_name(loader, pair, left_size), right = id_of_name(loader, joined.data + left_size, right_size);
     long result = id_of_name(loader, joined.data, joined.size);
+
     const Bytes *pieces = loader->tokenizer.pieces;
     if (!space || left < 0 || right < 0 || result < 0 || pieces[left].size + pieces[right].size != pieces[result].size)
         fail("%s is damaged: the merge \"%.*s\" does not fit the vocab", loader->path, (int)MIN(size, 80), pair);
@@ -96,17 +106,20 @@ static Json steps_of(const Json *stage, const char *list_name) {
 // Takes what changes the ids from around the model, and refuses by name what we do not implement.
 static void load_pipeline(TokenizerLoader *loader, const Json *root) {
     const Json *model = json_get(root, "model"), *after = json_get(root, "post_processor");
-    bool word_piece = json_get(model, "max_input_chars_per_word"), unigram = json_get(model, "unk_id");
-    const char *type = json_string(model, "type", word_piece ? "WordPiece" : unigram ? "Unigram" : "BPE");
+    const char *type = json_get(model, "unk_id") ? "Unigram" : "BPE"; // older files do not name it
+    if (json_get(model, "max_input_chars_per_word")) type = "WordPiece";
+    type = json_string(model, "type", type);
     refuse_if(loader, !same(type, "BPE"), "model", type);
     refuse_options(loader, model, WORDS("byte_fallback", "dropout", "ignore_merges"));
     refuse_options(loader, model, WORDS("continuing_subword_prefix", "end_of_word_suffix"));
+
     Json steps = steps_of(json_get(root, "normalizer"), "normalizers");
     for (long i = 0; i < steps.size; i++) {
         type = json_string(&steps.items[i], "type", "without a type");
         refuse_if(loader, !same(type, "NFC"), "normalizer", type);
     }
     loader->tokenizer.wants_nfc = steps.size > 0;
+
     steps = steps_of(json_get(root, "pre_tokenizer"), "pretokenizers");
     refuse_if(loader, !steps.size, "lack of a pre-tokenizer", "ByteLevel");
     for (const Json *step = steps.items, *last = step + steps.size - 1; step <= last; step++) {
@@ -117,6 +130,7 @@ static void load_pipeline(TokenizerLoader *loader, const Json *root) {
         refuse_if(loader, !json_number(step, "use_regex", 1), "option", "use_regex: false");
     }
     loader->tokenizer.single_digits = steps.size > 1;
+
     type = json_string(after, "type", "ByteLevel");
     if (!same(type, "ByteLevel") && !(json_get(after, "single") && json_get(after, "single")->size == 1))
         notice("%s: its post-processor %s is ignored, so no ids are put around the text", loader->path, type);
@@ -129,6 +143,7 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
     load_vocab(loader, json_get(model, "vocab"));
     for (int byte = 0; byte < 256 && json_get(model, "unk_token"); byte++)
         refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0, "option", "unk_token");
+
     for (long i = 0; i < added.size; i++) {
         const Json *token = &added.items[i], *content = json_get(token, "content");
         if (!content || !content->string) fail("%s is damaged: an added token has no content", loader->path);
@@ -137,6 +152,7 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
         if (json_number(token, "normalized", 0)) flags |= TOKEN_NORMALIZED;
         if (content->size) load_added_token(loader, content->string, content->size, flags);
     }
+
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
     Bytes pair = {0};
     for (long i = 0; i < merges.size; i++, pair.size = 0) { // "a b", or ["a", "b"]
@@ -157,7 +173,9 @@ static Bytes read_tokenizer_file(const char *path) {
 static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, const char *merges_path) {
     load_vocab(loader, vocab);
     load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL); // these files mark no token as special
-    Bytes file = read_tokenizer_file(loader->path = merges_path);
+
+    loader->path = merges_path;
+    Bytes file = read_tokenizer_file(merges_path);
     for (long at = 0, size; at < file.size; at += size + 1) {
         size = (long)strcspn(file.data + at, "\n");
         if (size && (at || !starts_with(file.data, "#version"))) load_merge(loader, file.data + at, size);
@@ -180,7 +198,9 @@ static Tokenizer load_tokenizer(const char *path) {
     if (model && model->type == JSON_OBJECT) load_tokenizer_json(&loader, &root);
     else load_vocab_and_merges(&loader, &root, in_folder(folder, "merges.txt"));
     drop_repeated_merges(&loader.tokenizer);
-    free_json(&root), free(file.data), free(loader.ids.slots);
+    free_json(&root);
+    free(file.data);
+    free(loader.ids.slots);
     return loader.tokenizer;
 }
 
@@ -198,6 +218,7 @@ static void save_tokenizer(const Tokenizer *t, const char *path) {
         append_format(&json, "\"normalized\": %s, ", t->flags[id] & TOKEN_NORMALIZED ? "true" : "false");
         append_format(&json, "\"special\": %s}", t->flags[id] & TOKEN_SPECIAL ? "true" : "false");
     }
+
     append_format(&json, "],\n\"normalizer\": %s,\n", t->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
     append_format(&json, "\"pre_tokenizer\": %s,\n", t->single_digits ? DIGITS BYTE_LEVEL "]}" : BYTE_LEVEL);
     append_format(&json, "\"decoder\": " BYTE_LEVEL ",\n\"model\": {\"type\": \"BPE\", \"vocab\": {");
@@ -205,11 +226,13 @@ static void save_tokenizer(const Tokenizer *t, const char *path) {
         append_json_string(&json, id ? ",\n" : "\n", t->names[id].data, t->names[id].size);
         append_format(&json, ": %ld", id);
     }
+
     append_format(&json, "},\n\"merges\": [");
     for (long i = 0; i < t->merge_count; i++, pair.size = 0) {
         append_format(&pair, "%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
         append_json_string(&json, i ? ",\n" : "\n", pair.data, pair.size);
     }
     write_text(path, append_format(&json, "]}}\n"));
-    free(json.data), free(pair.data);
+    free(json.data);
+    free(pair.data);
 }

@@ -27,12 +27,17 @@ typedef struct {
 
 // GPT-2's byte alphabet: a visible Latin-1 byte stands for itself, and the other 68 become U+0100 onward.
 static uint32_t letter_of_byte(int byte) {
-    return byte <= 32 ? 256 + byte : byte >= 127 && byte <= 160 ? 289 + byte - 127 : byte == 173 ? 323 : byte;
+    if (byte <= 32) return 256 + byte;
+    if (byte >= 127 && byte <= 160) return 289 + byte - 127;
+    return byte == 173 ? 323 : byte;
 }
 
 // -1 for a character outside that alphabet.
 static int byte_of_letter(uint32_t letter) {
-    int code = (int)letter, byte = code < 256 ? code : code < 289 ? code - 256 : code < 323 ? code - 289 + 127 : 173;
+    int byte = (int)letter;
+    if (letter >= 256) byte = (int)letter - 256;
+    if (letter >= 289) byte = (int)letter - 289 + 127;
+    if (letter >= 323) byte = 173;
     return letter_of_byte(byte) == letter ? byte : -1;
 }
 
@@ -62,7 +67,9 @@ static void mark_added(Tokenizer *tokenizer, int id, const char *content, long s
     }
     tokenizer->flags[id] = TOKEN_ADDED | flags;
     tokenizer->pieces[id].size = tokenizer->names[id].size = 0;
-    append(&tokenizer->pieces[id], content, size), append(&tokenizer->names[id], content, size);
+    append(&tokenizer->pieces[id], content, size);
+    append(&tokenizer->names[id], content, size);
+
     for (int second = 0; second < 256; second++)
         if (size == 1 || second == (unsigned char)content[1])
             tokenizer->openings[(unsigned char)content[0] << 8 | second] |= 1 << added_pass(tokenizer, id);
@@ -78,8 +85,10 @@ static void add_merge(Tokenizer *tokenizer, Merge merge) {
 // Ids 0 to 255 are the bytes, and 256 is <|endoftext|>.
 static Tokenizer byte_tokenizer(void) {
     Tokenizer tokenizer = {0};
-    for (int byte = 0; byte < 256; byte++)
-        extend_token(&tokenizer, tokenizer.byte_ids[byte] = new_token(&tokenizer), &(char){(char)byte}, 1);
+    for (int byte = 0; byte < 256; byte++) {
+        tokenizer.byte_ids[byte] = new_token(&tokenizer);
+        extend_token(&tokenizer, byte, &(char){(char)byte}, 1);
+    }
     mark_added(&tokenizer, new_token(&tokenizer), END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);
     return tokenizer;
 }
@@ -102,7 +111,8 @@ typedef struct {
 
 static void join_with_next(Symbol *symbols, int at, int new_id) {
     Symbol *next = &symbols[symbols[at].next];
-    symbols[at].id = new_id, symbols[at].next = next->next;
+    symbols[at].id = new_id;
+    symbols[at].next = next->next;
     if (next->next >= 0) symbols[next->next].previous = at;
     next->id = -1;
 }

@@ -2,7 +2,7 @@
 //     's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
 #pragma once
 #include "unicode.h"
-#include "utf8.h"
+#include "../base/utf8.h"
 
 enum { CLASS_OTHER, CLASS_LETTER, CLASS_NUMBER, CLASS_SPACE, CLASS_BITS = 3, MAY_CHANGE_IN_NFC = 4 };
 static unsigned char character_kinds[0x110000];
@@ -14,7 +14,11 @@ static void unpack_unicode(void) {
     for (const char *c = UNICODE_RUNS; *c; c++) {
         int digit = *c - '#' - (*c > '?') - (*c > '\\');
         run = run * (digit < 64 ? 64 : 26) + digit % 64;
-        if (digit < 64) memset(character_kinds + code, (int)(run % 8), run / 8), code += run / 8, run = 0;
+        if (digit < 64) {
+            memset(character_kinds + code, (int)(run % 8), run / 8);
+            code += run / 8;
+            run = 0;
+        }
     }
 }
 
@@ -23,7 +27,8 @@ static inline int class_at(const char *text, long size, long *length) {
     uint32_t code = (unsigned char)*text;
     *length = code < 0x80 ? 1 : read_utf8(text, size, &code);
     if (*length > 0) return character_kinds[code] & CLASS_BITS;
-    return *length = 1, CLASS_OTHER;
+    *length = 1;
+    return CLASS_OTHER;
 }
 
 // The bytes in the first word. With `single_digits`, each number character is a word, and ends the text before it.
@@ -32,11 +37,13 @@ static long word_length(const char *text, long size, bool single_digits) {
         if (text[1] == 's' || text[1] == 't' || text[1] == 'm' || text[1] == 'd') return 2;
         if (size > 2 && (!memcmp(text, "'re", 3) || !memcmp(text, "'ve", 3) || !memcmp(text, "'ll", 3))) return 3;
     }
+
     long end = text[0] == ' ' && size > 1, last = 0, length;
     int word_class = class_at(text + end, size - end, &length), next_class = word_class;
     if (single_digits && word_class == CLASS_NUMBER) return end ? 1 : length;
     while (next_class == word_class) {
-        last = end, end += length;
+        last = end;
+        end += length;
         if (end == size) return end;
         next_class = class_at(text + end, size - end, &length);
     }
@@ -55,8 +62,9 @@ static bool is_word_border(const char *text, long size, long at) {
 // The offset of the first character that NFC may change, or -1.
 static long first_doubt_of_nfc(const char *text, long size) {
     uint32_t code;
-    for (long at = 0, length; at < size; at += MAX(length, 1))
-        if ((length = read_utf8(text + at, size - at, &code)) > 1 && character_kinds[code] & MAY_CHANGE_IN_NFC)
-            return at;
+    for (long at = 0, length; at < size; at += MAX(length, 1)) {
+        length = read_utf8(text + at, size - at, &code);
+        if (length > 1 && character_kinds[code] & MAY_CHANGE_IN_NFC) return at;
+    }
     return -1;
 }

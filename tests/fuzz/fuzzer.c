@@ -4,7 +4,8 @@
 static const struct Target *chosen;
 
 int LLVMFuzzerInitialize(int *count, char ***words) {
-    (void)count, (void)words;
+    (void)count;
+    (void)words;
     prepare_targets();
     chosen = find_target(getenv("FUZZ_TARGET"));
     for (long i = 0; getenv("FUZZ_CORPUS") && i < chosen->seed_count; i++)

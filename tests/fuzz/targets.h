@@ -25,7 +25,10 @@ static void *hold(struct Held *held, void *item) {
 
 static void *let_go(struct Held *held, void *item) {
     for (long i = held->count; item && i-- > 0;)
-        if (held->items[i] == item) return held->items[i] = held->items[--held->count], item;
+        if (held->items[i] == item) {
+            held->items[i] = held->items[--held->count];
+            break;
+        }
     return item;
 }
 
@@ -41,9 +44,14 @@ static void *held_realloc(void *old, long size) {
 
 static char marks[1024]; // a descriptor is held as the address of its mark
 static int hold_descriptor(int descriptor) {
-    return hold(&descriptors, descriptor < 0 ? NULL : marks + descriptor), descriptor;
+    hold(&descriptors, descriptor < 0 ? NULL : marks + descriptor);
+    return descriptor;
 }
-static int held_close(int descriptor) { return let_go(&descriptors, marks + descriptor), close(descriptor); }
+
+static int held_close(int descriptor) {
+    let_go(&descriptors, marks + descriptor);
+    return close(descriptor);
+}
 
 static _Noreturn void jump_back(int status) {
     if (trying) longjmp(refusal, status);
@@ -66,6 +74,14 @@ static FILE *error_stream(void) { return trying ? discarded : stderr; }
 #define SANITIZED // matrices come from calloc
 #endif
 #include "../../lib/commands/resume.h"
+
+static Arena lasting; // until the end of a try
+
+static void choose_plainly(const Options *o, Tensor *t) {
+    static const Optimizer two_moments = {"adamw", NULL, {"mean", "square"}};
+    (void)o;
+    t->optimizer = &two_moments;
+}
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(complaints, "not so: %s\n", #condition), abort()))
 
@@ -131,8 +147,8 @@ static void try_safetensors(const char *data, long size) {
         bool is_vector = size_at(shape, 1) < 0;
         long height = is_vector ? 1 : size_at(shape, 0), width = size_at(shape, !is_vector);
         if (height < 1 || width < 1 || height > 1000 || width > 1000) continue;
-        Matrix values = new_matrix(height, width);
-        read_tensor(&file, entry->key, values);
+        Matrix values = new_matrix(&lasting, height, width);
+        read_tensor(&file, &(NamedTensor){entry->key, values});
         for (long j = 0; j < height * width; j++) REQUIRE(isfinite(values.data[j]));
     }
     if (json_get(file.metadata, "checksum")) verify_checksum(&file);
@@ -140,7 +156,9 @@ static void try_safetensors(const char *data, long size) {
 
 static Bytes tensor_file(const char *header, long size, const void *data, long data_size) {
     Bytes file = {0};
-    append(&file, &size, 8), append(&file, header, size), append(&file, data, data_size);
+    append(&file, &size, 8);
+    append(&file, header, size);
+    append(&file, data, data_size);
     return file;
 }
 
@@ -148,10 +166,12 @@ static Bytes tensor_file(const char *header, long size, const void *data, long d
 static void try_metadata(const char *data, long size) {
     Bytes file = tensor_file(data, size, state_data.data, state_data.size);
     memcpy(file.data + CHECKSUM_AT, hexadecimal(checksum(0, file.data + CHECKSUM_END, file.size - CHECKSUM_END)), 16);
-    put(STATE_FILE, file.data, file.size), put(MODEL_FILE, weights.data, weights.size);
+    put(STATE_FILE, file.data, file.size);
+    put(MODEL_FILE, weights.data, weights.size);
     Options typed = default_options();
-    typed.arguments = (const char *[]){work, "tests/format-1/text.txt"}, typed.argument_count = 2;
-    Run run = resume_run(&typed);
+    typed.arguments = (const char *[]){work, "tests/format-1/text.txt"};
+    typed.argument_count = 2;
+    Run run = resume_run(&typed, &(Trainer){choose_plainly});
     REQUIRE(run.final.tokens || run.text.count > run.options.context);
     REQUIRE(run.final.tokens || run.options.context <= run.lm.model.shape.context);
     REQUIRE(run.final.tokens || run.options.minutes || run.step <= run.options.steps);
@@ -161,7 +181,8 @@ static void try_metadata(const char *data, long size) {
 static void try_config(const char *data, long size) {
     put("imported/config.json", data, size);
     bool is_gpt2 = memmem(data, size, "gpt2", 4);
-    BLOCK = is_gpt2 ? SEQUENTIAL : NEOX, POS = is_gpt2 ? LEARNED : ROTARY;
+    BLOCK = is_gpt2 ? SEQUENTIAL : NEOX;
+    POS = is_gpt2 ? LEARNED : ROTARY;
     LanguageModel lm = open_model(format("%s/imported", work), false);
     REQUIRE(lm.start_token >= 0 && lm.start_token < lm.model.shape.vocab && isfinite(probe_loss(&lm.model)));
 }
@@ -171,7 +192,8 @@ static void try_text(const char *data, long size) {
     require_utf8(&text);
     REQUIRE(!memchr(text.data, '\r', text.size) && (long)strlen(text.data) == text.size);
     Bytes held_out = split_held_out(&text);
-    require_utf8(&text), require_utf8(&held_out);
+    require_utf8(&text);
+    require_utf8(&held_out);
 }
 
 static void try_lines(const char *data, long size) {
@@ -211,7 +233,10 @@ static int try_input(const struct Target *target, const char *data, long size) {
     while (blocks.count) free(blocks.items[blocks.count - 1]);
     while (streams.count) fclose(streams.items[streams.count - 1]);
     while (descriptors.count) close((int)((char *)descriptors.items[descriptors.count - 1] - marks));
-    probe_pass = (Pass){0}, matrix_memory.measuring = multiply_in_bf16 = false, BLOCK = PARALLEL, POS = ROTARY;
+    lasting = scratch_arena = (Arena){0};
+    memset(scratches, 0, sizeof scratches);
+    BLOCK = PARALLEL;
+    POS = ROTARY;
     return status;
 }
 
@@ -241,19 +266,21 @@ static void write_stock_weights(const char *path) {
                  {"h.0.mlp.c_fc", "layers.0.mlp.dense_h_to_4h", 16, 4},
                  {"h.0.mlp.c_proj", "layers.0.mlp.dense_4h_to_h", 4, 16},
                  {"ln_f", "final_layer_norm", 4}};
-    NamedTensor list[64] = {{"wte.weight", new_matrix(257, 4)},
-                            {"wpe.weight", new_matrix(8, 4)},
-                            {"embed_in.weight", new_matrix(257, 4)},
-                            {"embed_out.weight", new_matrix(257, 4)}},
+    NamedTensor list[64] = {{"wte.weight", new_matrix(&lasting, 257, 4)},
+                            {"wpe.weight", new_matrix(&lasting, 8, 4)},
+                            {"embed_in.weight", new_matrix(&lasting, 257, 4)},
+                            {"embed_out.weight", new_matrix(&lasting, 257, 4)}},
                 *next = list + 4;
     for (long i = 0; i < COUNT(parts); i++) {
-        Matrix bias = new_matrix(1, parts[i].outputs), weight = new_matrix(parts[i].outputs, parts[i].inputs);
+        Matrix bias = new_matrix(&lasting, 1, parts[i].outputs),
+               weight = new_matrix(&lasting, parts[i].outputs, parts[i].inputs);
         *next++ = (NamedTensor){format("%s.weight", parts[i].gpt2), weight.columns ? transposed(weight) : bias};
         *next++ = (NamedTensor){format("%s.weight", parts[i].neox), weight.columns ? weight : bias};
         *next++ = (NamedTensor){format("%s.bias", parts[i].gpt2), bias, true};
         *next++ = (NamedTensor){format("%s.bias", parts[i].neox), bias, true};
     }
     write_tensors(path, list, next - list, &(Bytes){0});
+    free_arena(&lasting);
 }
 
 static void remove_work(void) {
@@ -261,7 +288,8 @@ static void remove_work(void) {
 }
 
 static void prepare_targets(void) {
-    complaints = stderr, discarded = fopen("/dev/null", "w");
+    complaints = stderr;
+    discarded = fopen("/dev/null", "w");
     work = format("%s/fuzz-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
     if (!mkdtemp(work)) fail("cannot make %s", work);
     atexit(remove_work);
@@ -272,7 +300,8 @@ static void prepare_targets(void) {
     Bytes state = read_file("tests/format-1/run/state.safetensors", 1000000);
     weights = read_file("tests/format-1/run/model.safetensors", 1000000);
     Bytes log = read_file("tests/format-1/run/log.csv", 1000000);
-    put(TOKENIZER_FILE, tokenizer.data, tokenizer.size), put("imported/tokenizer.json", tokenizer.data, tokenizer.size);
+    put(TOKENIZER_FILE, tokenizer.data, tokenizer.size);
+    put("imported/tokenizer.json", tokenizer.data, tokenizer.size);
     put(LOG_FILE, log.data, log.size);
     write_stock_weights(format("%s/imported/%s", work, MODEL_FILE));
     long header_size;
@@ -292,7 +321,8 @@ static void prepare_targets(void) {
                          "\"b\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[8,12]},"
                          "\"c\":{\"dtype\":\"F32\",\"shape\":[1,1],\"data_offsets\":[12,16]}}";
     Bytes mixed = tensor_file(header, (long)strlen(header), "0123456789abcdef", 16);
-    add_seed("safetensors", mixed.data, mixed.size), add_seed("safetensors", weights.data, weights.size);
+    add_seed("safetensors", mixed.data, mixed.size);
+    add_seed("safetensors", weights.data, weights.size);
     ADD_SEED("config", "{\"model_type\":\"gpt2\",\"n_layer\":1,\"n_head\":2,\"n_embd\":4,\"n_positions\":8,"
                        "\"vocab_size\":257,\"n_inner\":null,\"layer_norm_epsilon\":1e-5,\"bos_token_id\":256,"
                        "\"activation_function\":\"gelu_new\",\"tie_word_embeddings\":true}");

@@ -2,19 +2,21 @@
 //   logits of MODEL ID...           the logits after each id, as raw floats
 //   logits random FOLDER GGUF [1]   exports a model with random weights; with 1, as odd a shape as can be imported
 //   logits own 0|1 ID...            the logits of that model, which never went through a file
-//   logits probe FOLDER             exports the model of require_stock_model(), and prints its known loss and its text
+//   logits probe FOLDER             exports the model of require_stock_mathematics(), and prints its known loss and its
+//   text
 #include "../../lib/commands/export.h"
 
+static Arena lasting;
+
 static Shape test_shape(bool odd) {
-    Shape s = complete_shape((Shape){.layers = 2, .heads = 3, .width = 36, .ffn = 50, .context = 128, .vocab = 257});
-    if (!odd) return s;
-    s.heads = 2, s.width = 88, s.rotated = 30; // 44 * (30 / 44.0) is just under 30
-    s.vocab = 260, s.rotary_base = 500, s.norm_epsilon = 1e-3, s.exact_gelu = s.untied_head = true;
-    return s;
+    const char *more =
+        "heads=2 width=88 rotated=30 vocab=260 rotary_base=500 norm_epsilon=1e-3 exact_gelu=1 head=untied";
+    return shape_of(
+        format("%s layers=2 heads=3 width=36 ffn=50 context=128", odd ? more : "")); // 44 * (30 / 44.0) < 30
 }
 
 static void print_logits(const Model *m, char **ids, long count) {
-    Pass p = new_pass(m, 1, count, EVALUATING);
+    Pass p = new_pass(&lasting, m, 1, count, false);
     for (long t = 0; t < count; t++) p.tokens[t] = atoi(ids[t]);
     forward(m, &p);
     for (long t = 0; t < count; t++) fwrite(logits_of(m, &p, t, 1).data, sizeof(real), m->shape.vocab, stdout);
@@ -31,12 +33,13 @@ int main(int count, char **words) {
         print_logits(&lm.model, words + 3, count - 3);
     } else if (same(words[1], "random")) {
         lm.model = probe_model(test_shape(count > 4 && atoi(words[4])));
-        export_huggingface(&lm, words[2]), export_gguf(&lm, words[3]);
+        export_huggingface(&lm, family_for(lm.model.shape, "it"), words[2]);
+        export_gguf(&lm, family_for(lm.model.shape, "it"), words[3]);
     } else {
-        lm.model = probe_model(STOCK_PROBE);
-        export_huggingface(&lm, words[2]);
-        printf("%.6f %.6f", stock_loss(), probe_loss(&lm.model));
-        for (long t = 0; t <= STOCK_PROBE.context; t++) printf(" %d", (int)(scramble(t + 1) % STOCK_PROBE.vocab));
+        lm.model = probe_model(probe_shape());
+        export_huggingface(&lm, family_for(lm.model.shape, "it"), words[2]);
+        printf("%.6f %.6f", build_of(family_for(lm.model.shape, "it"))->loss, probe_loss(&lm.model));
+        for (long t = 0; t <= lm.model.shape.context; t++) printf(" %d", (int)(scramble(t + 1) % lm.model.shape.vocab));
     }
     return 0;
 }

@@ -101,8 +101,8 @@ def optimizers_for(weights, optimizer):
 def compare(tmp_path, variant, layers=2, heads=3, width=24, context=11, batch=7, window=0, optimizer="adamw"):
     path = tmp_path / "dump.safetensors"
     switches = "BLOCK={} POS={} MIXER={}".format(*variant)
-    sizes = map(str, (layers, heads, width, context, batch, window))
-    subprocess.run([os.environ["DUMP"], path, *sizes, optimizer, switches], check=True)
+    shape = f"{layers=} {heads=} {width=} {context=} {window=}"
+    subprocess.run([os.environ["DUMP"], path, switches, shape, f"{batch=} optimizer={optimizer}"], check=True)
     ours = {name: tensor.double() for name, tensor in load_file(path).items()}
     weights = {n.removeprefix("first."): t.clone().requires_grad_() for n, t in ours.items() if n.startswith("first.")}
     model = Reference(weights, variant, layers, heads, window)

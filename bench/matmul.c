@@ -1,0 +1,73 @@
+// matmul [M N K]: the machine's ceiling, and a matmul from three loops to ours, in GFLOP/s, as one line of JSON.
+#include "../model.h"
+
+enum { CHAINS = 12, ROUNDS = 2000000 };
+static volatile real sink;
+static Arena lasting;
+
+// Multiply-adds that never leave the registers, on enough chains to hide each one's latency.
+static void ceiling(Product p) {
+#pragma omp parallel
+    {
+        Vector sums[CHAINS], x = load(p.a.data), y = load(p.b.data);
+        UNROLLED (i, CHAINS) sums[i] = load(p.a.data + i);
+        for (long round = 0; round < ROUNDS; round++) {
+            UNROLLED (i, CHAINS) sums[i] = sums[i] * x + y;
+        }
+        UNROLLED (i, CHAINS - 1) sums[0] += sums[i + 1];
+        sink = add_lanes(sums[0]);
+    }
+}
+
+// The same three loops with the inner two swapped: the innermost now runs along rows, so it vectorises.
+static void reordered(Product p) {
+    clear(p.c);
+#pragma omp parallel for
+    for (long i = 0; i < p.c.rows; i++)
+        for (long k = 0; k < p.a.columns; k++) {
+            real *c = row(p.c, i), *b = row(p.b, k), a = row(p.a, i)[k];
+#pragma omp simd
+            for (long j = 0; j < p.c.columns; j++) c[j] += a * b[j];
+        }
+}
+
+// Register tiles, with b read where it lies.
+static void tiled(Product p) {
+#pragma omp parallel for
+    for (long top = 0; top < p.c.rows; top += TILE_ROWS)
+        multiply_strip(part_of(p, top, MIN(TILE_ROWS, p.c.rows - top), 0, p.c.columns));
+}
+
+static Matrix any_matrix(long height, long width) { return random_matrix(&lasting, height, width, "bench"); }
+
+int main(int count, char **words) {
+    long size[3] = {1536, 1536, 1536};
+    for (int i = 1; i < count && i <= 3; i++) size[i - 1] = MAX(32, strtol(words[i], NULL, 10));
+    long m = size[0], n = size[1], k = size[2];
+    Product p = {new_matrix(&lasting, m, n), any_matrix(m, k), any_matrix(k, n)}, flip_a = p, flip_b = p;
+    flip_a.a = transposed(any_matrix(k, m));
+    flip_b.b = transposed(any_matrix(n, k));
+    struct {
+        const char *name;
+        void (*multiply)(Product);
+        Product product;
+        double best;
+    } ways[] = {{"ceiling", ceiling, p},
+                {"three_loops", plain_matmul, part_of(p, 0, 32, 0, n)},
+                {"reordered", reordered, part_of(p, 0, m / 4, 0, n)},
+                {"tiled", tiled, p},
+                {"a_b", tuned_matmul, p},
+                {"a_bt", tuned_matmul, flip_b},
+                {"at_b", tuned_matmul, flip_a}};
+    for (int round = 0; round < 9; round++) // in alternation; the best of each, as noise only ever slows
+        for (long i = 0; i < COUNT(ways); i++) {
+            double flops =
+                2.0 * (double)(i ? ways[i].product.c.rows * n * k : thread_count() * ROUNDS * CHAINS * LANES);
+            double start = now();
+            ways[i].multiply(ways[i].product);
+            ways[i].best = fmax(ways[i].best, flops / (now() - start) / 1e9);
+        }
+    for (long i = 0; i < COUNT(ways); i++) printf("%s\"%s\": %.1f", i ? ", " : "{", ways[i].name, ways[i].best);
+    puts("}");
+    return 0;
+}

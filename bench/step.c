@@ -1,0 +1,17 @@
+// step bench [OPTIONS]: our side of training.py. For each line of input, a number of seconds, it takes the steps of
+// `train bench` for that long and prints one line of JSON.
+#define main train_main
+#include "../train.c"
+#undef main
+
+int main(int count, char **words) {
+    Options options = begin_program(count, words);
+    Run run = start_bench(&options, &TRAINER);
+    double flops = (double)step_tokens(&run.options) * flops_per_token(&run.lm.model);
+    for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+        double median = time_steps(&run, 1, strtod(line, NULL)).median;
+        printf("{\"step_ms\": %g, \"gflops\": %g, \"peak_mb\": %g}\n", 1e3 * median, flops / median / 1e9,
+               peak_megabytes());
+    }
+    return 0;
+}

@@ -1,0 +1,160 @@
+// What every other file uses: errors, checked memory, growing strings and checksums.
+#pragma once
+#define _GNU_SOURCE // NOLINT: asks libc for POSIX and sched_getaffinity
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define COUNT(array) ((long)(sizeof(array) / sizeof *(array)))
+#define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
+#define LIKE_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
+_Static_assert(sizeof(long) == 8, "sizes are `long`, which must have 64 bits");
+
+static long divide_up(long a, long b) { return (a + b - 1) / b; }
+static long round_up(long a, long b) { return divide_up(a, b) * b; }
+static bool is_within(double x, double least, double most) { return x >= least && x <= most; } // NaN is not
+static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
+static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+// NaN unless all of the text is one number.
+static double parse_number(const char *text) {
+    char *end;
+    double number = strtod(text, &end);
+    return end == text || *end ? NAN : number;
+}
+
+static const char *program = "./train"; // as the user typed it
+
+static bool line_is_open; // a live progress line has no newline yet
+static void close_line(void) {
+    if (line_is_open) fputc('\n', stderr);
+    line_is_open = false;
+}
+
+// One line on standard error. A refusal names the file or option, the cause and the cure.
+LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
+    char line[4096];
+    va_list values;
+    va_start(values, pattern);
+    vsnprintf(line, sizeof line, pattern, values);
+    va_end(values);
+
+    for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
+        if ((unsigned char)*c < ' ' && *c != '\n') *c = '?';
+    close_line();
+    fprintf(stderr, "train: %s\n", line);
+}
+#define fail(...) (notice(__VA_ARGS__), exit(1))
+#define fail_usage(...) (notice(__VA_ARGS__), exit(2))
+
+// Zeroed memory for `count` items. Never returns NULL.
+static void *allocate(long count, long size) {
+    void *memory = calloc(MAX(count, 1), MAX(size, 1));
+    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
+    return memory;
+}
+
+// The new part is not zeroed. Never returns NULL.
+static void *reallocate(void *memory, long count, long size) {
+    long total;
+    memory = __builtin_mul_overflow(count, size, &total) ? NULL : realloc(memory, MAX(total, 1));
+    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
+    return memory;
+}
+
+// Makes room for item number `count` in an array that has only ever grown by this call.
+static void *grow_array(void *items, long count, long item_size) {
+    return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
+}
+
+// A growing string of any bytes; {0} is the empty one. Once appended to, a zero byte follows its end.
+typedef struct {
+    char *data;
+    long size, capacity;
+} Bytes;
+
+static void reserve(Bytes *bytes, long more) {
+    if (bytes->data && bytes->size + more < bytes->capacity) return;
+    bytes->capacity = MAX(bytes->size + more + 1, bytes->capacity + bytes->capacity / 4 + 64);
+    bytes->data = reallocate(bytes->data, bytes->capacity, 1);
+}
+
+static void append(Bytes *bytes, const void *data, long size) {
+    reserve(bytes, size);
+    if (size) memcpy(bytes->data + bytes->size, data, size);
+    bytes->size += size;
+    bytes->data[bytes->size] = 0;
+}
+
+// printf onto the end of `bytes`; returns the whole string.
+LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...) {
+    va_list values;
+    va_start(values, pattern);
+    long size = vsnprintf(NULL, 0, pattern, values);
+    va_end(values);
+    reserve(bytes, size);
+    va_start(values, pattern);
+    bytes->size += vsnprintf(bytes->data + bytes->size, size + 1, pattern, values);
+    va_end(values);
+    return bytes->data;
+}
+#define format(...) append_format(&(Bytes){0}, __VA_ARGS__) // printf into a new string
+
+// `choices` is like "adamw|muon". NULL past the last one.
+static char *choice_at(const char *choices, long place) {
+    for (; place > 0 && choices; place--) choices = strchr(choices, '|') ? strchr(choices, '|') + 1 : NULL;
+    return choices ? format("%.*s", (int)strcspn(choices, "|"), choices) : NULL;
+}
+
+// -1 if the word is none of them.
+static long place_among(const char *word, const char *choices) {
+    for (long place = 0;; place++) {
+        size_t size = strcspn(choices, "|");
+        if (size == strlen(word) && !strncmp(word, choices, size)) return place;
+        if (!choices[size]) return -1;
+        choices += size + 1;
+    }
+}
+
+static bool is_one_of(const char *word, const char *choices) { return place_among(word, choices) >= 0; }
+
+// The shortest text that reads back as the same number.
+static char *exact_number(double number) {
+    char *text = format("%.15g", number);
+    return strtod(text, NULL) == number ? text : format("%.17g", number);
+}
+
+// 1234, 12.3k, 1.23M and so on.
+static char *describe_count(double n, int digits) {
+    int thousands = (n >= 1e4) + (n >= 1e6) + (n >= 1e9);
+    double leading = n / pow(1000, thousands);
+    return format("%.*g%s", digits + (leading >= 999), leading, WORDS("", "k", "M", "G")[thousands]);
+}
+
+// Every input bit changes about half of the output bits; one to one (the finaliser of SplitMix64).
+static uint64_t scramble(uint64_t x) {
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+// Finds accidents, not attacks. Pass one call's result as the next one's `sum` to chain them. Run folders store
+// these sums, so the function is part of their format.
+static uint64_t checksum(uint64_t sum, const void *data, long size) {
+    uint64_t word;
+    long i = 0;
+    for (; i + 8 <= size; i += 8) {
+        memcpy(&word, (const char *)data + i, 8);
+        sum = (sum ^ word) * 0x9e3779b97f4a7c15 + 1;
+        sum ^= sum >> 32;
+    }
+    for (word = 0; i < size; i++) word = word << 8 | ((const unsigned char *)data)[i];
+    return scramble((sum ^ word) + (uint64_t)size * 0x9e3779b97f4a7c15);
+}

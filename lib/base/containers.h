@@ -1,0 +1,80 @@
+// A hash table and a priority queue.
+#pragma once
+#include "base.h"
+
+// Maps 64-bit keys to indices; {0} is the empty one. Open addressing, at most half full.
+typedef struct {
+    struct LookupSlot {
+        uint64_t key;
+        long index_plus_one; // 0 in a free slot
+    } * slots;
+    long count, capacity;
+} Lookup;
+
+static struct LookupSlot *lookup_slot(const Lookup *lookup, uint64_t key) {
+    for (uint64_t place = scramble(key);; place++) {
+        struct LookupSlot *slot = &lookup->slots[place & (lookup->capacity - 1)];
+        if (!slot->index_plus_one || slot->key == key) return slot;
+    }
+}
+
+// -1 if absent.
+static long lookup_get(const Lookup *lookup, uint64_t key) {
+    return lookup->slots ? lookup_slot(lookup, key)->index_plus_one - 1 : -1;
+}
+
+static void lookup_set(Lookup *lookup, uint64_t key, long index) {
+    if (!lookup->slots || 2 * lookup->count >= lookup->capacity) {
+        Lookup old = *lookup;
+        lookup->capacity = MAX(2 * old.capacity, 64);
+        lookup->slots = allocate(lookup->capacity, sizeof *old.slots);
+        for (long i = 0; old.slots && i < old.capacity; i++)
+            if (old.slots[i].index_plus_one) *lookup_slot(lookup, old.slots[i].key) = old.slots[i];
+        free(old.slots);
+    }
+
+    struct LookupSlot *slot = lookup_slot(lookup, key);
+    lookup->count += !slot->index_plus_one;
+    *slot = (struct LookupSlot){key, index + 1};
+}
+
+// The index of `text` among `strings`, or -1. To add it, set `*key`: its checksum, or the next free key after that.
+static long lookup_string(const Lookup *lookup, const Bytes *strings, const char *text, long size, uint64_t *key) {
+    for (*key = checksum(0, text, size);; ++*key) {
+        long index = lookup_get(lookup, *key);
+        if (index < 0 || (strings[index].size == size && memcmp(strings[index].data, text, size) == 0)) return index;
+    }
+}
+
+static uint64_t pair_key(int left, int right) { return (uint64_t)left << 32 | (uint32_t)right; }
+
+// A binary heap that gives the least rank first, and of equal ranks the least value; {0} is the empty one.
+typedef struct {
+    long rank, value;
+} Ranked;
+typedef struct {
+    Ranked *items;
+    long count, capacity;
+} Heap;
+
+static bool ranks_before(Ranked a, Ranked b) { return a.rank != b.rank ? a.rank < b.rank : a.value < b.value; }
+
+static void heap_push(Heap *heap, Ranked item) {
+    if (heap->count == heap->capacity) heap->items = grow_array(heap->items, heap->capacity++, sizeof item);
+    long at = heap->count++;
+    for (; at && ranks_before(item, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = item;
+}
+
+static Ranked heap_pop(Heap *heap) {
+    Ranked *items = heap->items, first = items[0], last = items[--heap->count];
+    long at = 0;
+    for (long child = 1; child < heap->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < heap->count && ranks_before(items[child + 1], items[child]);
+        if (!ranks_before(items[child], last)) break;
+        items[at] = items[child];
+    }
+    items[at] = last;
+    return first;
+}

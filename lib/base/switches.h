@@ -1,0 +1,82 @@
+// SWITCH(NAME, DEFAULT, OTHER, ...) names a compile-time choice and its values, for the code, for saved models, for
+// --version and for the Makefile, which reads those lines of model.h.
+#pragma once
+#include "base.h"
+#include <ctype.h>
+
+typedef struct {
+    const char *name, *values; // "BLOCK", "PARALLEL, SEQUENTIAL, NEOX"
+    int *value;
+} Switch;
+
+static Switch switches[32];
+static long switch_count;
+
+// Tells one model.h from another: make passes its checksum, and a build by hand falls back on when it was last edited.
+static const char *model_version;
+#ifndef MODEL_VERSION
+#define MODEL_VERSION __TIMESTAMP__
+#endif
+
+#ifdef SWITCHES_VARY // tests build with -DBLOCK=BLOCK and so on, which makes each switch a variable
+#define SWITCH_STORAGE(name, fixed) static int name, *fixed = &name
+#else
+#define SWITCH_STORAGE(name, fixed)                                                                                    \
+    static int *fixed = (int[]) { name }
+#endif
+
+#define SWITCH(name, ...)                                                                                              \
+    enum { __VA_ARGS__ };                                                                                              \
+    static int *value_of_##name;                                                                                       \
+    __attribute__((constructor)) static void list_##name(void) {                                                       \
+        switches[switch_count++] = (Switch){#name, #__VA_ARGS__, value_of_##name};                                     \
+        model_version = MODEL_VERSION;                                                                                 \
+    }                                                                                                                  \
+    SWITCH_STORAGE(name, value_of_##name)
+
+// The name of a switch's value as make takes it, in lower case; NULL past the last one.
+static char *switch_value_name(const Switch *s, int value) {
+    const char *start = s->values;
+    for (; value > 0 && start; value--) start = strchr(start, ' ') ? strchr(start, ' ') + 1 : NULL;
+    char *name = start ? format("%.*s", (int)strcspn(start, ","), start) : NULL;
+    for (char *c = name; c && *c; c++) *c = (char)tolower(*c);
+    return name;
+}
+
+// "BLOCK=parallel POS=rotary MIXER=attention"
+static char *describe_switches(void) {
+    Bytes text = {0};
+    for (const Switch *s = switches; s < switches + switch_count; s++)
+        append_format(&text, "%s%s=%s", text.size ? " " : "", s->name, switch_value_name(s, *s->value));
+    return text.data;
+}
+
+static bool names_value(const char *list, const Switch *s, int value) {
+    return strstr(format(" %s ", list), format(" %s=%s ", s->name, switch_value_name(s, value)));
+}
+
+// Whether the switches are as in a list like "BLOCK=neox MIXER=gru". One that it does not name must be at its default.
+static bool has_switches(const char *list) {
+    long unmatched = 0;
+    for (const char *c = list; *c; c++) unmatched += *c == '=';
+    for (const Switch *s = switches; s < switches + switch_count; s++)
+        if (names_value(list, s, *s->value)) unmatched--;
+        else if (*s->value) return false;
+    return !unmatched;
+}
+
+// Only for a build in which they vary.
+static inline void set_switches(const char *list) {
+    for (const Switch *s = switches; s < switches + switch_count; s++) {
+        *s->value = 0;
+        for (int value = 0; switch_value_name(s, value); value++)
+            if (names_value(list, s, value)) *s->value = value;
+    }
+}
+
+// Refuses a model that needs other switches.
+static void require_switches(const char *wanted, const char *path) {
+    if (has_switches(wanted)) return;
+    fail("%s needs other switches than this program has (%s). Build it with:\n  make %s", path, describe_switches(),
+         wanted);
+}

@@ -1,0 +1,169 @@
+// Everything that differs by operating system: cores, memory, pages and the clock.
+#pragma once
+#include "base.h"
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+#if defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+enum { HAS_THREADS = true };
+static long thread_count(void) { return omp_get_max_threads(); }
+static bool inside_threads(void) { return omp_get_level() > 0; }
+static void use_threads(long count) { omp_set_num_threads((int)count); }
+#else
+#pragma GCC diagnostic ignored "-Wunknown-pragmas"
+enum { HAS_THREADS = false };
+static long thread_count(void) { return 1; }
+static bool inside_threads(void) { return false; }
+static void use_threads(long count) { (void)count; }
+#endif
+
+// gcc's OpenMP threads spin for milliseconds while they wait for each other, which on a busy machine makes a step
+// 20 times slower. The only cure is a variable that is read before main, so the program starts itself again with it.
+static void shorten_spinning(char **words) {
+#if defined(_OPENMP) && defined(__linux__) && !defined(__clang__)
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
+    if (!setenv("GOMP_SPINCOUNT", "1000", 1)) execv((const char *)getauxval(AT_EXECFN), words);
+#endif
+    (void)words;
+}
+
+static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+// The number at place `index` of a small system file; infinite if there is none.
+static double system_number(const char *folder, const char *name, int index) {
+    char path[4400], line[256] = "", *next = line, *start = line;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "r");
+    if (!file) return INFINITY;
+    double number = fgets(line, sizeof line, file) ? 0 : -1;
+    fclose(file);
+
+    for (int i = 0; i <= index && number >= 0; i++) {
+        start = next;
+        number = strtod(start, &next);
+    }
+    return next > start && number >= 0 ? number : INFINITY;
+}
+
+static double memory_limit_in(const char *group) {
+    return fmin(system_number(group, "memory.max", 0), system_number(group, "memory.limit_in_bytes", 0));
+}
+
+static double core_limit_in(const char *group) { // fmin drops the NaN that missing files give
+    return fmin(system_number(group, "cpu.max", 0) / system_number(group, "cpu.max", 1),
+                system_number(group, "cpu.cfs_quota_us", 0) / system_number(group, "cpu.cfs_period_us", 0));
+}
+
+// The tightest limit in the control groups (version 1 or 2) listed in `membership`, and in the groups above them.
+static double group_limit(const char *membership, const char *root, double (*limit_in)(const char *)) {
+    char line[2048], group[4200];
+    double limit = INFINITY;
+    FILE *file = fopen(membership, "r");
+    while (file && fgets(line, sizeof line, file)) { // number:controllers:path
+        char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
+        if (!path) continue;
+        *path++ = 0;
+        snprintf(group, sizeof group, "%s/%s%.*s/", root, controllers, (int)strcspn(path, "\n"), path);
+        for (char *slash; (slash = strrchr(group + strlen(root), '/'));) {
+            *slash = 0;
+            limit = fmin(limit, limit_in(group));
+        }
+    }
+    if (file) fclose(file);
+    return limit;
+}
+
+// Bytes that this process may use: the machine's, its control group's or its ulimit's, whichever is least.
+static double memory_limit(void) {
+    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    limit = fmin(limit, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in)) / (double)ranks_on_machine;
+    struct rlimit address_space;
+    return getrlimit(RLIMIT_AS, &address_space) ? limit : fmin(limit, (double)address_space.rlim_cur);
+}
+
+static char *describe_bytes(double bytes) {
+    return bytes < 1e9 ? format("%.0f MB", ceil(bytes / 1e6)) : format("%.1f GB", bytes / 1e9);
+}
+
+static void require_memory(double bytes, const char *what, const char *cure) {
+    const char *needed = describe_bytes(bytes), *there = describe_bytes(memory_limit());
+    if (bytes > memory_limit()) fail("%s needs about %s of memory, and there is %s; %s", what, needed, there, cure);
+}
+
+// The lowest-numbered core that this process may use.
+static inline int first_core(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    for (int cpu = 0; cpu < CPU_SETSIZE && !sched_getaffinity(0, sizeof allowed, &allowed); cpu++)
+        if (CPU_ISSET(cpu, &allowed)) return cpu;
+#endif
+    return 0;
+}
+
+// Physical cores that this process may use. Two hyper-threads share one multiplier, so they count once.
+static long usable_cores(void) {
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+#if defined(__linux__)
+    cpu_set_t allowed, first_siblings;
+    CPU_ZERO(&first_siblings);
+    if (!sched_getaffinity(0, sizeof allowed, &allowed)) {
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+            if (!CPU_ISSET(cpu, &allowed)) continue;
+            char folder[64];
+            snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/topology", cpu);
+            CPU_SET((int)fmin(cpu, system_number(folder, "thread_siblings_list", 0)), &first_siblings);
+        }
+        cores = CPU_COUNT(&first_siblings);
+    }
+#elif defined(__APPLE__)
+    int fast_cores;
+    size_t size = sizeof fast_cores;
+    if (!sysctlbyname("hw.perflevel0.physicalcpu", &fast_cores, &size, NULL, 0) ||
+        !sysctlbyname("hw.physicalcpu", &fast_cores, &size, NULL, 0))
+        cores = fast_cores;
+#endif
+#ifdef _OPENMP
+    if (omp_get_proc_bind()) cores = MAX(cores, omp_get_num_places()); // OMP_PROC_BIND has pinned this thread to one
+#endif
+    double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / (double)ranks_on_machine;
+    return (long)fmax(1, fmin((double)cores / (double)ranks_on_cores, quota));
+}
+
+static double peak_megabytes(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+    usage.ru_maxrss /= 1024; // bytes there, KiB elsewhere
+#endif
+    return (double)usage.ru_maxrss / 1024;
+}
+
+// Zeroed memory that takes no room until it is touched, in huge pages where the system has them: a matmul that walks
+// down a column otherwise misses the TLB on every row.
+static void *allocate_pages(long size) {
+    void *memory = mmap(NULL, MAX(size, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) fail("out of memory: could not get %.1f MB", (double)size / 1e6);
+#ifdef MADV_HUGEPAGE
+    madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+static void free_pages(void *memory, long size) {
+    if (memory) munmap(memory, MAX(size, 1));
+}

@@ -1,0 +1,101 @@
+// From the command line to Options, with the help and the refusals.
+#pragma once
+#include "../base/files.h"
+#include "../base/settings.h"
+
+// The fewest insertions, deletions and changes that turn a into b, over their first 63 bytes.
+static long edit_distance(const char *a, const char *b) {
+    long costs[64], size = (long)strnlen(b, 63);
+    for (long j = 0; j <= size; j++) costs[j] = j;
+    for (long i = 0; a[i] && i < 63; i++)
+        for (long j = 1, diagonal = costs[0]++; j <= size; j++) {
+            long changed = diagonal + (a[i] != b[j - 1]);
+            diagonal = costs[j];
+            costs[j] = MIN(changed, MIN(costs[j], costs[j - 1]) + 1);
+        }
+    return costs[size];
+}
+
+static char *typed_as(const struct Command *c) { return format("%s%s%s", program, *c->name ? " " : "", c->name); }
+
+static void print_help(const struct Command *command) {
+    bool general = command->id == TRAIN;
+    if (general) puts("Trains transformer language models on text files, on a CPU.\n");
+    for (const struct Command *c = command; c < (general ? commands + COUNT(commands) : command + 1); c++)
+        printf("  %-*s %s\n", (int)strlen(program) + 23, format("%s %s", typed_as(c), c->arguments), c->help);
+    if (general) printf("  %s COMMAND --help         a command's options; --version describes this build\n", program);
+    puts(general ? "\nMODEL is a run folder or a Hugging Face folder.\n\nTraining options:" : "\nOptions:");
+    EACH_OPTION (option) {
+        if (!(option->commands & command->id)) continue;
+        const char *left = format("%s %s", flag_of(option), option->value_name), *initial = option->initial;
+        if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
+        if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
+        printf("  %-23s%s %s%s\n", left, strlen(left) > 23 ? format("\n%25s", "") : "", option->help,
+               initial ? format(" (default %s)", initial) : "");
+    }
+    exit(0);
+}
+
+// The first word is a command, or else a text. One that looks like neither a path nor an option is a mistyped command.
+static const struct Command *find_command(const char *word) {
+    const struct Command *nearest = commands + 1;
+    for (const struct Command *c = nearest; c < commands + COUNT(commands); c++)
+        if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
+    if (same(word, nearest->name)) return nearest;
+    if (*word == '-' || strpbrk(word, "./") || exists(word)) return commands;
+    if (same(word, "help")) print_help(commands);
+    fail_usage("\"%s\" is neither a file nor a command; the nearest command is \"%s\"", word, nearest->name);
+}
+
+_Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
+    const char *nearest = "--help", *name = *command->name ? command->name : "training";
+    if (find_option(flag)) fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
+    EACH_OPTION (option)
+        if (option->commands & allowed && edit_distance(flag, flag_of(option)) < edit_distance(flag, nearest))
+            nearest = flag_of(option);
+    fail_usage("unknown option %s; the nearest is %s", flag, nearest);
+}
+
+// Takes the option at words[0], and returns how many more words that used. The list ends with NULL.
+static int take_option(Options *o, char **words, const struct Command *command) {
+    int allowed = command->id == RESUME ? RESUME | SAVED : command->id; // resume checks these against the run's own
+    const char *flag = format("%.*s", (int)strcspn(words[0], "="), words[0]), *equals = strchr(words[0], '=');
+    const Option *option = find_option(flag);
+    if (!option || !(option->commands & allowed)) refuse_flag(flag, command, allowed);
+    if (o->val && same(flag, "--val")) fail_usage("--val takes one text; put several in a folder");
+
+    bool takes_value = *option->value_name, takes_next = takes_value && !equals;
+    if (!takes_value && equals) fail_usage("%s takes no value", flag);
+    if (takes_next && (!words[1] || (*words[1] == '-' && find_option(words[1]))))
+        fail_usage("%s needs a value: %s %s", flag, flag, option->value_name);
+    set_option(o, option, equals ? equals + 1 : words[takes_next]);
+    return takes_next;
+}
+
+static Options parse_arguments(int count, char **words) {
+    program = words[0];
+    if (count < 2) fail_usage("give a text to train on, as in: %s book.txt\nFor more, see %s --help", program, program);
+    const struct Command *command = find_command(words[1]);
+    Options o = default_options();
+    o.command = command->id;
+    o.arguments = allocate(count, sizeof(char *));
+
+    bool only_arguments = false;
+    for (int i = command->id == TRAIN ? 1 : 2; i < count; i++) {
+        const char *word = words[i];
+        if (only_arguments || word[0] != '-' || !word[1]) o.arguments[o.argument_count++] = word;
+        else if (same(word, "--")) only_arguments = true;
+        else if (same(word, "--help") || same(word, "-h")) print_help(command);
+        else if (same(word, "--version")) return (Options){0};
+        else i += take_option(&o, words + i, command);
+    }
+
+    const char *form =
+        format("%s %s", typed_as(command), command->id == SAMPLE ? "MODEL --prompt TEXT" : command->arguments);
+    if (o.argument_count < command->least) fail_usage("too few arguments; the form is: %s", form);
+    if (o.argument_count > command->most) fail_usage("too many arguments; the form is: %s", form);
+    if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
+    if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
+    if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");
+    return o;
+}

@@ -1,0 +1,49 @@
+// Matrices that learn: a weight, its entry in a model's table, and the optimizer that moves it.
+#pragma once
+#include "../base/options.h"
+#include "matrix.h"
+
+typedef struct {
+    Matrix value, gradient;
+} Weight;
+
+static Weight weight_rows(Weight w, long first, long count) {
+    return (Weight){rows(w.value, first, count), rows(w.gradient, first, count)};
+}
+
+static Weight weight_columns(Weight w, long first, long count) {
+    return (Weight){columns(w.value, first, count), columns(w.gradient, first, count)};
+}
+
+// A role says how a tensor starts (initialise() in model.h) and how it learns (choose_optimizer() in train.c).
+typedef enum { EMBEDDING, READS_RESIDUAL, WRITES_RESIDUAL, GAIN, BIAS } Role;
+
+enum { MOST_STATES = 2 };
+
+typedef struct {
+    const char *name;
+    Role role;
+    Matrix value, gradient;
+
+    const struct Optimizer *optimizer;
+    double rate_share, decay; // its part of the learning rate, and its weight decay
+    Matrix state[MOST_STATES];
+} Tensor;
+
+static bool is_vector(const Tensor *t) { return t->role == GAIN || t->role == BIAS; }
+
+// What one step asks of every tensor.
+typedef struct {
+    const Options *options;
+    long step; // from 1
+    double rate;
+    real clip_scale;
+} Update;
+
+// Every thread calls `update` for every tensor, so it shares out its work with `omp for` or `omp single`. It also
+// clears the gradient. Each name in `state` gets a matrix of the tensor's size, which checkpoints keep.
+typedef struct Optimizer {
+    const char *name;
+    void (*update)(const Tensor *, const Update *);
+    const char *state[MOST_STATES];
+} Optimizer;

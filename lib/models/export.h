@@ -1,0 +1,99 @@
+// Writes a model as its family has it: a Hugging Face folder, or a GGUF file.
+#pragma once
+#include "../formats/gguf.h"
+#include "saved.h"
+#include "stock.h"
+
+static const char *activation_name(Shape s) {
+    for (const struct Activation *a = activations;; a++) {
+        bool fits = true;
+        EACH_SETTING (setting, a->settings) fits &= same(shape_text(s, setting.name), setting.value);
+        if (fits) return choice_at(a->names, 0);
+    }
+}
+
+static char *stock_config(Shape s, const Family *family, const char *token_ids) {
+    Bytes json = {0};
+    append_format(&json, "{\n  \"model_type\": \"%s\",\n", family->type);
+    append_format(&json, "  \"architectures\": [\"%s\"],\n", family->architecture);
+    EACH_SETTING (key, family->keys) append_format(&json, "  \"%s\": %s,\n", key.value, shape_text(s, key.name));
+    if (family->more_config) append_format(&json, "%s", family->more_config);
+
+    if (family == &GPT_NEOX) {
+        long rotated = POS == ROTARY ? s.rotated : 0;
+        double share = (double)rotated / (double)s.head_size;
+        if ((long)(share * (double)s.head_size) < rotated) share += 0.5 / (double)s.head_size; // readers truncate
+        append_format(&json, "  \"use_parallel_residual\": %s,\n", BLOCK == SEQUENTIAL ? "false" : "true");
+        append_format(&json, "  \"rotary_pct\": %s,\n", exact_number(share));
+    }
+
+    append_format(&json, "  \"%s\": \"%s\",\n", family->activation_key, activation_name(s));
+    append_format(&json, "  \"tie_word_embeddings\": %s,\n", s.head == UNTIED ? "false" : "true");
+    return append_format(&json, "  %s\n}\n", token_ids);
+}
+
+static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
+    Shape s = lm->model.shape;
+    TensorList list = stock_tensors(&lm->model, family, false);
+    Bytes metadata = {0};
+    add_metadata(&metadata, "origin", EXPORT_MARK);
+    make_folders(folder);
+    write_tensors(in_folder(folder, MODEL_FILE), list.items, list.count, &metadata);
+
+    int end = lm->tokenizer.end_of_text;
+    const char *end_name = end < 0 ? "null" : as_json(END_OF_TEXT), *end_id = end < 0 ? "null" : format("%d", end);
+    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_id);
+    const char *settings =
+        "\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false,\n"
+        " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
+    char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s}\n", settings, end_name, end_name);
+
+    save_tokenizer(&lm->tokenizer, in_folder(folder, TOKENIZER_FILE));
+    write_text(in_folder(folder, "tokenizer_config.json"), config);
+    write_text(in_folder(folder, "generation_config.json"), format("{%s, \"max_length\": %ld}\n", ids, s.context));
+    write_text(in_folder(folder, CONFIG_FILE), stock_config(s, family, ids));
+}
+
+// llama.cpp wants a distinct token for each of the model's `vocab` rows.
+static void add_gguf_tokenizer(GgufKeys *keys, const Tokenizer *t, long vocab) {
+    enum { NORMAL = 1, CONTROL = 3, USER_DEFINED, UNUSED };
+    gguf_string(keys, "tokenizer.ggml.model", "gpt2");
+    gguf_string(keys, "tokenizer.ggml.pre", t->single_digits ? "smollm" : "gpt-2");
+    Bytes *list = gguf_array(keys, "tokenizer.ggml.tokens", GGUF_STRING, vocab);
+    for (long id = 0; id < t->size; id++) {
+        append_u64(list, t->names[id].size);
+        append(list, t->names[id].data, t->names[id].size);
+    }
+    for (long id = t->size; id < vocab; id++) append_sized(list, format("[PAD%ld]", id));
+    list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
+    for (long id = 0; id < t->size; id++)
+        append_u32(list, t->flags[id] & TOKEN_SPECIAL ? CONTROL : t->flags[id] ? USER_DEFINED : NORMAL);
+    for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
+    list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
+    for (long i = 0; i < t->merge_count; i++)
+        append_sized(list, format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data));
+    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, t->end_of_text);
+    gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, t->end_of_text);
+    gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
+}
+
+static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
+    TensorList list = stock_tensors(&lm->model, family, true);
+    Shape s = lm->model.shape;
+    s.context = stock_context(s, family, true);
+    GgufKeys keys = {0};
+    gguf_string(&keys, "general.architecture", family->gguf);
+    gguf_string(&keys, "general.description", EXPORT_MARK);
+    EACH_SETTING (key, GGUF_KEYS) {
+        int type = find_option(key.name)->type == TYPE_long ? GGUF_U32 : GGUF_F32;
+        gguf_number(&keys, format("%s.%s", family->gguf, key.value), type, parse_number(shape_text(s, key.name)));
+    }
+
+    if (family == &GPT_NEOX) {
+        gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
+        gguf_number(&keys, "gptneox.rope.dimension_count", GGUF_U32, POS == ROTARY ? (double)s.rotated : 0);
+        gguf_number(&keys, "gptneox.rope.freq_base", GGUF_F32, s.rotary_base);
+    }
+    add_gguf_tokenizer(&keys, &lm->tokenizer, s.vocab);
+    write_gguf(path, &keys, list.items, list.count);
+}

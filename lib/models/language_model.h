@@ -1,0 +1,60 @@
+// A model with all that it takes to read and write text, and what any model costs.
+#pragma once
+#include "../../model.h"
+#include "../text/tokenizer.h"
+
+typedef struct {
+    Model model;
+    Tokenizer tokenizer;
+    int start_token; // what an empty prompt stands for
+} LanguageModel;
+
+static Arena *new_arena(void) { return allocate(1, sizeof(Arena)); }
+
+static void free_model(Model *m) {
+    free(m->tensors);
+    free_arena(m->arena);
+}
+
+// Matmul work of forward and backward for one token.
+static double flops_per_token(const Model *m) {
+    const Layer *w = m->layers;
+    double block = (double)(m->shape.width * (w->qkv_up.weight.value.rows + w->out_down.weight.value.columns));
+    return 6 * ((double)m->shape.layers * (block + m->mixer.products) + (double)(m->shape.vocab * m->shape.width));
+}
+
+// What the threads take for themselves.
+static double scratch_bytes(long context) { return (double)thread_count() * (1e6 + 1024 * (double)context); }
+
+// What a model takes, with a pass that is not for training. `cached` is the length of its KV cache, or 0.
+static double bytes_needed(Shape shape, long sequences, long length, long cached) {
+    Arena arena = {.counting = true};
+    Model m = new_model(&arena, shape, false);
+    Pass p = new_pass(&arena, &m, sequences, length, false);
+    if (cached) add_cache(&arena, &m, &p, cached);
+
+    double bytes = arena.bytes + scratch_bytes(MAX(length, cached));
+    free_model(&m);
+    return bytes;
+}
+
+// A model of zeros, for the weights of `path`.
+static Model model_to_fill(Shape shape, bool training, const char *path) {
+    require_memory((training ? 2 : 1) * bytes_needed(shape, 1, 1, 0), path, "use a larger machine");
+    return new_model(new_arena(), shape, training);
+}
+
+// The loss on a few fixed tokens. A build that gets another from the same weights computes another function.
+static double probe_loss(const Model *m) {
+    Arena arena = {0};
+    Pass p = new_pass(&arena, m, 1, MIN(16, m->shape.context), false);
+    for (long t = 0; t < p.length; t++) {
+        p.tokens[t] = (int)(scramble(t + 1) % m->shape.vocab);
+        p.targets[t] = (int)(scramble(t + 2) % m->shape.vocab);
+    }
+
+    forward(m, &p);
+    double loss = cross_entropy(m, &p, 0) / (double)p.length;
+    free_arena(&arena);
+    return loss;
+}

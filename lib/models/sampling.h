@@ -1,0 +1,113 @@
+// Choosing tokens: one at a time, or several at a time when a draft model proposes them.
+#pragma once
+#include "generator.h"
+
+// Zeroes all but the top k, and of those all but the fewest that hold a share p. What is left sums to 1.
+static void keep_likeliest(real *probabilities, long n, long k, double p) {
+    Heap heap = {0};
+    double mass = 0;
+    for (real least = 0.01f, most = 2; most > 0 && heap.count < k && (k < n || mass < p); most = least, least /= 256)
+        for (long id = 0; id < n; id++) { // gathering by bands spares a sort of the whole vocabulary
+            if (probabilities[id] < least || probabilities[id] >= most) continue;
+            heap_push(&heap, (Ranked){-(long)(probabilities[id] * 0x1p62), id});
+            mass += probabilities[id];
+        }
+
+    long count = MIN(heap.count, k), kept = 0;
+    Ranked *list = allocate(count, sizeof *list);
+    for (long i = 0; i < count; i++) list[i] = heap_pop(&heap);
+    mass = k < n ? 0 : 1;
+    for (long i = 0; k < n && i < count; i++) mass += probabilities[list[i].value];
+
+    double kept_mass = 0;
+    while (kept < count && kept_mass < p * mass) kept_mass += probabilities[list[kept++].value];
+    memset(probabilities, 0, n * sizeof(real));
+    for (long i = 0; i < kept; i++) probabilities[list[i].value] = (real)(-0x1p-62 * (double)list[i].rank / kept_mass);
+    free(list);
+    free(heap.items);
+}
+
+// Turns logits into the probabilities that the options ask for, in place.
+static void to_probabilities(real *x, long n, const Options *o) {
+    real peak = maximum(x, n), sharpness = (real)(1 / fmax(o->temperature, 1e-20));
+    if (!isfinite(peak)) fail("the model's logits are not finite");
+    if (o->temperature == 0) {
+        long best = 0;
+        while (x[best] != peak) best++;
+        for (long i = 0; i < n; i++) x[i] = i == best;
+        return;
+    }
+
+    for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;
+    softmax(x, n);
+    if ((o->top_k && o->top_k < n) || o->top_p < 1) keep_likeliest(x, n, o->top_k ? MIN(o->top_k, n) : n, o->top_p);
+}
+
+// An id drawn in proportion to its weight.
+static int draw(const real *weights, long n, uint64_t key) {
+    double left = random_uniform(key) * sum(weights, n);
+    int last = 0;
+    for (int id = 0; id < n && left >= 0; id++) {
+        if (weights[id] > 0) last = id;
+        left -= weights[id];
+    }
+    return last;
+}
+
+// Speculative decoding. The draft drew `proposed` with probabilities q, where the model has p. Keep it with probability
+// min(1, p / q), and otherwise draw from what p has over q: the result is distributed exactly as p. q is used up.
+static int check_proposal(int proposed, const real *p, real *q, long n, uint64_t key) {
+    if (random_uniform(key) * q[proposed] < p[proposed]) return proposed;
+    for (long id = 0; id < n; id++) q[id] = MAX(0, p[id] - q[id]);
+    return draw(sum(q, n) > 0 ? q : p, n, scramble(key));
+}
+
+// The model checks the proposals in one short trip, which reads the weights once and rounds as one token does.
+enum { MOST_PROPOSALS = SHORT_TRIP - 1 };
+
+typedef struct {
+    Generator main, draft;      // draft.model is NULL if there is none
+    long ids;                   // the tokenizer's; a model may have spare rows beyond them
+    Matrix draft_probabilities; // [MOST_PROPOSALS, ids]
+    long written, proposed, accepted;
+    double prompt_seconds, writing_seconds;
+    bool ended; // by <|endoftext|>
+} Writer;
+
+// The draft adds up to `most` tokens to the text, and stops once it doubts that all of them would be kept.
+static long propose(Writer *w, int *text, long count, long most, const Options *o, uint64_t key) {
+    long proposals = 0;
+    for (real confidence = 1; proposals < most && confidence > 0.2f; proposals++) {
+        real *logits = next_logits(&w->draft, text, count + proposals, 1).data;
+        real *q = memcpy(row(w->draft_probabilities, proposals), logits, w->ids * sizeof(real));
+        to_probabilities(q, w->ids, o);
+        text[count + proposals] = draw(q, w->ids, subkey(key, -1 - proposals));
+
+        softmax(logits, w->ids);
+        confidence *= maximum(logits, w->ids);
+    }
+    return proposals;
+}
+
+// Adds from one to `most` tokens to the `count` of the text, and returns how many.
+static long write_tokens(Writer *w, int *text, long count, long most, const Options *o) {
+    uint64_t key = subkey(key_for(o->seed, "sample"), count);
+    long room = w->draft.model && w->main.end ? w->main.context - (count - w->main.base) : 0;
+    long proposals = propose(w, text, count, MIN(MIN(room, most - 1), MOST_PROPOSALS), o, key), kept = 0;
+
+    Matrix logits = next_logits(&w->main, text, count + proposals, proposals + 1);
+    for (; kept <= proposals; kept++) {
+        real *p = row(logits, kept);
+        int *token = &text[count + kept], proposed = kept < proposals ? *token : -1;
+        to_probabilities(p, w->ids, o);
+        if (proposed < 0) *token = draw(p, w->ids, subkey(key, kept));
+        else *token = check_proposal(proposed, p, row(w->draft_probabilities, kept), w->ids, subkey(key, kept));
+        if (*token != proposed) break;
+    }
+
+    w->main.end = count + kept;
+    w->draft.end = MIN(w->draft.end, count + kept);
+    w->proposed += proposals;
+    w->accepted += kept;
+    return kept + 1;
+}

@@ -1,0 +1,114 @@
+// A model in our own files: its tensors, with its shape, its switches and a format version in the metadata.
+#pragma once
+#include "../base/settings.h"
+#include "../formats/safetensors.h"
+#include "../text/tokenizer_files.h"
+#include "language_model.h"
+
+enum { FORMAT_VERSION = 2 };
+static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors";
+static const char TOKENIZER_FILE[] = "tokenizer.json", CONFIG_FILE[] = "config.json";
+
+static void add_number(Bytes *metadata, const char *key, double x) { add_metadata(metadata, key, exact_number(x)); }
+static char *hexadecimal(uint64_t number) { return format("%016llx", (unsigned long long)number); }
+
+static const char *saved_text(const TensorFile *file, const char *key) {
+    const char *text = json_string(file->metadata, key, NULL);
+    if (!text) fail_damaged(file, "its metadata has no %s", key);
+    return text;
+}
+
+static double saved_number(const TensorFile *file, const char *key, double least, double most) {
+    double number = parse_number(saved_text(file, key));
+    if (!is_within(number, least, most)) fail_damaged(file, "its %s is out of range", key);
+    return number;
+}
+
+// Sets the option if the file has it under `key`. One that it lacks keeps its default.
+static void read_saved_option(const TensorFile *file, const char *key, Options *o, const Option *option) {
+    const char *text = json_string(file->metadata, key, NULL);
+    const char *fault = text ? try_option(o, option, format("%s", text)) : NULL;
+    if (fault) fail_damaged(file, "its %s %s", key, fault);
+}
+
+static bool heads_are_sound(Shape s) { return s.head_size && s.heads % s.kv_heads == 0 && s.rotated <= s.head_size; }
+
+static Shape saved_shape(const TensorFile *file) {
+    Options o = default_options();
+    o.head = (Choice)saved_number(file, "untied_head", TIED, UNTIED); // its name in format 1
+    EACH_OPTION (option)
+        if (is_in_shape(option)) read_saved_option(file, option->field, &o, option);
+
+    Shape s = complete_shape(&o);
+    if (!heads_are_sound(s)) fail_damaged(file, "%s", "its heads do not fit its width");
+    return s;
+}
+
+// Whether the fields that format 1 knows describe this shape. If so, older programs may still read the model.
+static bool fits_format_1(Shape s) {
+    const char *known = "layers|heads|width|ffn|context|vocab|window|rotated|rotary_base|norm_epsilon|exact_gelu|head";
+    Options o = default_options();
+    EACH_OPTION (option)
+        if (is_one_of(option->field, known) && try_option(&o, option, shape_text(s, option->field))) return false;
+
+    Shape older = complete_shape(&o);
+    EACH_OPTION (option)
+        if (is_in_shape(option) && !same(shape_text(s, option->field), shape_text(older, option->field))) return false;
+    return s.width % s.heads == 0;
+}
+
+// All that read_saved_model() needs besides the tensors.
+static void describe_model(Bytes *metadata, const LanguageModel *lm, double probe, long least_version) {
+    Shape s = lm->model.shape;
+    add_number(metadata, "format_version", fits_format_1(s) ? (double)least_version : FORMAT_VERSION);
+    add_metadata(metadata, "switches", describe_switches());
+    EACH_OPTION (option)
+        if (is_in_shape(option)) add_metadata(metadata, option->field, shape_text(s, option->field));
+    add_number(metadata, "untied_head", (double)s.head);
+
+    add_number(metadata, "probe_loss", probe);
+    add_number(metadata, "start_token", lm->start_token);
+    add_metadata(metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
+}
+
+// Opens one of our own files, whatever its switches.
+static TensorFile open_saved(const char *folder, const char *name) {
+    if (!exists(folder)) fail("there is no folder %s", folder);
+    if (!is_folder(folder)) fail("%s is a file; give the folder that holds the model", folder);
+    if (!exists(in_folder(folder, name))) fail("%s is not a run folder: it has no %s", folder, name);
+
+    TensorFile file = open_tensors(in_folder(folder, name));
+    double version = saved_number(&file, "format_version", 1, INFINITY);
+    if (version > FORMAT_VERSION)
+        fail("%s has format version %g: it needs a newer train.c, or is damaged", file.path, version);
+    return file;
+}
+
+static void read_weights(const TensorFile *file, const Model *m) {
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        read_tensor(file, &(NamedTensor){t->name, t->value});
+    verify_checksum(file);
+}
+
+static LanguageModel read_saved_model(const TensorFile *file, const char *folder, bool training) {
+    const char *wanted = saved_text(file, "switches");
+    if (!same(wanted, describe_switches())) {
+        verify_checksum(file);
+        require_switches(wanted, folder);
+    }
+    Shape shape = saved_shape(file);
+    LanguageModel lm = {.model = model_to_fill(shape, training, folder)};
+    read_weights(file, &lm.model);
+
+    lm.start_token = (int)saved_number(file, "start_token", 0, (double)shape.vocab - 1);
+    lm.tokenizer = load_tokenizer(in_folder(folder, TOKENIZER_FILE));
+    if (lm.tokenizer.size > shape.vocab ||
+        !same(hexadecimal(tokenizer_checksum(&lm.tokenizer)), saved_text(file, "tokenizer_checksum")))
+        fail("%s is damaged, or not the tokenizer that the model was trained with (it has %ld ids, the model %ld)",
+             in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
+
+    double then = saved_number(file, "probe_loss", -INFINITY, INFINITY), here = probe_loss(&lm.model);
+    if (!(fabs(here - then) <= 1e-4 * fmax(1, then)))
+        fail("this build computes something else than %s was trained to; use the model.h that trained it", folder);
+    return lm;
+}

@@ -1,0 +1,75 @@
+// Which family can express a model, and whether this build still computes what that family does.
+#pragma once
+#include "layout.h"
+
+// NULL if the family cannot express this build's block and positions.
+static const struct Build *build_of(const Family *family) {
+    for (const struct Build *build = family->builds; build->switches; build++)
+        if (has_switches(build->switches)) return build;
+    return NULL;
+}
+
+// The options of a shape that the family cannot express, as they would be typed; NULL if there are none.
+static const char *obstacles(const Family *family, Shape s) {
+    Options o = default_options();
+    EACH_SETTING (key, family->keys) set_option(&o, find_option(key.name), shape_text(s, key.name));
+    Shape theirs = complete_shape(&o);
+    if (s.window >= s.context) theirs.window = s.window;
+    if (POS != ROTARY) theirs.rotated = s.rotated;
+    if (POS != ROTARY) theirs.rotary_base = s.rotary_base;
+
+    Bytes list = {0};
+    EACH_OPTION (option) {
+        if (!is_in_shape(option) || is_one_of(option->field, family->also)) continue;
+        const char *ours = shape_text(s, option->field);
+        if (same(ours, shape_text(theirs, option->field))) continue;
+        const char *what = same(option->field, "window") ? " (a sliding window)" : "";
+        append_format(&list, "%s%s %s%s", list.size ? ", " : "", flag_of(option), ours, what);
+    }
+    return list.data;
+}
+
+// Every tensor is drawn large, so that a change to any step moves the loss.
+static Model probe_model(Shape s) {
+    Model m = new_model(new_arena(), s, false);
+    for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
+        bool in_block = t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL;
+        double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt((double)s.width) : 0.3;
+        for (long i = 0, width = t->value.columns; i < t->value.rows * width; i++)
+            *at(t->value, i / width, i % width) =
+                (real)(mean + deviation * random_bell(subkey(key_for(1, t->name), i)));
+    }
+    return m;
+}
+
+static Shape probe_shape(void) { return shape_of("layers=2 heads=2 width=16 ffn=48 context=16"); }
+
+// Refuses to `act` on `path` if an edit of model.h has changed what the family computes.
+static void require_stock_mathematics(const Family *family, const char *act, const char *path) {
+    Model probe = probe_model(probe_shape());
+    stock_tensors(&probe, family, false);
+    if (!(fabs(probe_loss(&probe) - build_of(family)->loss) <= 1e-5))
+        fail("cannot %s %s: model.h was edited, and no longer computes a stock %s", act, path, family->name);
+    free_model(&probe);
+}
+
+// The first family that can express the model at `path`; else a refusal that says what is in the way.
+static const Family *family_for(Shape s, const char *path) {
+    for (const Switch *x = switches; x < switches + switch_count; x++)
+        if (*x->value && !is_one_of(x->name, "BLOCK|POS"))
+            fail("cannot export %s: no family has %s=%s", path, x->name, switch_value_name(x, *x->value));
+
+    Bytes reasons = {0};
+    for (const Family *const *family = families; *family; family++) {
+        if (!build_of(*family)) continue;
+        const char *in_the_way = obstacles(*family, s);
+        if (in_the_way)
+            append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, in_the_way);
+        if (in_the_way) continue;
+        require_stock_mathematics(*family, "export", path);
+        return *family;
+    }
+    if (reasons.size) fail("cannot export %s: %s", path, reasons.data);
+    const char *hint = POS == LEARNED || POS == SINUSOIDAL ? "; this POS needs BLOCK=sequential" : "";
+    fail("cannot export %s: no family has %s%s", path, describe_switches(), hint);
+}

@@ -1,0 +1,121 @@
+// Saving a run, and reading back what a save says of it.
+#pragma once
+#include "folder.h"
+
+typedef struct {
+    NamedTensor *items;
+    long count;
+} SavedTensors;
+
+// The weights, and with `whole` what their optimizers remember.
+static SavedTensors list_saved(const Model *m, bool whole) {
+    SavedTensors list = {allocate((1 + MOST_STATES) * m->tensor_count, sizeof(NamedTensor))};
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
+
+    for (const Tensor *t = m->tensors; whole && t < m->tensors + m->tensor_count; t++)
+        for (long i = 0; i < MOST_STATES && t->state[i].data; i++)
+            list.items[list.count++] = (NamedTensor){format("%s.%s", t->optimizer->state[i], t->name), t->state[i]};
+    return list;
+}
+
+// `metadata` is added to, and used up.
+static void save_weights(const Run *run, const char *name, Bytes metadata) {
+    bool whole = same(name, STATE_FILE);
+    double probe = probe_loss(&run->lm.model);
+    if (!isfinite(probe)) fail_diverged(run);
+    describe_model(&metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
+
+    SavedTensors list = list_saved(&run->lm.model, whole);
+    write_tensors(in_folder(run->options.out, name), list.items, list.count, &metadata);
+    free(list.items);
+    free(metadata.data);
+}
+
+// Makes the present weights the run's model.
+static void save_best(Run *run, double loss) {
+    run->best_loss = loss;
+    run->best_step = run->step;
+    if (this_rank) return;
+
+    Bytes metadata = {0};
+    add_number(&metadata, "step", (double)run->step);
+    add_number(&metadata, "subset_loss", loss);
+    save_weights(run, MODEL_FILE, metadata);
+}
+
+static Bytes describe_run(const Run *run) {
+    const Options *o = &run->options;
+    Bytes metadata = {0};
+    EACH_OPTION (option)
+        if (option->commands & SAVED && option_text(o, option))
+            add_metadata(&metadata, flag_of(option), option_text(o, option));
+
+    add_metadata(&metadata, "sources", run->sources);
+    add_metadata(&metadata, "text_checksum", run->text_checksum);
+    add_metadata(&metadata, "model_version", model_version);
+    if (o->init) add_metadata(&metadata, "init_checksum", run->init_checksum);
+    add_number(&metadata, "parameters", (double)run->lm.model.parameters);
+
+    add_number(&metadata, "step", (double)run->step);
+    add_number(&metadata, "first_step", (double)run->first_step);
+    add_number(&metadata, "subset_windows", (double)run->subset_windows);
+    add_number(&metadata, "final_loss", run->final.loss);
+    add_number(&metadata, "final_tokens", (double)run->final.tokens);
+    add_number(&metadata, "final_bits_per_byte", run->final.bits_per_byte);
+    return metadata;
+}
+
+// Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
+static void save_checkpoint(Run *run) {
+    const Options *o = &run->options;
+    if (isinf(run->best_loss)) save_best(run, INFINITY); // until one is judged, the latest weights are the best
+    if (this_rank) return;
+
+    double start = now();
+    check_output(&run->log_file, !fsync(run->log_file.descriptor));
+    draw_log(in_folder(o->out, CURVES_FILE), &run->log, o->label);
+    save_weights(run, STATE_FILE, describe_run(run));
+    unlink(in_folder(o->out, STARTING_FILE));
+    run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
+}
+
+static void create_run_folder(Run *run) {
+    Options *o = &run->options;
+    catch_signals();
+    if (!this_rank) {
+        if (!o->out) o->out = new_run_folder(o->arguments[0]);
+        make_folders(o->out);
+        lock_folder(o->out);
+        require_no_run(o->out);
+
+        write_file(in_folder(o->out, STARTING_FILE), "", 0);
+        save_tokenizer(&run->lm.tokenizer, in_folder(o->out, TOKENIZER_FILE));
+        open_log(run);
+    }
+    o->out = path_from_first_rank(o->out);
+    save_checkpoint(run);
+}
+
+// All of a saved run but its tensors and its text; this much can be read whatever the switches.
+static Run read_run_facts(const TensorFile *state, const char *folder) {
+    Run run = {.options = default_options()};
+    EACH_OPTION (option)
+        if (option->commands & SAVED) read_saved_option(state, flag_of(option), &run.options, option);
+    run.options.out = folder;
+    run.sources = format("%s", saved_text(state, "sources"));
+    run.text_checksum = format("%s", saved_text(state, "text_checksum"));
+    if (run.options.init) run.init_checksum = format("%s", saved_text(state, "init_checksum"));
+
+    run.step = (long)saved_number(state, "step", 0, run.options.minutes ? 1e12 : (double)run.options.steps);
+    run.first_step = (long)saved_number(state, "first_step", 0, (double)run.step);
+    run.subset_windows = (long)saved_number(state, "subset_windows", 1, 1e15);
+    run.final.loss = saved_number(state, "final_loss", 0, INFINITY);
+    run.final.bits_per_byte = saved_number(state, "final_bits_per_byte", 0, INFINITY);
+    run.final.tokens = (long)saved_number(state, "final_tokens", 0, 1e18);
+
+    run.log = read_log(in_folder(folder, LOG_FILE), run.step);
+    run.seconds = run.step ? run.log.rows[run.step - 1].seconds : 0;
+    run.first_second = run.first_step ? run.log.rows[run.first_step - 1].seconds : 0;
+    return run;
+}

@@ -1,0 +1,54 @@
+// The text of a run: read, split, turned into tokens, and remembered for a resume.
+#pragma once
+#include "../models/saved.h"
+#include "../text/bpe_trainer.h"
+#include "run.h"
+
+// A path as JSON: absolute, so that a resume finds it from anywhere, or null for a pipe.
+static char *describe_source(const char *given, bool *piped) {
+    char *path = same(given, "-") ? NULL : realpath(given, NULL);
+    struct stat info;
+    if (path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))) return as_json(path);
+    *piped = true;
+    return "null";
+}
+
+// The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
+static void load_text(Run *run, bool learn_tokenizer) {
+    const Options *o = &run->options;
+    Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
+    Bytes held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
+    run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
+    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
+    Bytes json = {0};
+    for (long i = 0; i < o->argument_count; i++)
+        append_format(&json, "%s%s", i ? "," : "{\"text\":[", describe_source(o->arguments[i], &run->text_piped));
+    if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
+    run->sources = append_format(&json, "]}");
+    if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab);
+    run->held_out = encode_and_free(&run->lm.tokenizer, &held_out);
+    run->text = encode_and_free(&run->lm.tokenizer, &text);
+}
+
+static void require_enough_text(Run *run) {
+    Options *o = &run->options;
+    long longest = MIN(run->text.count, run->held_out.count) - 1;
+    if (o->init && !o->given.context && longest >= 8) o->context = MIN(o->context, longest);
+    const char *name = o->val && run->held_out.count < run->text.count ? o->val : o->arguments[0];
+    const char *cure = longest > 0 ? format("--context %ld would do", longest) : "no --context would do";
+    if (o->context > longest)
+        fail("%s is too short: it gives %ld tokens to train on and %ld to hold out, and needs %ld of each; %s", name,
+             run->text.count, run->held_out.count, o->context + 1, cure);
+}
+
+// What the text has before a fresh start: <|endoftext|> if it has documents, else the end of a line.
+static int find_start_token(const Run *run) {
+    const Tokenizer *tokenizer = &run->lm.tokenizer;
+    int line_end = -1;
+    for (long i = 0; i < MIN(run->text.count, 1000000); i++) {
+        int id = token_at(&run->text, i);
+        if (id == tokenizer->end_of_text) return id;
+        if (line_end < 0 && tokenizer->pieces[id].data[tokenizer->pieces[id].size - 1] == '\n') line_end = id;
+    }
+    return line_end < 0 ? token_at(&run->text, 0) : line_end;
+}

@@ -1,0 +1,77 @@
+// Data-parallel training over MPI, in the opt-in build `make MPI=1`. Otherwise there is one rank, and nothing to do.
+#pragma once
+#include "../../model.h"
+
+static long this_rank = 0, rank_count = 1;
+
+#ifdef WITH_MPI
+#include <mpi.h>
+
+// A rank that fails exits without leave_cluster(), and mpirun then ends the others.
+static void join_cluster(void) {
+    int number;
+    MPI_Comm machine, cores;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &number);
+    MPI_Comm_rank(MPI_COMM_WORLD, &number), this_rank = number;
+    MPI_Comm_size(MPI_COMM_WORLD, &number), rank_count = number;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &number), ranks_on_machine = number;
+    MPI_Comm_split(machine, first_core(), 0, &cores);
+    MPI_Comm_size(cores, &number), ranks_on_cores = number;
+}
+
+static void leave_cluster(void) {
+    int joined;
+    MPI_Initialized(&joined);
+    if (joined) MPI_Barrier(MPI_COMM_WORLD), MPI_Finalize(); // no rank exits while rank 0 is saving
+}
+
+#define COMBINE_RANKS(numbers, count, type, how)                                                                       \
+    (rank_count > 1 ? MPI_Allreduce(MPI_IN_PLACE, numbers, (int)(count), MPI_##type, MPI_##how, MPI_COMM_WORLD) : 0)
+#else
+static void join_cluster(void) {
+    if (getenv("OMPI_COMM_WORLD_SIZE") && !same(getenv("OMPI_COMM_WORLD_SIZE"), "1"))
+        fail("this build has no MPI, so each rank would train alone; build it with: make MPI=1");
+}
+static void leave_cluster(void) {}
+#define COMBINE_RANKS(numbers, count, type, how) ((void)(numbers), (void)(count))
+#endif
+
+static void sum_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, SUM); }
+static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, MAX); }
+static void wait_for_ranks(void) { sum_across_ranks(&(double){0}, 1); }
+
+// A gradient may be a view with gaps, so its rows travel packed, about 4 MB at a time.
+static void sum_gradients_across_ranks(Model *m) {
+    for (const Tensor *t = m->tensors; rank_count > 1 && t < m->tensors + m->tensor_count; t++) {
+        TIMED("all-reduce", 0);
+        long width = t->gradient.columns, at_once = divide_up(1 << 20, width);
+        for (long first = 0; first < t->gradient.rows; first += at_once) {
+            Matrix part = rows(t->gradient, first, MIN(at_once, t->gradient.rows - first));
+            real *packed = scratch(SCRATCH_ONE, 1, part.rows * width).data;
+            for (long i = 0; i < part.rows; i++) memcpy(packed + i * width, row(part, i), width * sizeof(real));
+            (void)COMBINE_RANKS(packed, part.rows * width, FLOAT, SUM);
+            for (long i = 0; i < part.rows; i++) memcpy(row(part, i), packed + i * width, width * sizeof(real));
+        }
+    }
+}
+
+// Rank 0's `path`, on every rank.
+static const char *path_from_first_rank(const char *path) {
+    char shared[4096] = {0};
+    if (!this_rank) snprintf(shared, sizeof shared, "%s", path);
+    (void)COMBINE_RANKS(shared, sizeof shared, BYTE, BOR);
+    return this_rank ? format("%s", shared) : path;
+}
+
+static void require_ranks_agree(uint64_t sum, const char *complaint) {
+    double ends[2] = {(double)(sum >> 11), -(double)(sum >> 11)}; // the most, and minus the least
+    most_across_ranks(ends, 2);
+    if (ends[0] == -ends[1]) return;
+    if (!this_rank) notice("the ranks %s", complaint);
+    leave_cluster();
+    exit(1);
+}
+
+// Of `count` things, this rank takes those from share_start(count, this_rank) up to share_start(count, this_rank + 1).
+static long share_start(long count, long of_rank) { return count * of_rank / rank_count; }

@@ -1,0 +1,59 @@
+// From the options that were given to a whole shape and recipe.
+#pragma once
+#include "../base/settings.h"
+#include "run.h"
+
+static void apply_preset(Options *o) {
+    const struct Preset *preset = presets;
+    while (!same(preset->name, o->preset)) preset++;
+    const char *optimizer = option_text(o, find_option("optimizer"));
+    bool other_optimizer = o->given.optimizer && !strstr(preset->options, optimizer); // the rate would not suit it
+
+    EACH_SETTING (s, preset->options) {
+        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (other_optimizer && same(s.name, "lr"));
+        if (!overruled) suggest(o, format("%s=%s", s.name, s.value));
+    }
+}
+
+static bool heads_fit(long width, long heads) { return width % (POS == ROTARY ? 2 * heads : heads) == 0; }
+
+static void require_heads_fit(const Options *o) {
+    if (heads_fit(o->width, o->heads)) return;
+    Bytes cure = {0};
+    append_format(&cure, "try --width %ld", round_up(o->width, POS == ROTARY ? 2 * o->heads : o->heads));
+    for (long heads = 1, found = 0; heads <= 32; heads++)
+        if (heads_fit(o->width, heads)) append_format(&cure, "%s%ld", found++ ? ", " : " or --heads ", heads);
+
+    const char *even = POS == ROTARY ? " of an even size, which rotary positions need" : "";
+    fail_usage("--width %ld does not divide into %ld heads%s; %s", o->width, o->heads, even, cure.data);
+}
+
+// Fills in the shape options that were left out, and refuses a shape that cannot be built.
+static Shape shape_from_options(Options *o) {
+    bool chose_heads = o->given.heads;
+    apply_preset(o);
+    while (!chose_heads && o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
+    require_heads_fit(o);
+    if (MIXER != ATTENTION && o->window) fail_usage("--window needs MIXER=attention");
+
+    Shape s = complete_shape(o);
+    o->ffn = s.ffn;
+    return s;
+}
+
+static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
+
+static void complete_recipe(Run *run) {
+    Options *o = &run->options;
+    bool timed = o->minutes > 0;
+    double usual_rate = o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
+    if (o->init) usual_rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
+    if (o->init && is_large(run)) usual_rate = fmin(usual_rate, o->optimizer == MUON ? 5e-4 : 1e-4);
+    if (!o->lr) o->lr = usual_rate;
+    if (!o->given.dropout && !timed && passes_over_text(run, o->steps) > 10) o->dropout = 0.1;
+    o->given.dropout = true; // so that it is saved even as 0
+    if (!o->eval_every) o->eval_every = timed ? (o->init ? 20 : 100) : MAX(10, MIN(500, divide_up(o->steps, 10)));
+    long between = timed ? o->eval_every : MIN(o->eval_every, o->steps);
+    long affordable = (long)(SUBSET_SHARE * (double)(between * step_sequences(o)));
+    run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));
+}

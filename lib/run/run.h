@@ -1,0 +1,111 @@
+// A training run: all that it holds, and how far it has come.
+#pragma once
+#include "../formats/safetensors.h"
+#include "log.h"
+#include "score.h"
+#include "signals.h"
+
+typedef struct Run Run;
+
+// What train.c lends to the commands.
+typedef struct {
+    void (*choose_optimizer)(const Options *, Tensor *);
+    LogRow (*step)(Run *);
+    void (*train)(Run *);
+} Trainer;
+
+struct Run {
+    Options options;
+    const Trainer *trainer;
+    LanguageModel lm;
+    const Optimizer *optimizers[8]; // those in use, up to a NULL
+    Pass pass;
+
+    Tokens text, held_out;
+    const char *sources, *text_checksum; // the paths as JSON, and what they held
+    const char *init_checksum;           // of the weights that --init gave
+    bool text_piped, val_piped;
+
+    long step;       // steps done
+    double seconds;  // and the time they took, evaluation and saves included
+    long first_step; // where the schedule starts: 0, or where the run was extended
+    double first_second;
+    long subset_windows; // held-out windows that each evaluation on the way scores
+    long best_step;
+    double best_loss; // on that subset; infinite before the first evaluation
+    Score final;      // of the best weights, on more of the held-out text; zero until the run ends
+
+    Log log;
+    Output log_file;
+    double clock_start, next_save; // on the clock of now()
+};
+
+static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
+static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
+
+static double passes_over_text(const Run *run, long steps) {
+    return (double)steps * (double)step_tokens(&run->options) / (double)run->text.count;
+}
+
+// Evaluation is a third of a step's work for each token. These shares of the trained tokens keep it to a tenth in all.
+static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22;
+
+static long final_windows(const Run *run) {
+    return MAX(run->subset_windows, (long)(FINAL_SHARE * (double)run->step * (double)step_sequences(&run->options)));
+}
+
+// How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation.
+static double progress(const Run *run) {
+    const Options *o = &run->options;
+    if (!o->minutes) return (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
+    if (run->step == run->first_step) return 0;
+
+    double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
+    double trained = (double)(run->step * step_tokens(o));
+    double scoring_seconds = run->seconds * scored / trained / 3; // a forward is a third of a step
+    return fmin(1, (run->seconds + scoring_seconds - run->first_second) / (60 * o->minutes - run->first_second));
+}
+
+// Gives the run's model its optimizers with their state, and a pass.
+static void allocate_training(Run *run) {
+    Model *m = &run->lm.model;
+    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
+        run->trainer->choose_optimizer(&run->options, t);
+        for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
+            t->state[i] = new_matrix(m->arena, t->value.rows, t->value.columns);
+
+        const Optimizer **listed = run->optimizers;
+        while (*listed && *listed != t->optimizer) listed++;
+        *listed = t->optimizer;
+    }
+    run->pass = new_pass(m->arena, m, divide_up(run->options.batch, rank_count), run->options.context, true);
+}
+
+// With the text, and a second copy of the weights: a run ends by loading the best ones beside the latest.
+static double training_bytes(const Run *run, Shape shape) {
+    Arena arena = {.counting = true};
+    Run trial = {.options = run->options, .trainer = run->trainer, .lm.model = new_model(&arena, shape, true)};
+    allocate_training(&trial);
+    double bytes = arena.bytes + scratch_bytes(run->options.context);
+    free_model(&trial.lm.model);
+
+    if (run->options.command != BENCH) bytes += bytes_needed(shape, 1, 1, 0);
+    return bytes + (double)(run->text.count + run->held_out.count) * run->text.id_bytes;
+}
+
+static void require_training_memory(const Run *run, Shape shape) {
+    require_memory(training_bytes(run, shape), "training", "try a smaller --batch, --context, --width or --layers");
+}
+
+// Sets run->seconds, and returns the signal that asks for a stop, or 0. All ranks get the same of both.
+static int check_clock_and_signals(Run *run) {
+    double seen[2] = {now() - run->clock_start, stop_signal};
+    most_across_ranks(seen, 2);
+    run->seconds = seen[0];
+    return (int)seen[1];
+}
+
+static void fail_diverged(const Run *run) {
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; try a lower --lr than %g",
+         run->step, run->options.out, run->options.lr);
+}

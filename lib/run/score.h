@@ -1,0 +1,61 @@
+// How well a model predicts a text.
+#pragma once
+#include "../models/language_model.h"
+#include "ranks.h"
+
+typedef struct {
+    double loss, bits_per_byte; // the loss is in nats a token
+    long tokens;                // how many were predicted
+} Score;
+
+typedef struct {
+    double nats, tokens, bytes;
+} Tally;
+
+// Makes the tokens from `start` on sequence number `sequence` of the batch. Each token's target is the next one.
+static void set_sequence(Pass *p, long sequence, const Tokens *text, long start) {
+    for (long t = 0; t < p->length; t++) {
+        p->tokens[sequence * p->length + t] = token_at(text, start + t);
+        p->targets[sequence * p->length + t] = token_at(text, start + t + 1);
+    }
+}
+
+// Adds up the windows of `length` that start at `starts`, one for each of the pass's sequences. A window that is longer
+// than the pass goes through its KV cache in several trips.
+static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const Tokens *text, const long *starts,
+                          long length) {
+    const Tokenizer *tokenizer = &lm->tokenizer;
+    for (p.position = 0; p.position < length; p.position += p.length) {
+        p.length = MIN(p.length, length - p.position);
+        for (long s = 0; s < p.sequences; s++) set_sequence(&p, s, text, starts[s] + p.position);
+        forward(&lm->model, &p);
+        tally->nats += cross_entropy(&lm->model, &p, 0);
+
+        for (const int *id = p.targets; id < p.targets + token_count(&p); id++) {
+            tally->tokens++;
+            tally->bytes += *id == tokenizer->end_of_text ? 1 : (double)tokenizer->pieces[*id].size;
+        }
+    }
+}
+
+// Cuts the text into back-to-back windows of `context`, and scores `windows` of them, evenly spread. Asking for more
+// than there are scores them all, and the shorter one at the end.
+static Score score_text(const LanguageModel *lm, Pass p, const Tokens *text, long context, long windows) {
+    long whole = (text->count - 1) / context, rest = (text->count - 1) % context, chosen = MIN(windows, whole);
+    long count = chosen + (windows > whole && rest), last = share_start(count, this_rank + 1);
+    long batch = p.sequences, *starts = allocate(batch, sizeof *starts);
+    Tally tally = {0};
+    for (long w = share_start(count, this_rank); w < last; w += p.sequences) {
+        p.sequences = w == chosen ? 1 : MIN(batch, MIN(last, chosen) - w);
+        for (long s = 0; s < p.sequences; s++)
+            starts[s] =
+                context * (w == chosen ? whole : (long)(((double)(w + s) + 0.5) * ((double)whole / (double)chosen)));
+        tally_windows(&tally, lm, p, text, starts, w == chosen ? rest : context);
+    }
+
+    free(starts);
+    sum_across_ranks(&tally.nats, 1);
+    sum_across_ranks(&tally.tokens, 1);
+    sum_across_ranks(&tally.bytes, 1);
+    return (Score){tally.nats / tally.tokens, tally.nats / log(2) / tally.bytes, (long)tally.tokens};
+}

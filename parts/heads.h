@@ -1,0 +1,68 @@
+// Attention's heads: where each lies in Q | K | V and in the KV cache, and which keys a query sees.
+#pragma once
+#include "mixer.h"
+
+// One head of one sequence. Each matrix is [tokens, head size]; k and v start with the tokens in the KV cache.
+typedef struct {
+    Matrix q, k, v, out;
+    Matrix d_q, d_k, d_v, d_out;
+    long index, heads; // this head's number, of how many
+    long window;       // how many keys a query sees at most
+} Head;
+
+static long last_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
+static long first_key(Head h, long t) { return MAX(0, last_key(h, t) - h.window + 1); }
+
+static Matrix queries_and_keys(const Mixing *m, Matrix qkv) {
+    return columns(qkv, 0, (m->shape.heads + m->shape.kv_heads) * m->shape.head_size);
+}
+
+static Matrix keys_and_values(const Mixing *m, Matrix qkv) {
+    return columns(qkv, m->shape.heads * m->shape.head_size, 2 * m->shape.kv_heads * m->shape.head_size);
+}
+
+// Neighbouring query heads share one KV head.
+static long group_size(const Mixing *m) { return m->shape.heads / m->shape.kv_heads; }
+
+static Head head_of(const Mixing *m, long sequence, long head) {
+    long size = m->shape.head_size, top = sequence * m->length;
+    long query = head * size, key = head / group_size(m) * size, value = key + m->shape.kv_heads * size;
+    Matrix in = rows(m->in, top, m->length), d_in = rows(m->d_in, top, m->length);
+    Matrix kv = m->cache.data ? rows(m->cache, 0, m->position + m->length) : keys_and_values(m, in);
+    return (Head){.q = columns(in, query, size),
+                  .k = columns(kv, key, size),
+                  .v = columns(kv, value, size),
+                  .out = columns(rows(m->out, top, m->length), query, size),
+                  .d_q = columns(d_in, query, size),
+                  .d_k = columns(keys_and_values(m, d_in), key, size),
+                  .d_v = columns(keys_and_values(m, d_in), value, size),
+                  .d_out = columns(rows(m->d_out, top, m->length), query, size),
+                  .index = head,
+                  .heads = m->shape.heads,
+                  .window = m->shape.window ? MIN(m->shape.window, kv.rows) : kv.rows};
+}
+
+static void each_head(const Mixing *m, void (*attend)(Head)) {
+#pragma omp parallel for collapse(2)
+    for (long sequence = 0; sequence < m->sequences; sequence++)
+        for (long head = 0; head < m->shape.heads; head++) attend(head_of(m, sequence, head));
+}
+
+// A group of heads adds to the same d_k and d_v, so one thread takes all of it.
+static void each_head_backward(const Mixing *m, void (*attend_backward)(Head)) {
+    clear(m->d_in);
+#pragma omp parallel for collapse(2)
+    for (long sequence = 0; sequence < m->sequences; sequence++)
+        for (long group = 0; group < m->shape.kv_heads; group++)
+            for (long i = 0; i < group_size(m); i++) attend_backward(head_of(m, sequence, group * group_size(m) + i));
+}
+
+// Multiply-adds for one token of a sequence of `length`, counting only the scores that it may see.
+static double attention_products(Shape s, long length) {
+    double seen = (double)(s.window ? MIN(s.window, length) : length);
+    return (double)(s.heads * s.head_size) * seen * (2 - seen / (double)length);
+}
+
+static double attention_flops(const Mixing *m) {
+    return 2 * (double)m->in.rows * attention_products(m->shape, m->length);
+}

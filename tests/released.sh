@@ -1,0 +1,108 @@
+#!/bin/sh
+# The promises to commit 07747db, against a build of it by the same compiler: its flags, keys and columns still work,
+# its ids and fp32 losses are ours, and its half-done runs end here as they do there.
+# shellcheck disable=SC2086 # lists of words
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+unset MAKEFLAGS MAKELEVEL
+ours=$train
+mkdir old
+git -C "$root" archive 07747db | tar -x -C old
+build_both() {
+    name=$1
+    shift
+    ${MAKE:-make} -s -C old CFLAGS=-O1 BIN="$work/old-$name" "$@" &
+    ${MAKE:-make} -s -C "$root" CFLAGS=-O1 BIN="$work/new-$name" "$@" && wait $!
+}
+check "both build" ${MAKE:-make} -s -C old CFLAGS=-O1 BIN="$work/old-default"
+ln -s "$ours" new-default
+check "both build with a GRU" build_both gru MIXER=gru BLOCK=neox
+check "both build as GPT-2" build_both gpt2 BLOCK=sequential POS=learned
+
+# same_losses A B TOLERANCE: every row of the logs, but for the clock.
+same_losses() {
+    paste -d, "$1/log.csv" "$2/log.csv" | awk -F, -v most="$3" 'NR == 1 { for (i = 1; i <= 8; i++) bad += $i != $(i + 8) }
+        NR > 1 { bad += NF != 16 || $1 != $9 || $2 != $10 || /nan/
+            for (i = 4; i <= 7; i++) if (($i - $(i + 8)) ^ 2 > most ^ 2) { bad++; print } }
+        END { exit bad || NR < 2 }'
+}
+
+# ---- Text
+printf 'id,text\n' >table.csv
+awk '{ print NR ",\"" $0 "\"" }' text.txt >>table.csv
+printf '{"text": "caf\\u00e9"}\n{"text": "b"}\n' >records.jsonl
+mkdir folder
+printf 'caf\351 au lait\r\n' >folder/a.txt
+cp records.jsonl "$root/model.h" folder
+for side in old new; do
+    ./$side-default tokenize text.txt --vocab 600 --out $side.json
+    ./$side-default tokenize text.txt records.jsonl folder --tokenizer $side.json >$side.ids 2>/dev/null
+done
+check "the same tokenizer is learned" alike old.json new.json
+check "the same ids come out" alike old.ids new.ids
+
+# ---- New runs
+number=0
+for case in "default" "default --optimizer muon --vocab 300 --dropout 0.1 --accumulate 2" \
+    "default --context 300 --window 70 --batch 1" "default --preset sprint --width 32" "gru --batch 7" "gpt2"; do
+    set -- $case
+    name=$1 number=$((number + 1))
+    shift
+    for side in old new; do
+        check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 "$@" --out $side$number
+    done
+    check "to the same losses" same_losses old$number new$number 2e-4
+    wanted=$(train=./old-$name loss_of old$number text.txt)
+    check "its model scores alike here" near "$(train=./new-$name loss_of old$number text.txt)" "$wanted" 1e-5
+    check "and ours there" near "$(train=./old-$name loss_of new$number text.txt)" "$wanted" 2e-4
+    check "it samples alike" equal "$(./old-$name sample old$number --tokens 40 2>/dev/null)" \
+        "$(./new-$name sample old$number --tokens 40 2>/dev/null)"
+done
+train=./old-default
+refuses 1 "needs a newer train.c" resume new1 --steps 30
+
+# ---- Half-done runs
+for case in "default text.txt" "default text.txt --optimizer muon" "gru text.txt" "default table.csv"; do
+    set -- $case
+    name=$1 train=./old-$1
+    shift
+    rm -rf there here
+    hold there "$@" $tiny --steps 400 --lr 0.003
+    kill "$held"
+    release
+    check "$case stops half way" equal "$(saved there final_tokens)" 0
+    cp -R there here
+    check "and resumes there" ./old-$name resume there --sample-every 0
+    check "and here" ./new-$name resume here --sample-every 0
+    check "along the same curve" same_losses there here 2e-3
+    check "to the same result" near "$(saved here final_loss)" "$(saved there final_loss)" 1e-4
+    check "and can be extended again" ./new-$name resume here --steps 410
+done
+
+# ---- The interface. keeps COMMAND...: every word that it prints for the released program, it prints for ours.
+keeps() {
+    "$@" ./old-default | sort -u >old.words
+    "$@" ./new-default | sort -u >new.words
+    [ -s old.words ] && ! comm -23 old.words new.words | grep .
+}
+flags() { "$2" $1 --help | grep -Eo -e '--[a-z0-9-]+'; }
+keys() { "$2" $1 --json | grep -Eo '"[^"]*":'; }
+for command in "" resume sample eval tokenize export compare bench; do
+    check "the flags of [$command]" keeps flags "$command"
+done
+for command in "eval old1 text.txt" "compare old1 old2" "bench $tiny --steps 1 --profile --optimizer muon --dropout 0.1"; do
+    check "the JSON keys of $command" keeps keys "$command"
+done
+targets() { sed -n 's/^\.PHONY: //p' "$1/Makefile" "$1"/tests/*.mk | tr ' ' '\n' | sort -u; }
+targets old >old.words
+check "the make targets" [ -z "$(targets "$root" | comm -23 old.words -)" ]
+for path in tests/experiments/run.sh tests/bench/generation.py tests/bench/tokenizer.py; do
+    check "$path is still there" [ -f "$root/$path" ]
+done
+
+for case in default:old1 gpt2:old6; do
+    for side in old new; do ./$side-${case%:*} export ${case#*:} --hf $side-hf --gguf $side.gguf >/dev/null; done
+    check "$case exports the same tensors" alike old-hf/model.safetensors new-hf/model.safetensors
+done
+check "its export opens here" near "$(train=./new-gpt2 loss_of old-hf text.txt)" "$(train=./old-gpt2 loss_of old6 text.txt)" 1e-5
+report

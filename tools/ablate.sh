@@ -1,0 +1,149 @@
+#!/bin/sh
+# `make ablate`: trains every combination in VARY with each of SEEDS seeds, and compares them. See docs/ablations.md.
+# TEXT, VARY, SEEDS, ARGS, OUT and the fixed switches come in the environment; SWITCHES lists the switches' names.
+set -f
+say() { printf 'ablate: %s\n' "$*" >&2; }
+refuse() { say "$@" && exit 2; }
+sum() { cksum | cut -d ' ' -f 1; }
+lower() { printf %s "$1" | tr '[:upper:]' '[:lower:]'; }
+fixed_value() { eval "lower \"\${$1:-}\""; }
+has_word() { case " $1 " in *" $2 "* | *" $2="*) ;; *) return 1 ;; esac }
+
+# ---- What was asked for
+
+[ -n "${TEXT:-}" ] || refuse 'give a text, as in: make ablate TEXT=book.txt VARY="BLOCK=parallel,sequential --lr=1e-3,3e-3"'
+[ -f "$TEXT" ] || [ -d "$TEXT" ] || refuse "TEXT=$TEXT is not a file or folder"
+: "${SWITCHES:?run this as make ablate}" "${SEEDS:=3}" "${ARGS:=}" "${VARY:=}" "${MAKE:=make}"
+case $SEEDS in *[!0-9]* | 0* | ?????*) refuse "SEEDS is a count from 1 to 9999, not \"$SEEDS\"" ;; esac
+(eval "set -- $ARGS") 2>/dev/null || refuse "ARGS must be quoted as a shell would need it: $ARGS"
+if [ -z "$VARY" ]; then
+    [ -n "${BLOCK:-}" ] || VARY=BLOCK=parallel,sequential
+    [ -n "${POS:-}" ] || VARY="$VARY POS=rotary,sinusoidal"
+    [ -n "$VARY" ] || refuse "BLOCK and POS are both fixed, so give something to VARY"
+fi
+for own in --seed --out; do
+    ! has_word "$ARGS $VARY" $own || refuse "the sweep sets $own itself; use SEEDS= for a count and OUT= for the folder"
+done
+has_word "$ARGS $VARY" --steps || has_word "$ARGS $VARY" --minutes || has_word "$ARGS $VARY" --preset ||
+    ARGS="--steps 500 $ARGS"
+fixed=
+for name in $SWITCHES; do
+    [ -z "$(fixed_value "$name")" ] || fixed="$fixed $name=$(fixed_value "$name")"
+done
+
+# A variant is one word, such as ,BLOCK=parallel,--lr=1e-3. The last thing in VARY changes fastest.
+variants=, names=
+for axis in $VARY; do
+    name=${axis%%=*} values=${axis#*=}
+    case $axis in
+    *= | *=,* | *,,* | *, | "$name") refuse "\"$axis\" in VARY must be NAME=VALUE,VALUE or --option=VALUE,VALUE" ;;
+    --*) ;;
+    *)
+        has_word "$SWITCHES" "$name" || refuse "$name in VARY is neither an --option nor a switch ($SWITCHES)"
+        ! has_word "$fixed" "$name" || refuse "$name is both fixed and in VARY; leave one out"
+        values=$(lower "$values")
+        ;;
+    esac
+    ! has_word "$names" "$name" || refuse "$name is in VARY twice; give all its values at once"
+    names="$names $name" values=$(printf %s "$values" | tr , ' ') seen='' longer=''
+    for value in $values; do
+        ! has_word "$seen" "$value" || refuse "$name has the value $value twice in VARY"
+        seen="$seen $value"
+        case $name in --*) ;; *) $MAKE -n "$name=$value" BIN=build/ablate/train >/dev/null || exit 2 ;; esac
+    done
+    for variant in $variants; do
+        for value in $values; do longer="$longer ${variant%,},$name=$value"; done
+    done
+    variants=$longer
+done
+
+# ---- The folder, which holds runs of one text, one ARGS and one source
+
+settings="TEXT $(find -L "$(case $TEXT in -*) printf ./ ;; esac)$TEXT" -type f -exec cksum {} + | cut -d ' ' -f 1,2 | sort | sum)
+ARGS $ARGS
+switches$fixed
+model.h $(set +f && cat model.h parts/*.h | sum)
+train.c $(sum <train.c)"
+: "${OUT:=runs/ablate-$(printf %s "$settings $VARY" | sum)}"
+case $OUT in -*) OUT=./$OUT ;; esac
+if [ -f "$OUT/settings.txt" ]; then
+    changed=$(printf '%s\n' "$settings" | grep -Fvx -f "$OUT/settings.txt" | cut -d ' ' -f 1 | paste -s -d ' ' -)
+    [ -z "$changed" ] || refuse "$OUT holds a sweep from before a change to: $changed. Undo that, or choose another OUT"
+fi
+mkdir -p "$OUT/programs" || exit 1
+trap 'say "interrupted; the same command goes on from here"; exit 130' INT
+trap 'say "stopped; the same command goes on from here"; exit 143' TERM HUP
+
+# Sets the variant's $switches, $options, $program and $folder, to which a seed's number is added.
+choose() {
+    switches='' options=''
+    for word in $(printf %s "$1" | tr , ' '); do
+        case $word in
+        --raw=no) ;;
+        --raw=yes) options="$options --raw" ;;
+        --*) options="$options $word" ;;
+        *) switches="$switches $word" ;;
+        esac
+    done
+    build=train$(printf %s "$fixed$switches" | tr ' =' '--')
+    program=$OUT/programs/$build
+    plain=$(printf %s "$1" | sed 's/,--/,/g; s/^,//')
+    folder=$(printf %s "$plain" | tr -c 'A-Za-z0-9=,.+_-' _ | cut -c 1-200)
+    [ "$folder" = "$plain" ] || folder=$folder-$(printf %s "$plain" | sum)
+    folder=$OUT/$folder,seed=
+}
+
+# start OPTION...: trains the chosen variant.
+start() { eval "\"\$program\" $ARGS \$options \"\$@\" -- \"\$TEXT\""; }
+
+# A run that diverged is a result, and the sweep goes on. Any other failure ends it.
+end_unless_diverged() {
+    grep -q 'is not finite' "$OUT/latest.log" && return
+    tail -n 3 "$OUT/latest.log" >&2
+    exit "$1"
+}
+
+# ---- Build each program and try each variant for a step, so that mistakes show before the long work
+
+built='' total=0 short='--steps 1'
+! has_word "$ARGS $VARY" --minutes || short='--minutes 1e-4'
+# shellcheck disable=SC2086 # lists of words
+for variant in $variants; do
+    choose "$variant"
+    total=$((total + SEEDS))
+    if ! has_word "$built" "$build"; then
+        say "building$fixed$switches"
+        $MAKE -s $fixed $switches BIN="build/ablate/$build" >&2 || exit
+        rm -f "$program" && cp "build/ablate/$build" "$program" || exit
+        built="$built $build"
+    fi
+    [ ! -d "${folder}1" ] || continue
+    rm -rf "$OUT/programs/trial"
+    start $short --out "$OUT/programs/trial" >"$OUT/latest.log" 2>&1 || end_unless_diverged $?
+done
+rm -rf "$OUT/programs/trial"
+printf '%s\n' "$settings" >"$OUT/settings.new" && mv "$OUT/settings.new" "$OUT/settings.txt" || exit
+
+# ---- Seeds are the outer loop, so that a slow spell of the machine falls on all variants alike
+
+threads=$(printf '%s\n' "$ARGS" | sed -n 's/.*--threads[ =]*\([0-9][0-9]*\).*/--threads=\1/p')
+set --
+seed=1 number=0
+while [ $seed -le "$SEEDS" ]; do
+    for variant in $variants; do
+        choose "$variant"
+        run=$folder$seed number=$((number + 1))
+        say "run $number of $total: $run"
+        # shellcheck disable=SC2046,SC2086 # lists of words
+        if [ -f "$run/diverged" ]; then :
+        elif [ -f "$run/state.safetensors" ]; then
+            "$program" resume $threads $(printf '%s\n' $options | grep '^--threads=') -- "$run" "$TEXT"
+        else start --seed $seed --out "$run"
+        fi >"$OUT/latest.log" 2>&1 || { end_unless_diverged $? && mv "$OUT/latest.log" "$run/diverged"; }
+        if [ -f "$run/diverged" ]; then say "$run diverged, so it is left out"; else set -- "$@" "$run"; fi
+    done
+    seed=$((seed + 1))
+done
+rm -f "$OUT/latest.log"
+[ $# -gt 0 ] || { say "every run diverged; try a lower --lr" && exit 1; }
+"$program" compare --svg "$OUT/compare.svg" -- "$@" && say "the curves are in $OUT/compare.svg"
