@@ -35,44 +35,47 @@ values_of = $(shell sed -n 's/^SWITCH[$(OPEN)]$(1),\([^$(CLOSE)]*\).*/\1/p' mode
 checked = $(or $(filter $(call values_of,$(1)),$(shell echo '$($(1))' | tr A-Z a-z)),\
 	$(error $(1)=$($(1)) is not one of: $(call values_of,$(1))))
 CHOSEN := $(foreach s,$(SWITCHES),$(if $($(s)),-D$(s)=$(shell echo $(call checked,$(s)) | tr a-z A-Z)))
-MODEL_VERSION := $(firstword $(shell cat model.h parts/*.h | cksum))
+SOURCES := train.c model.h $(sort $(wildcard parts/*.h lib/*/*.h))
+MODEL_VERSION := $(firstword $(shell cat $(SOURCES) | cksum))
 
-SOURCES := train.c model.h $(wildcard parts/*.h lib/*/*.h)
 COMPILE = $(CC) -std=c11 $(ARCH) $(OPENMP) $(MATH) $(CPPFLAGS) $(CFLAGS)
 BUILD = $(COMPILE) $(CLUSTER) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
-PROGRAM = $(if $(filter /%,$(BIN)),,./)$(BIN)
+PROGRAM = $(if $(filter /%,$(firstword $(BIN))),,$(CURDIR)/)$(BIN)
+NOTHING :=
+TARGET := $(subst $(NOTHING) ,\ ,$(BIN))
 
 # The program is out of date when the command that built it differs, whatever the files' times say.
-STAMP := build/command-$(firstword $(shell echo '$(abspath $(BIN))' | cksum))
+STAMP := build/command-$(firstword $(shell echo '$(PROGRAM)' | cksum))
 ifneq ($(shell cat $(STAMP) 2>/dev/null),$(shell echo $(BUILD)))
-.PHONY: $(BIN)
+.PHONY: $(TARGET)
 endif
 
-$(BIN): $(SOURCES)
-	@mkdir -p build $(dir $(BIN)) && rm -f $(STAMP)
-	$(BUILD) -o $(BIN)
+$(TARGET): $(SOURCES)
+	@mkdir -p build "`dirname "$(PROGRAM)"`" && rm -f $(STAMP)
+	$(BUILD) -o "$(BIN)"
 	@echo $(BUILD) >$(STAMP)
 	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, use gcc \
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
 
-run: $(BIN)
-	$(PROGRAM) data/stories.txt --steps 700
+run: $(TARGET)
+	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --steps 700
 
 shakespeare:
 	sh data/shakespeare.sh
 
-install: $(BIN)
+install: $(TARGET)
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 $(BIN) "$(DESTDIR)$(PREFIX)/bin/train"
+	install -m 755 "$(BIN)" "$(DESTDIR)$(PREFIX)/bin/train"
 
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/train"
 
-ablate: ; @MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" sh tools/ablate.sh
+ablate:
+	@MAKE="$(MAKE)" SWITCHES="$(SWITCHES)" SOURCES="$(SOURCES)" COMPILE='$(subst ',,$(COMPILE))' exec sh tools/ablate.sh
 
 SINGLE ?= train-single.c
 single:
-	awk -v version=$(MODEL_VERSION) -f tools/single.awk train.c >"$(SINGLE)"
+	awk -v version=$(MODEL_VERSION) -v math="$(MATH)" -f tools/single.awk train.c >"$(SINGLE)"
 
 RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' lib/base/options.h)
 RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore train.c model.h bench data docs experiments lib parts tests tools)
@@ -82,7 +85,7 @@ dist:
 	tar -czf $(RELEASE).tar.gz -C build $(RELEASE) && rm -rf build/$(RELEASE)
 
 clean:
-	rm -rf build && rm -f $(BIN) train-single.c $(RELEASE).tar.gz
+	rm -rf build && rm -f "$(BIN)" train-single.c $(RELEASE).tar.gz
 
 include $(wildcard tests/tests.mk tests/slow.mk)
 

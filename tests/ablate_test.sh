@@ -68,6 +68,41 @@ check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 1001
 check "the sweep takes it up" ablate OUT=long VARY=FORK=plain ARGS="$long"
 check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 1001
 
+# ---- Signals, and a second sweep. A shell's background job ignores SIGINT, unless env can undo that.
+sweeping() { grep -q '^1,' endless/FORK=plain,seed=1/log.csv 2>/dev/null; }
+can_interrupt=$(env --default-signal=INT echo INT 2>/dev/null)
+for signal in TERM $can_interrupt; do
+    rm -rf endless/FORK*
+    env ${can_interrupt:+--default-signal=INT} make -s ablate CFLAGS=-O0 ARCH= OPENMP= TEXT="my text" OUT=endless POS=none \
+        VARY=FORK=plain ARGS="$shape --steps 1e8" 2>signal.err &
+    sweep=$!
+    until sweeping || ! kill -0 $sweep; do sleep 0.05; done
+    check "a second sweep in the folder" stops 'in use by another sweep' OUT=endless VARY=FORK=plain ARGS="$shape --steps 1e8"
+    if [ "$signal" = TERM ]; then kill $sweep; else kill -s INT "$(readlink endless/.sweep)"; fi
+    wait $sweep 2>/dev/null
+    check "SIG$signal says how to go on" grep -q 'the same command goes on' signal.err
+    train=endless/programs/train-POS-none-FORK-plain
+    refuses 2 "contradicts the run" resume endless/FORK=plain,seed=1 --width 9 # and not that it is in use
+done
+
+cp "my text" held.txt
+check "a sweep with held-out text" ablate OUT=held VARY=FORK=plain ARGS="$shape --val held.txt"
+echo more >>held.txt
+check "which then changes" stops 'change to: held.txt' OUT=held VARY=FORK=plain ARGS="$shape --val held.txt"
+check "other compiler flags" stops 'change to: compiler' CPPFLAGS=-DMORE
+cp lib/kernels/vector.h vector.h
+echo '// an edit' >>lib/kernels/vector.h
+check "an edit in lib/" stops 'change to: lib/kernels/vector.h'
+mv vector.h lib/kernels
+check "BIN with a space" make -s CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
+check "is built there, and stays so" make -q CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
+"my programs/the train" bench --width 8 --steps 1 >/dev/null 2>slow.err
+check "a slow build says so, once" equal "$(grep -c 'is not optimised' slow.err)" 1
+for flag in -ffast-math -Ofast -ffinite-math-only; do
+    ${CC:-cc} $flag -E train.c >/dev/null 2>fast.err
+    check "$flag does not compile" grep -q 'error.*makes the loss NaN' fast.err
+done
+
 echo more >>"my text"
 echo '// an edit' >>model.h
 check "another text and model" stops 'change to: TEXT model.h'

@@ -71,7 +71,7 @@ static void test_bad_folders(void) {
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
     CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
-                  write_text(in_folder(folder, CONFIG_FILE), stock_config(s, &GPT_NEOX, "\"a\": 0")),                  \
+                  write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(s, &GPT_NEOX, "\"a\": 0")),         \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);
@@ -80,7 +80,7 @@ static void test_bad_folders(void) {
     CHECK_CONFIG("of memory", s.layers = 1024, s.width = 65536, s.ffn = 1 << 20, s.rotated = s.head_size = 32768);
     Bytes weights = read_file(in_folder(folder, MODEL_FILE), 1 << 30);
     weights.data[weights.size - 4] ^= 1;
-    CHECK_CONFIG("checksum", write_file(in_folder(folder, MODEL_FILE), weights.data, weights.size));
+    CHECK_CONFIG("checksum", write_file(at_path(in_folder(folder, MODEL_FILE)), weights.data, weights.size));
 }
 
 int main(void) {

@@ -36,16 +36,16 @@ static long faulty_write(int descriptor, const void *data, long size) {
 
 static int faulty_sync(void) { return strikes(SYNC, EIO) ? -1 : (unsynced = false); }
 
-static int faulty_rename(const char *from, const char *to) {
+static int faulty_rename(int from_folder, const char *from, int to_folder, const char *to) {
     plan->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
     if (strikes(RENAME, EIO)) return -1;
     plan->state_saved |= strstr(to, "state.safetensors") != NULL;
-    return rename(from, to);
+    return renameat(from_folder, from, to_folder, to);
 }
 
 #define write faulty_write
 #define fsync(descriptor) faulty_sync()
-#define rename faulty_rename
+#define renameat faulty_rename
 #define calloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : calloc(__VA_ARGS__))
 #define realloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : realloc(__VA_ARGS__))
 #define mmap(...) (strikes(ALLOCATION, ENOMEM) ? MAP_FAILED : mmap(__VA_ARGS__))
@@ -153,7 +153,7 @@ int main(void) {
     Bytes text = read_file("tests/format-1/text.txt", 1000000);
     char *work = format("%s/faults-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
     if (!mkdtemp(work) || chdir(work)) fail("cannot make %s", work);
-    write_file("text", text.data, text.size);
+    write_file(at_path("text"), text.data, text.size);
     CHECK(!run_with_fault(START, KINDS, 0), "the unbroken run failed");
     uint64_t unbroken = run_checksum();
     long first_step_saved = 0;

@@ -128,6 +128,37 @@ static void check_shown(const char *text, const char *want) {
     CHECK(same(shown, want), "shown as \"%s\", not \"%s\"", shown, want);
 }
 
+// The text that follows a prompt of `ids`, from a model that always wants id 258 most, then 259, then 'x'.
+static char *continued(const char *settings, int *ids, long count) {
+    LanguageModel lm = {new_model(&lasting, shape_of("layers=1 width=4 heads=1 vocab=260"), false), byte_tokenizer()};
+    for (const char **piece = WORDS("th", "\n\t", " the"); *piece; piece++)
+        extend_token(&lm.tokenizer, new_token(&lm.tokenizer), *piece, (long)strlen(*piece));
+    add_merge(&lm.tokenizer, (Merge){'t', 'h', 257});
+    *lm.model.final_norm.bias.value.data = 1;
+    for (int i = 0; i < 3; i++) *row(lm.model.tokens.value, (int[]){'x', 259, 258}[i]) = (real)i + 1;
+
+    Options o = default_options();
+    suggest(&o, format("%s temperature=0 prompt=given tokens=2", settings));
+    char *shown = allocate(64, 1);
+    FILE *file = fmemopen(shown, 64, "w");
+    stream_sample(file, &(Writer){.main = new_generator(&lm.model, count, 8)}, &lm, ids, count, &o);
+    fclose(file);
+    return shown;
+}
+
+static void a_prompt_means_what_was_typed(void) {
+    CHECK(same(continued("", (int[8]){'a', ' '}, 2), "the\n\t\n"), "a trailing space is not taken back");
+    CHECK(same(continued("", (int[8]){' '}, 1), "the\n\t\n"), "a lone space is not taken back");
+    CHECK(same(continued("", (int[8]){'a', 'b'}, 2), "\n\t\n\t\n"), "a whole token costs a new one");
+    CHECK(same(continued("raw=yes", (int[8]){'a', ' '}, 2), "\n\t\n\t"), "--raw heals the prompt");
+    CHECK(same(continued("tokens=0", (int[8]){'a', ' '}, 2), "\n"), "no tokens add to the prompt");
+    CHECK(same(continued("stop=e\\n\\t", (int[8]){'a', ' '}, 2), "th\n"), "--stop with escapes");
+    CHECK(same(continued("stop=h", (int[8]){'a', ' '}, 2), "t\n"), "--stop within the healed token");
+    Bytes typed = {0};
+    append_format(&typed, "a\\nb");
+    CHECK(print_until_stop(fmemopen(NULL, 9, "w+"), &typed, (const char *[]){"\\n", "\n"}, false), "a typed \\n");
+}
+
 int main(void) {
     use_threads(1);
     EACH_VARIANT (variant, NULL) cache_equals_full_forward(*variant);
@@ -150,6 +181,7 @@ int main(void) {
         for (long context = 1; context < 100; context *= 3) a_draft_leaves_greedy_text_alone(context);
     MIXER = ATTENTION;
     a_draft_leaves_the_distribution_alone();
+    a_prompt_means_what_was_typed();
 
     check_shown("caf\xc3\xa9 \xf0\x9f\x99\x82\n\t", "caf\xc3\xa9 \xf0\x9f\x99\x82\n\t");
     check_shown("\033[2J\r\xc2\x9b", "\xef\xbf\xbd[2J\xef\xbf\xbd\xef\xbf\xbd");

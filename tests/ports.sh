@@ -24,7 +24,7 @@ all_ports() {
     in_turn neon "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8-a LDFLAGS=-static
     in_turn gcc env CC=gcc CFLAGS="-O3 $warnings"
     in_turn clang env CC=clang OPENMP=-fopenmp
-    in_turn gcc-plain-x86-64-no-openmp env CC=gcc ARCH=-march=x86-64 OPENMP=
+    in_turn gcc-plain-x86-64 env CC=gcc ARCH=-march=x86-64
     in_turn clang-avx2-no-openmp env CC=clang ARCH=-march=x86-64-v3 OPENMP=-fopenmp-simd
     in_turn musl env CC=musl-gcc
     in_turn gcc-avx512 none CC=gcc ARCH=-march=sapphirerapids
@@ -52,9 +52,22 @@ unpack() { mkdir "$2" && tar -xzf "$1"/train-*.tar.gz -C "$2" --strip-components
 mkdir plain single
 cc -O2 "$root/train.c" -lm -o plain/train >plain.log 2>&1 &
 check "make single" make -s -C "$root" single SINGLE="$work/single/all.c"
-check "the single file builds alone" cc -O2 single/all.c -lm -o single/train
+cp single/all.c single/train-single.c
+check "the single file builds by its own first lines" sh -c "cd single && $(sed -n 's|^// \(cc .*\)|\1|p' single/all.c)"
+check "into a program that is not slow" sh -c "single/train bench --steps 1 2>&1 | grep -c . | grep -x 1"
 check "cc -O2 train.c -lm builds" wait $!
 check "and says nothing" [ ! -s plain.log ]
+if grep -q avx2 /proc/cpuinfo; then
+    plain/train bench --steps 1 >/dev/null 2>slow.err
+    check "but says once that it is slow" equal "$(grep -c 'for no particular CPU' slow.err)" 1
+fi
+train=qemu-x86_64
+refuses 1 'built for a newer CPU' -cpu Nehalem clang-avx2-no-openmp/train --version
+refuses 1 'built for a newer CPU' -cpu Nehalem gcc-avx512/train --version
+(unset OMP_WAIT_POLICY && valgrind --tool=none -v gcc-plain-x86-64/train --version >valgrind.out 2>&1)
+check "under valgrind it stays to the end" sh -c "sed -n '/^threads/,\$p' valgrind.out | grep -q '^==[0-9]*=='"
+(unset OMP_WAIT_POLICY && strace -e trace=execve gcc/train --version >strace.out 2>&1)
+check "and under a tracer it starts once" equal "$(grep -c '^execve' strace.out)" 1
 check "make dist" make -s -C "$root" dist RELEASE=train-test
 mv "$root/train-test.tar.gz" .
 unpack . tarball-source

@@ -46,3 +46,5 @@ release() {
     # shellcheck disable=SC2034 # for the caller
     ended=$?
 }
+# Resumes with sampling off, and leaves the saved options as those of a run that never sampled.
+go_on() { "$train" resume "$@" --sample-every 0; }

@@ -6,9 +6,6 @@
 
 start() { "$train" text.txt $tiny "$@"; }
 
-# Resumes with sampling off, and leaves the saved options as those of a run that never sampled.
-go_on() { "$train" resume "$@" --sample-every 0; }
-
 # ---- The same bytes, however a run is stopped and on any number of threads
 number=0
 for case in "INT 130" "TERM 143 --dropout 0.2" "HUP 129 --accumulate 2 --warmup 0" "USR1 - --optimizer muon --dropout 0.1" \
@@ -114,8 +111,6 @@ check "a write that fails is an error" grep -q "cannot write full/" full.err
 check "and the earlier save is intact" alike full/state.safetensors unfinished/state.safetensors
 (ulimit -f 20 && start --steps 400 --out early 2>/dev/null)
 check "a start that could not save may be made again" start --steps 1 --out early
-mkfifo special && mkdir odd && cp unfinished/* odd && mv special odd/loss.svg
-refuses 1 "loss.svg: it is not a plain file" resume odd --sample-every 0
 start --steps 400 --out plain >plain.out 2>&1
 check "a file gets no escape codes" lacks "$(printf '[\033\r]')" plain.out
 start --steps 400 --out unread 2>&1 | true
@@ -160,9 +155,6 @@ refuses 1 "tokenizer.json is damaged" resume bad
 fresh
 rm bad/tokenizer.json
 refuses 1 "cannot read bad/tokenizer.json" resume bad
-fresh
-head -n 1 unfinished/log.csv >bad/log.csv
-refuses 1 "log.csv is damaged.*step 1 " resume bad
 fresh
 rm bad/state.safetensors
 refuses 1 "no state.safetensors" resume bad

@@ -14,14 +14,14 @@ build/faults: tests/faults.c tests/check.h $(SOURCES)
 	@mkdir -p build
 	$(CC) -std=c11 -O1 tests/faults.c -lm -o $@
 
-test-faults: $(BIN) build/faults
-	@TRAIN="$(abspath $(BIN))" sh tests/run.sh build/faults tests/faults.sh
+test-faults: $(TARGET) build/faults
+	@TRAIN="$(PROGRAM)" sh tests/run.sh build/faults tests/faults.sh
 
 mpi-program:
 	@$(MAKE) --no-print-directory MPI=1 BIN=build/mpi/train
 
-test-mpi: $(BIN) mpi-program
-	@TRAIN="$(abspath $(BIN))" sh tests/mpi.sh
+test-mpi: $(TARGET) mpi-program
+	@TRAIN="$(PROGRAM)" sh tests/mpi.sh
 
 bench-mpi: mpi-program
 	@sh bench/mpi.sh

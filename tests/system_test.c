@@ -8,7 +8,7 @@ static char root[] = "/tmp/system_test.XXXXXX";
 static void put(const char *folder, const char *name, const char *text) {
     folder = format("%s/%s", root, folder);
     make_folders(folder);
-    write_file(in_folder(folder, name), text, (long)strlen(text));
+    write_file(at_path(in_folder(folder, name)), text, (long)strlen(text));
 }
 
 static double limit_for(const char *membership, double (*limit_in)(const char *)) {

@@ -13,8 +13,8 @@ $(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
-test: $(BIN) $(C_TESTS)
-	@TRAIN="$(abspath $(BIN))" CC="$(CC)" sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
+test: $(TARGET) $(C_TESTS)
+	@TRAIN="$(PROGRAM)" CC="$(CC)" sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
 
 gradcheck: $(TEST_BUILD)/gradient_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
@@ -22,11 +22,11 @@ gradcheck: $(TEST_BUILD)/gradient_test
 test-forks:
 	@MAKE="$(MAKE)" sh tests/forks.sh
 
-test-released: $(BIN)
-	@TRAIN="$(abspath $(BIN))" MAKE="$(MAKE)" CC="$(CC)" sh tests/released.sh
+test-released: $(TARGET)
+	@TRAIN="$(PROGRAM)" MAKE="$(MAKE)" CC="$(CC)" sh tests/released.sh
 
-test-peers: $(BIN) $(TEST_BUILD)/peers/dump
-	TRAIN="$(abspath $(BIN))" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
+test-peers: $(TARGET) $(TEST_BUILD)/peers/dump
+	TRAIN="$(PROGRAM)" DUMP="$(abspath $(TEST_BUILD)/peers/dump)" $(PYTHON) -m pytest -q -p no:cacheprovider tests/peers
 
 # Always built anew, so that a benchmark never times an earlier ARCH or CFLAGS.
 build/bench/matmul: bench/matmul.c always

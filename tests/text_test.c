@@ -260,10 +260,10 @@ static void test_saving(void) {
 
     char *path = format("%s/text_test.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     close(mkstemp(path));
-    save_tokenizer(&saved, path);
+    save_tokenizer(&saved, at_path(path));
     Bytes json = read_file(path, 1 << 30);
     Tokenizer loaded = load_tokenizer(path);
-    save_tokenizer(&loaded, path);
+    save_tokenizer(&loaded, at_path(path));
     Bytes again = read_file(path, 1 << 30);
     unlink(path);
     CHECK(holds(&again, json.data, json.size), "saving, loading and saving gives another file");

@@ -87,6 +87,69 @@ static void threads_change_no_bit(const char *variant, const char *settings) {
     CHECK(distance_between(&one, &many, false) == 0, "%s %s depends on the threads", variant, settings);
 }
 
+// 0.9 of the gradient before, again through the look ahead; and the other tensors at 0.4 of the rate.
+static void muon_follows_its_formula(void) {
+    Matrix gradient = new_matrix(&lasting, 1, 1), momentum = new_matrix(&lasting, 1, 1);
+    *gradient.data = 2;
+    *momentum.data = 10;
+    CHECK(fabs(look_ahead(gradient, momentum, 0.5f) - 10) < 1e-5 && fabs(*momentum.data - 10) < 1e-5, "the look ahead");
+    *gradient.data = 4;
+    CHECK(fabs(look_ahead(gradient, momentum, 1) - 15.7) < 1e-5, "the look ahead");
+
+    Run run = small_run("head=tied", "optimizer=muon weight_decay=0");
+    Matrix before = copy_of(run.lm.model.tokens.value);
+    *run.lm.model.tokens.gradient.data = 1;
+    run.step = 1;
+    update_weights(&run, 1, 0.01);
+    CHECK(fabs(largest_difference(before, run.lm.model.tokens.value) - 0.004) < 1e-6, "AdamW's rate beside Muon");
+}
+
+static double first_loss(const char *settings, long step) {
+    Run run = small_run("head=tied", format("%s batch=2", settings));
+    run.step = step;
+    run.text.count = strstr(settings, "seed") ? run.text.count : run.options.context + 1; // else always one window
+    return compute_gradient(&run);
+}
+
+static void each_option_reaches_the_step(void) {
+    CHECK(first_loss("dropout=0", 0) == first_loss("dropout=0", 1), "one window gives two losses");
+    CHECK(first_loss("dropout=0.1", 0) != first_loss("dropout=0.1", 1), "every step has the same dropout mask");
+    CHECK(first_loss("dropout=0 seed=1", 0) != first_loss("dropout=0 seed=2", 0), "every seed has the same batches");
+    CHECK(first_loss("precision=fp32", 0) != first_loss("precision=bf16", 0), "--precision changes nothing");
+}
+
+static void weights_start_as_their_roles_say(void) {
+    Model m = new_model(&lasting, shape_of("width=100 heads=2"), false);
+    initialise(&m, 1);
+    Matrix matrices[] = {m.tokens.value, m.layers->up.weight.value, m.layers->out.weight.value,
+                         m.final_norm.gain.value};
+    for (long i = 0; i < COUNT(matrices); i++) {
+        Matrix x = matrices[i];
+        double squares = 0, wanted = (double[]){0.02, 0.07, 0, 1}[i];
+        for (long r = 0; r < x.rows; r++)
+            squares += dot(row(x, r), row(x, r), x.columns) / (double)(x.rows * x.columns);
+        CHECK(fabs(sqrt(squares) - wanted) <= 0.02 * wanted, "matrix %ld starts at %g, not %g", i, sqrt(squares),
+              wanted);
+    }
+}
+
+// Of 100 windows, 4 are those in the middle of each quarter; and a cache changes nothing.
+static void scoring_takes_the_windows_that_it_says(void) {
+    Run run = random_run(shape_of("layers=1 width=16 context=20"), "batch=3");
+    run.lm.tokenizer = byte_tokenizer();
+    run.text.count = 2001;
+    double mean = 0;
+    for (const long *window = (long[]){12, 37, 62, 87, 0}; *window; window++) {
+        Tokens one = {(int *)run.text.ids + *window * 20, 21, sizeof(int)};
+        mean += score_text(&run.lm, run.pass, &one, 20, 1).loss / 4;
+    }
+    CHECK(fabs(score_text(&run.lm, run.pass, &run.text, 20, 4).loss - mean) < 1e-6, "other windows are scored");
+
+    Pass cached = new_pass(&lasting, &run.lm.model, 1, 7, false);
+    add_cache(&lasting, &run.lm.model, &cached, 20);
+    CHECK(fabs(score_text(&run.lm, cached, &run.text, 20, 4).loss - mean) < 1e-5, "scoring through the cache");
+}
+
 static void muon_keeps_one_state(void) {
     Run run = small_run("head=tied", "optimizer=muon");
     for (const Tensor *t = run.lm.model.tensors; t < run.lm.model.tensors + run.lm.model.tensor_count; t++)
@@ -137,6 +200,10 @@ int main(void) {
     variants_start_from_the_same_weights();
     memory_is_linear_in_the_context();
     muon_keeps_one_state();
+    muon_follows_its_formula();
+    each_option_reaches_the_step();
+    weights_start_as_their_roles_say();
+    scoring_takes_the_windows_that_it_says();
     threads_change_no_bit("head=tied", "optimizer=muon");
     threads_change_no_bit("head=tied", "precision=bf16");
     EACH_VARIANT (variant, NULL) threads_change_no_bit(*variant, "");

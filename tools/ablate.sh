@@ -1,6 +1,7 @@
 #!/bin/sh
 # `make ablate`: trains every combination in VARY with each of SEEDS seeds, and compares them. See docs/ablations.md.
-# TEXT, VARY, SEEDS, ARGS, OUT and the fixed switches come in the environment; SWITCHES lists the switches' names.
+# TEXT, VARY, SEEDS, ARGS, OUT and the fixed switches come in the environment. So do the switches' names (SWITCHES), the
+# program's files (SOURCES), and the compiler with its flags (COMPILE).
 set -f
 say() { printf 'ablate: %s\n' "$*" >&2; }
 refuse() { say "$@" && exit 2; }
@@ -57,22 +58,57 @@ for axis in $VARY; do
     variants=$longer
 done
 
-# ---- The folder, which holds runs of one text, one ARGS and one source
+# ---- The folder, which holds runs of one text, one ARGS and one program
 
-settings="TEXT $(find -L "$(case $TEXT in -*) printf ./ ;; esac)$TEXT" -type f -exec cksum {} + | cut -d ' ' -f 1,2 | sort | sum)
+contents() { find -L "$(case $1 in -*) printf ./ ;; esac)$1" -type f -exec cksum {} + | sort -k 3 | cut -d ' ' -f 1,2 | sum; }
+# The files that options name, such as --val's and --init's.
+named_files() {
+    eval "set -- $ARGS $(printf %s "$VARY" | sed 's/,/ --init /g')"
+    for word in "$@"; do
+        case ${before:-}=$word in --val=* | --init=* | --tokenizer=* | *=--val=* | *=--init=* | *=--tokenizer=*)
+            [ ! -e "${word#--*=}" ] || echo "file $(contents "${word#--*=}") ${word#--*=}"
+            ;;
+        esac
+        before=$word
+    done
+}
+settings="TEXT $(contents "$TEXT")
 ARGS $ARGS
 switches$fixed
-model.h $(set +f && cat model.h parts/*.h | sum)
-train.c $(sum <train.c)"
-: "${OUT:=runs/ablate-$(printf %s "$settings $VARY" | sum)}"
+compiler $COMPILE
+$(for file in $SOURCES; do echo "$file $(sum <"$file")"; done)"
+files=$(named_files)
+: "${OUT:=runs/ablate-$(printf %s "$settings $files $VARY" | sum)}"
 case $OUT in -*) OUT=./$OUT ;; esac
 if [ -f "$OUT/settings.txt" ]; then
     changed=$(printf '%s\n' "$settings" | grep -Fvx -f "$OUT/settings.txt" | cut -d ' ' -f 1 | paste -s -d ' ' -)
-    [ -z "$changed" ] || refuse "$OUT holds a sweep from before a change to: $changed. Undo that, or choose another OUT"
+    changed=$changed$(printf '%s\n' "$files" | awk 'NR == FNR { if ($1 == "file") sums[substr($0, length($2) + 7)] = $2; next }
+        { name = substr($0, length($2) + 7) } name in sums && sums[name] != $2 { printf " %s", name }' "$OUT/settings.txt" -)
+    [ -z "$changed" ] || refuse "$OUT holds a sweep from before a change to: ${changed# }. Undo that, or choose another OUT"
+    files=$({ grep '^file ' "$OUT/settings.txt" || :; } && echo "$files")
 fi
+
+# The lock is a link that names its owner, so one that a killed sweep left can be told.
 mkdir -p "$OUT/programs" || exit 1
-trap 'say "interrupted; the same command goes on from here"; exit 130' INT
-trap 'say "stopped; the same command goes on from here"; exit 143' TERM HUP
+owner=$(readlink "$OUT/.sweep")
+[ -z "$owner" ] || kill -0 "$owner" 2>/dev/null || rm -f "$OUT/.sweep"
+ln -s $$ "$OUT/.sweep" 2>/dev/null || refuse "$OUT is in use by another sweep; wait for it, or choose another OUT"
+trap 'rm -f "$OUT/.sweep"' EXIT
+
+# A shell handles a signal only between commands, or in `wait`. So runs go in the background.
+child=
+stop() {
+    [ -z "$child" ] || { kill "$child" 2>/dev/null && wait "$child"; }
+    say "$1; the same command goes on from here"
+    exit "$2"
+}
+trap 'stop interrupted 130' INT
+trap 'stop stopped 143' TERM HUP
+logged() {
+    "$@" >"$OUT/latest.log" 2>&1 &
+    child=$!
+    wait "$child"
+}
 
 # Sets the variant's $switches, $options, $program and $folder, to which a seed's number is added.
 choose() {
@@ -94,7 +130,7 @@ choose() {
 }
 
 # start OPTION...: trains the chosen variant.
-start() { eval "\"\$program\" $ARGS \$options \"\$@\" -- \"\$TEXT\""; }
+start() { eval "logged \"\$program\" $ARGS \$options \"\$@\" -- \"\$TEXT\""; }
 
 # A run that diverged is a result, and the sweep goes on. Any other failure ends it.
 end_unless_diverged() {
@@ -113,16 +149,16 @@ for variant in $variants; do
     total=$((total + SEEDS))
     if ! has_word "$built" "$build"; then
         say "building$fixed$switches"
-        $MAKE -s $fixed $switches BIN="build/ablate/$build" >&2 || exit
-        rm -f "$program" && cp "build/ablate/$build" "$program" || exit
+        $MAKE -s $fixed $switches BIN="build/ablate/$(printf %s "$OUT" | sum)/$build" >&2 || exit
+        rm -f "$program" && cp "build/ablate/$(printf %s "$OUT" | sum)/$build" "$program" || exit
         built="$built $build"
     fi
     [ ! -d "${folder}1" ] || continue
     rm -rf "$OUT/programs/trial"
-    start $short --out "$OUT/programs/trial" >"$OUT/latest.log" 2>&1 || end_unless_diverged $?
+    start $short --out "$OUT/programs/trial" || end_unless_diverged $?
 done
 rm -rf "$OUT/programs/trial"
-printf '%s\n' "$settings" >"$OUT/settings.new" && mv "$OUT/settings.new" "$OUT/settings.txt" || exit
+printf '%s\n' "$settings" "$files" | sort -u >"$OUT/settings.new" && mv "$OUT/settings.new" "$OUT/settings.txt" || exit
 
 # ---- Seeds are the outer loop, so that a slow spell of the machine falls on all variants alike
 
@@ -133,13 +169,13 @@ while [ $seed -le "$SEEDS" ]; do
     for variant in $variants; do
         choose "$variant"
         run=$folder$seed number=$((number + 1))
-        say "run $number of $total: $run"
+        say "run $number of $total: ${run##*/}"
         # shellcheck disable=SC2046,SC2086 # lists of words
         if [ -f "$run/diverged" ]; then :
         elif [ -f "$run/state.safetensors" ]; then
-            "$program" resume $threads $(printf '%s\n' $options | grep '^--threads=') -- "$run" "$TEXT"
+            logged "$program" resume $threads $(printf '%s\n' $options | grep '^--threads=') -- "$run" "$TEXT"
         else start --seed $seed --out "$run"
-        fi >"$OUT/latest.log" 2>&1 || { end_unless_diverged $? && mv "$OUT/latest.log" "$run/diverged"; }
+        fi || { end_unless_diverged $? && mv "$OUT/latest.log" "$run/diverged"; }
         if [ -f "$run/diverged" ]; then say "$run diverged, so it is left out"; else set -- "$@" "$run"; fi
     done
     seed=$((seed + 1))

@@ -18,7 +18,9 @@ function expand(path,    line, folder, parts) {
 }
 
 BEGIN {
-    print "// All of train.c in one file, written by `make single`. Build it with: cc -O2 FILE -lm"
+    print "// All of train.c in one file, written by `make single`. Build it with:"
+    print "// cc -O3 -march=native -fopenmp " math " train-single.c -lm -o train"
+    print "// With Apple's clang, leave out -fopenmp."
     print "#define MODEL_VERSION \"" version "\""
     expand(ARGV[1])
 }

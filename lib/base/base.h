@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -32,14 +33,39 @@ static double parse_number(const char *text) {
 
 static const char *program = "./train"; // as the user typed it
 
-static bool line_is_open; // a live progress line has no newline yet
+// 0 if it is not a terminal.
+static long terminal_width(FILE *stream) {
+    struct winsize size;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size)) return 0;
+    return size.ws_col ? size.ws_col : 80;
+}
+
+// Prints lines from `column` on, broken between words so that they fit `width`. An indented line is a command to copy,
+// and stays whole.
+static void print_wrapped(FILE *stream, const char *text, long width, long column, int indent) {
+    for (long room = width; *text;) {
+        if (!column) room = *text == ' ' ? 0 : width;
+        long size = (long)strcspn(text + 1, " \n") + 1;
+        bool breaks = room && *text == ' ' && column + size > room;
+        if (*text == '\n') size = 1;
+        if (breaks) fprintf(stream, "\n%*s", indent, "");
+        fwrite(text + breaks, 1, size - breaks, stream);
+
+        column = breaks ? indent + size - 1 : column + size;
+        if (*text == '\n') column = 0;
+        text += size;
+    }
+    fputc('\n', stream);
+}
+
+static bool line_is_open; // a live progress line is on the terminal, and the next line takes its place
 static void close_line(void) {
-    if (line_is_open) fputc('\n', stderr);
+    if (line_is_open) fputs("\r\033[K", stderr);
     line_is_open = false;
 }
 
-// One line on standard error. A refusal names the file or option, the cause and the cure.
-LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
+// A line for a person, made to fit a terminal.
+LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
     char line[4096];
     va_list values;
     va_start(values, pattern);
@@ -49,8 +75,12 @@ LIKE_PRINTF(1) static void notice(const char *pattern, ...) {
     for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
         if ((unsigned char)*c < ' ' && *c != '\n') *c = '?';
     close_line();
-    fprintf(stderr, "train: %s\n", line);
+    if (terminal_width(stream)) print_wrapped(stream, line, terminal_width(stream), 0, 2);
+    else fprintf(stream, "%s\n", line);
 }
+
+// A refusal names the file or option, the cause and the cure.
+#define notice(...) say(stderr, "train: " __VA_ARGS__)
 #define fail(...) (notice(__VA_ARGS__), exit(1))
 #define fail_usage(...) (notice(__VA_ARGS__), exit(2))
 
@@ -105,7 +135,32 @@ LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...
     va_end(values);
     return bytes->data;
 }
-#define format(...) append_format(&(Bytes){0}, __VA_ARGS__) // printf into a new string
+
+// New strings are seldom freed one by one. Where they would add up, TEMPORARY_STRINGS frees all that are made from
+// there to the end of the block.
+static struct {
+    char **strings;
+    long count, room, blocks;
+} temporaries;
+
+static char *temporary(char *string) {
+    if (!temporaries.blocks) return string;
+    if (temporaries.count == temporaries.room)
+        temporaries.strings = grow_array(temporaries.strings, temporaries.room++, sizeof string);
+    temporaries.strings[temporaries.count++] = string;
+    return string;
+}
+
+static void free_temporaries(const long *first) {
+    while (temporaries.count > *first) free(temporaries.strings[--temporaries.count]);
+    temporaries.blocks--;
+}
+#define TEMPORARY_STRINGS                                                                                              \
+    __attribute__((cleanup(free_temporaries), unused)) long first_temporary = temporaries.count;                       \
+    temporaries.blocks++
+
+#define format(...) temporary(append_format(&(Bytes){0}, __VA_ARGS__)) // printf into a new string
+static char *lasting_copy(const char *text) { return append_format(&(Bytes){0}, "%s", text); }
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {

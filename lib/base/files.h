@@ -13,6 +13,11 @@ static bool is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+static bool is_plain_file(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
 // FOLDER/NAME, as a new string.
 static char *in_folder(const char *folder, const char *name) {
     return format("%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
@@ -28,7 +33,7 @@ static const char *quoted(const char *path) {
     if (!path[strcspn(path, " \t\n'\"\\$`&|;<>()*?[]{}#~!")]) return path;
     Bytes text = {0};
     for (const char *c = path; *c; c++) append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
-    return format("'%s'", text.data);
+    return format("'%s'", temporary(text.data));
 }
 
 // Whether `path` is `outer` or lies under it. Both must exist.
@@ -84,55 +89,78 @@ static void make_folders(const char *path) {
     char *start = format("%s/", path);
     for (char *slash = start; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = 0;
-        if (mkdir(start, 0777) && !is_folder(start))
-            fail("cannot make the folder %s: %s", start, errno == EEXIST ? "a file has that name" : strerror(errno));
+        int cause = mkdir(start, 0777) ? errno : 0;
+        if (cause && !is_folder(start))
+            fail("cannot make the folder %s: %s", start, cause == EEXIST ? "a file has that name" : strerror(cause));
     }
 }
 
-// A file on its way to `path`: written aside, synced, then renamed.
+// Where a file goes: a name in an open folder.
 typedef struct {
-    const char *path, *aside;
+    int folder;
+    const char *name, *shown;
+    bool *lost; // if there is one, it is set when the file or its folder is deleted on the way, which is then no error
+} Place;
+
+static Place at_path(const char *path) { return (Place){AT_FDCWD, path, path}; }
+
+// A file on its way to its place: written aside, synced, then renamed.
+typedef struct {
+    Place place;
+    const char *aside;
     int descriptor;
 } Output;
 
 static void check_output(const Output *output, bool worked) {
-    if (worked) return;
     int cause = errno;
-    if (output->aside) unlink(output->aside);
+    if (worked) return;
+    if (output->place.lost && (cause == ENOENT || cause == ESTALE)) {
+        *output->place.lost = true;
+        return;
+    }
+
+    if (output->aside) unlinkat(output->place.folder, output->aside, 0);
     const char *comfort = cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "";
-    fail("cannot write %s: %s%s", output->path, strerror(cause), comfort);
+    fail("cannot write %s: %s%s", output->place.shown, strerror(cause), comfort);
 }
 
-static Output begin_output(const char *path) {
+static Output begin_output(Place place) {
     struct stat info; // the rename would replace a device or a pipe, not write to it
-    if (starts_with(path, "/dev/std") || (!stat(path, &info) && !S_ISREG(info.st_mode)))
-        fail("cannot write %s: it is not a plain file", path);
-    Output output = {path, format("%s.partial", path), -1};
-    output.descriptor = open(output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    if (starts_with(place.name, "/dev/std") || (!fstatat(place.folder, place.name, &info, 0) && !S_ISREG(info.st_mode)))
+        fail("cannot write %s: it is not a plain file", place.shown);
+
+    Output output = {place, format("%s.partial", place.name), -1};
+    output.descriptor = openat(place.folder, output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     check_output(&output, output.descriptor >= 0);
     return output;
 }
 
 static void write_output(const Output *output, const void *data, long size) {
-    for (long done = 0, written; done < size; done += MAX(written, 0)) {
+    for (long done = 0, written; done < size && output->descriptor >= 0; done += MAX(written, 0)) {
         written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
-        check_output(output, written >= 0 || errno == EINTR);
+        if (written >= 0 || errno == EINTR) continue;
+        check_output(output, false);
+        return;
     }
 }
 
 static void finish_output(Output *output) {
+    Place place = output->place;
+    if (output->descriptor < 0) return;
     check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
-    check_output(output, !rename(output->aside, output->path));
-    int descriptor = open(folder_of(output->path), O_RDONLY); // the new name lasts only once its folder is synced
-    if (descriptor >= 0) check_output(output, (!fsync(descriptor) || errno == EINVAL) && !close(descriptor));
+    check_output(output, !renameat(place.folder, output->aside, place.folder, place.name));
+
+    int folder = openat(place.folder, folder_of(place.name), O_RDONLY); // the new name lasts only once this is synced
+    if (folder >= 0) check_output(output, (!fsync(folder) || errno == EINVAL) && !close(folder));
 }
 
-static void write_file(const char *path, const void *data, long size) {
-    Output output = begin_output(path);
+static void write_file(Place place, const void *data, long size) {
+    Output output = begin_output(place);
     write_output(&output, data, size);
     finish_output(&output);
 }
-static void write_text(const char *path, const char *text) { write_file(path, text, (long)strlen(text)); }
+
+static void write_text(Place place, const char *text) { write_file(place, text, (long)strlen(text)); }
 
 // Refuses early a folder that could not be made or written later.
 static void require_writable(const char *path) {

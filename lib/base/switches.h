@@ -12,7 +12,7 @@ typedef struct {
 static Switch switches[32];
 static long switch_count;
 
-// Tells one model.h from another: make passes its checksum, and a build by hand falls back on when it was last edited.
+// Tells one source from another: make passes its checksum, and a build by hand falls back on when model.h was edited.
 static const char *model_version;
 #ifndef MODEL_VERSION
 #define MODEL_VERSION __TIMESTAMP__

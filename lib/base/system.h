@@ -2,6 +2,7 @@
 #pragma once
 #include "base.h"
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -26,11 +27,22 @@ static bool inside_threads(void) { return false; }
 static void use_threads(long count) { (void)count; }
 #endif
 
+// Whether a debugger, valgrind or the like is watching this process.
+static inline bool is_watched(void) {
+    char line[256];
+    bool traced = false;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        traced |= starts_with(line, "TracerPid:") && !same(line + 11, "0\n");
+    if (status) fclose(status);
+    return traced || (getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload"));
+}
+
 // gcc's OpenMP threads spin for milliseconds while they wait for each other, which on a busy machine makes a step
 // 20 times slower. The only cure is a variable that is read before main, so the program starts itself again with it.
 static void shorten_spinning(char **words) {
 #if defined(_OPENMP) && defined(__linux__) && !defined(__clang__)
-    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind() || is_watched()) return;
     if (!setenv("GOMP_SPINCOUNT", "1000", 1)) execv((const char *)getauxval(AT_EXECFN), words);
 #endif
     (void)words;
@@ -38,10 +50,37 @@ static void shorten_spinning(char **words) {
 
 static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
 
-static double now(void) {
+static double read_clock(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static double now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+static volatile sig_atomic_t continues; // counts SIGCONT
+static void on_continue(int number) { continues += number == SIGCONT; }
+
+// Seconds since the first call, less pauses: Ctrl-Z, a laptop's lid, a frozen container. If the time since the last
+// call held one, only its share of the CPU counts.
+static double working_seconds(void) {
+    static double total, last_wall, last_cpu;
+    static int seen;
+    if (!last_wall) sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
+
+    double wall, cpu;
+    int seen_before = seen;
+    do { // again if the pause fell just here
+        seen = continues;
+        wall = now() - last_wall;
+        cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - last_cpu;
+    } while (seen != continues);
+
+    bool paused = seen != seen_before || wall > 2 + 20 * cpu;
+    if (last_wall) total += paused ? fmin(wall, cpu / (double)thread_count()) : wall;
+    last_wall += wall;
+    last_cpu += cpu;
+    return total;
 }
 
 // The number at place `index` of a small system file; infinite if there is none.
@@ -162,6 +201,14 @@ static void *allocate_pages(long size) {
     madvise(memory, size, MADV_HUGEPAGE);
 #endif
     return memory;
+}
+
+// glibc keeps many small blocks for the process even when they have been freed.
+static void return_freed_memory(void) {
+#ifdef __GLIBC__
+    extern int malloc_trim(size_t);
+    malloc_trim(0);
+#endif
 }
 
 static void free_pages(void *memory, long size) {

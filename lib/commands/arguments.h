@@ -18,20 +18,29 @@ static long edit_distance(const char *a, const char *b) {
 
 static char *typed_as(const struct Command *c) { return format("%s%s%s", program, *c->name ? " " : "", c->name); }
 
+// In two columns, within 80.
+static void print_entry(const char *name, const char *help, int indent) {
+    printf("  %-*s", indent - 2, name);
+    if ((int)strlen(name) > indent - 3) printf("\n%*s", indent, "");
+    print_wrapped(stdout, help, 80, indent, indent);
+}
+
 static void print_help(const struct Command *command) {
     bool general = command->id == TRAIN;
     if (general) puts("Trains transformer language models on text files, on a CPU.\n");
     for (const struct Command *c = command; c < (general ? commands + COUNT(commands) : command + 1); c++)
-        printf("  %-*s %s\n", (int)strlen(program) + 23, format("%s %s", typed_as(c), c->arguments), c->help);
-    if (general) printf("  %s COMMAND --help         a command's options; --version describes this build\n", program);
+        print_entry(format("%s %s", typed_as(c), c->arguments), c->help, 31);
+    if (general)
+        print_entry(format("%s COMMAND --help", program), "a command's options; --version describes this build", 31);
     puts(general ? "\nMODEL is a run folder or a Hugging Face folder.\n\nTraining options:" : "\nOptions:");
+
     EACH_OPTION (option) {
         if (!(option->commands & command->id)) continue;
-        const char *left = format("%s %s", flag_of(option), option->value_name), *initial = option->initial;
+        const char *initial = option->initial;
         if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
         if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
-        printf("  %-23s%s %s%s\n", left, strlen(left) > 23 ? format("\n%25s", "") : "", option->help,
-               initial ? format(" (default %s)", initial) : "");
+        const char *help = initial ? format("%s (default %s)", option->help, initial) : option->help;
+        print_entry(format("%s %s", flag_of(option), option->value_name), help, 23);
     }
     exit(0);
 }

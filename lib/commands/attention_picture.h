@@ -44,5 +44,5 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
                 draw_row(&svg, attention_probabilities(h, i), first_key(h, i), i, count, lm->tokenizer.pieces[text[i]]);
             append_format(&svg, "</g></g>\n");
         }
-    finish_svg(&svg, path);
+    finish_svg(&svg, at_path(path));
 }

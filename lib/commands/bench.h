@@ -66,11 +66,15 @@ static void bench_command(const Options *o, const Trainer *trainer) {
     if (this_rank) return;
 
     double rate = (double)step_tokens(&run.options) / timing.median;
-    printf(o->json ? "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
-                     "\"parameters\": %ld, \"threads\": %ld"
-                   : "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)\n",
-           1e3 * timing.median, rate, rate * flops_per_token(&run.lm.model) / 1e9, peak_megabytes(),
-           run.lm.model.parameters, thread_count());
+    const char *pattern =
+        "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)";
+    if (o->json)
+        pattern = "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
+                  "\"parameters\": %ld, \"threads\": %ld";
+    const char *line = format(pattern, 1e3 * timing.median, rate, rate * flops_per_token(&run.lm.model) / 1e9,
+                              peak_megabytes(), run.lm.model.parameters, thread_count());
+    if (o->json) fputs(line, stdout);
+    else say(stdout, "%s", line);
     if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");
 }

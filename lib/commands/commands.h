@@ -1,5 +1,6 @@
 // The program from its first step to its last: the command line, the threads, and the command that was asked for.
 #pragma once
+#include "../base/build.h"
 #include "../run/progress.h"
 #include "arguments.h"
 #include "bench.h"
@@ -30,6 +31,7 @@ static void print_version(void) {
 
 static void train_command(const Options *o, const Trainer *trainer) {
     Run run = o->command == TRAIN ? start_run(o, trainer) : resume_run(o, trainer);
+    if (!run.final.tokens && !this_rank) notice_slow_build();
     if (run.final.tokens) announce_finished(&run);
     else trainer->train(&run);
 }
@@ -37,6 +39,7 @@ static void train_command(const Options *o, const Trainer *trainer) {
 // Returns the exit status.
 static int run_program(int count, char **words, const Trainer *trainer) {
     Options o = begin_program(count, words);
+    if (o.command & (EVAL | BENCH) && !this_rank) notice_slow_build();
     switch (o.command) {
     case TRAIN:
     case RESUME: train_command(&o, trainer); break;

@@ -16,44 +16,68 @@ static int characters_in(const char *text) {
     return count;
 }
 
-static void print_groups(const Group *groups, long count, const char *unit) {
-    enum { COLUMNS = 9 };
-    const char *(*cells)[COLUMNS] = allocate(count + 2, sizeof *cells);
-    char heads[] = "group,seeds,parameters,loss,sd,difference,95% interval,verdict,tokens/s";
+static const char HEADS[] = "group|seeds|parameters|loss|sd|difference|95% interval|verdict|tokens/s";
+enum { NAME_COLUMN = 0, VERDICT_COLUMN = 7, COLUMNS = 9 };
+typedef struct {
+    const char *cells[COLUMNS];
+} TableRow;
+
+static const char *unless_unknown(double x, const char *text) { return isnan(x) ? "" : text; }
+
+static TableRow row_of(const Group *g) {
+    Estimate d = g->difference;
+    return (TableRow){{append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?"),
+                       format("%ld", g->count), format("%.0f", g->trials[0]->parameters), format("%.4f", g->loss.mean),
+                       unless_unknown(g->loss.deviation, format("%.4f", g->loss.deviation)),
+                       unless_unknown(d.value, format("%+.4f", d.value)),
+                       unless_unknown(d.margin, format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin)),
+                       verdict_of(g), unless_unknown(g->tokens_per_s, format("%.0f", g->tokens_per_s))}};
+}
+
+// Markdown. Where that is too wide for the terminal, the names and verdicts go above the table, and it has numbers.
+static void print_table(const TableRow *table, long count) {
+    int widths[COLUMNS] = {0}, total = 1;
     for (int c = 0; c < COLUMNS; c++) {
-        cells[0][c] = strtok(c ? NULL : heads, ",");
-        cells[1][c] = "---";
+        for (long r = 0; r < count; r++) widths[c] = MAX(widths[c], characters_in(table[r].cells[c]));
+        total += widths[c] + 3;
     }
-    for (const Group *g = groups; g < groups + count; g++) {
-        const char **cell = cells[g - groups + 2];
-        Estimate d = g->difference;
-        *cell++ = append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?");
-        *cell++ = format("%ld", g->count);
-        *cell++ = format("%.0f", g->trials[0]->parameters);
-        *cell++ = format("%.4f", g->loss.mean);
-        *cell++ = g->count > 1 ? format("%.4f", g->loss.deviation) : "";
-        *cell++ = isnan(d.value) ? "" : format("%+.4f", d.value);
-        *cell++ = isnan(d.margin) ? "" : format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin);
-        *cell++ = verdict_of(g);
-        *cell = isnan(g->tokens_per_s) ? "" : format("%.0f", g->tokens_per_s);
-    }
-    for (long r = 0; r < count + 2; r++)
+
+    bool narrow = terminal_width(stdout) && total > terminal_width(stdout);
+    for (long r = 2; narrow && r < count; r++)
+        say(stdout, "%ld. %s: %s%s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN],
+            r + 1 < count ? "" : "\n");
+    for (long r = 0; r < count; r++) {
+        if (narrow && r == 1) continue;
+        if (narrow) printf("%-3s", r ? format("%ld.", r - 1) : "");
         for (int c = 0; c < COLUMNS; c++) {
-            int gap = 0;
-            for (long other = 0; other < count + 2; other++)
-                gap = MAX(gap, characters_in(cells[other][c]) - characters_in(cells[r][c]));
-            printf("| %s%*s %s", cells[r][c], gap, "", c == COLUMNS - 1 ? "|\n" : "");
+            const char *cell = table[r].cells[c];
+            if (!narrow) printf("| %s%*s ", cell, widths[c] - characters_in(cell), "");
+            else if (c != NAME_COLUMN && c != VERDICT_COLUMN) printf(" %*s", widths[c] + (c > 1), cell);
         }
-    printf("\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).\n", unit);
-    if (count > 1) puts("The difference is from the first group, paired by seed; below zero is better.");
+        puts(narrow ? "" : "|");
+    }
+}
+
+static void print_groups(const Group *groups, long count, const char *unit) {
+    TableRow *table = allocate(count + 2, sizeof *table);
+    for (int c = 0; c < COLUMNS; c++) {
+        table[0].cells[c] = choice_at(HEADS, c);
+        table[1].cells[c] = "---";
+    }
+    for (long g = 0; g < count; g++) table[g + 2] = row_of(&groups[g]);
+    print_table(table, count + 2);
+
+    say(stdout, "\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).", unit);
+    if (count > 1) say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
     for (const Group *g = groups + 1; g < groups + count; g++) {
-        const char *name = cells[g - groups + 2][0];
-        if (!g->pairs) printf("- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).\n", name);
+        const char *name = table[g - groups + 2].cells[NAME_COLUMN];
+        if (!g->pairs)
+            say(stdout, "- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).", name);
         else if (g->pairs < MAX(g->count, groups->count))
-            printf("- %s: the difference uses only the seeds that both groups have (%ld).\n", name, g->pairs);
+            say(stdout, "- %s: the difference uses only the seeds that both groups have (%ld).", name, g->pairs);
         if (same(verdict_of(g), "within noise"))
-            printf("- %s: within noise. The smallest difference these seeds could have shown is %.2g.\n", name,
-                   g->difference.margin);
+            say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
+                g->difference.margin);
     }
 }
 
@@ -103,11 +127,12 @@ static void draw_groups(const char *path, const Group *groups, long count, long 
     for (long by_seconds = 0; by_seconds < 2; by_seconds++) {
         long used = 0;
         for (long g = 0; g < count; g++) used += add_curves(curves + used, &groups[g], g, by_seconds, in_bits);
-        svg_chart(&svg, by_seconds * CHART_WIDTH, curves, used, by_seconds ? "seconds" : "tokens",
-                  format("held-out loss, %s", unit));
+        Chart chart = {by_seconds * CHART_WIDTH, by_seconds ? "seconds" : "tokens", format("held-out loss, %s", unit),
+                       true};
+        svg_chart(&svg, chart, curves, used);
     }
     for (long g = 0; g < count; g++) svg_legend(&svg, g, g, groups[g].name.data);
-    finish_svg(&svg, path);
+    finish_svg(&svg, at_path(path));
 }
 
 // Warns of what makes losses unlike, and returns whether they must be compared in bits per byte.

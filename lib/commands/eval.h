@@ -33,7 +33,10 @@ static void eval_command(const Options *o) {
     if (!isfinite(score.loss)) fail("the loss of %s on this text is not finite", o->arguments[0]);
 
     double perplexity = exp(fmin(score.loss, 709)); // any more is infinite, which JSON cannot say
-    printf(o->json ? "{\"loss\": %.17g, \"bits_per_byte\": %.17g, \"perplexity\": %.17g, \"tokens\": %ld}\n"
-                   : "loss %.4f nats a token, %.4f bits per byte, perplexity %.2f, over %ld tokens\n",
-           score.loss, score.bits_per_byte, perplexity, score.tokens);
+    if (o->json)
+        printf("{\"loss\": %.17g, \"bits_per_byte\": %.17g, \"perplexity\": %.17g, \"tokens\": %ld}\n", score.loss,
+               score.bits_per_byte, perplexity, score.tokens);
+    else
+        say(stdout, "loss %.4f nats a token, %.4f bits per byte, perplexity %.2f, over %ld tokens", score.loss,
+            score.bits_per_byte, perplexity, score.tokens);
 }

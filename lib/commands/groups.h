@@ -73,7 +73,7 @@ static Trial read_trial(const char *folder) {
     return trial;
 }
 
-// A label is only a name, unless it is all that tells two runs apart: then it stands for an edit outside model.h.
+// A label is only a name, unless it is all that tells two runs apart: then it stands for something that we cannot see.
 static void split_by_label_if_needed(Trial *trials, long count) {
     bool needed = false;
     for (const Trial *a = trials; a < trials + count; a++)
@@ -133,7 +133,7 @@ static double tokens_per_second(const Group *g) {
         for (long s = 1; s < g->trials[i]->run.log.count; s++) {
             const LogRow *r = &g->trials[i]->run.log.rows[s];
             times = grow_array(times, count, sizeof *times);
-            if (isnan(r[-1].val_loss)) times[count++] = r->seconds - r[-1].seconds;
+            if (isnan(r[-1].val_loss) && r->step == r[-1].step + 1) times[count++] = r->seconds - r[-1].seconds;
         }
     double median = median_of(times, count);
     return median > 0 ? (double)step_tokens(&g->trials[0]->run.options) / median : NAN;

@@ -53,14 +53,34 @@ static void apply_resume_options(Run *run, const Options *typed) {
     run->final = (Score){0};
 }
 
+// A kill may have left best weights from after the last save. By the same steps the run comes to them again; on a new
+// schedule, or by the clock, it does not, and they are no longer its own.
+static void take_up_best(Run *run, bool same_way) {
+    TensorFile best = open_saved(run->options.out, MODEL_FILE);
+    verify_checksum(&best);
+    run->best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
+    run->best_step = (long)saved_number(&best, "step", 0, 1e12);
+    run->folder.best = best.descriptor;
+    if (run->best_step <= run->step || same_way) return;
+
+    run->best_loss = INFINITY;
+    const char *aside = format("step-%ld-%s", run->best_step, MODEL_FILE);
+    if (!this_rank && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
+        notice("the run goes on from step %ld, so the model of step %ld is set aside as %s", run->step, run->best_step,
+               aside);
+}
+
 // A finished run comes back as it is, with nothing loaded.
 static Run resume_run(const Options *typed, const Trainer *trainer) {
     const char *folder = typed->arguments[0];
-    if (!this_rank && is_folder(folder)) lock_folder(folder);
+    Folder locked = {0};
+    if (!this_rank && is_folder(folder)) lock_folder(&locked, folder);
     TensorFile state = open_saved(folder, STATE_FILE);
     verify_checksum(&state);
     Run run = read_run_facts(&state, folder);
+    long planned_steps = run.options.minutes ? 0 : run.options.steps;
     run.trainer = trainer;
+    run.folder = locked;
     apply_resume_options(&run, typed);
     if (run.final.tokens) return run;
 
@@ -74,18 +94,10 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
     close_tensors(&state);
 
-    TensorFile best = open_saved(folder, MODEL_FILE); // it may be from a later step than the state
-    verify_checksum(&best);
-    run.best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
-    run.best_step = (long)saved_number(&best, "step", 0, 1e12);
-    close_tensors(&best);
-
+    take_up_best(&run, !run.options.minutes && run.options.steps == planned_steps);
     require_same_run_on_ranks(&run);
     catch_signals();
-    if (!this_rank) open_log(&run);
-    run.clock_start = now() - run.seconds;
-    run.next_save = now() + 10;
-    if (run.step == run.first_step)
-        save_checkpoint(&run); // a new length is on disk before any step is taken towards it
+    run.clock_start = working_seconds() - run.seconds;
+    save_checkpoint(&run); // the folder then shows the run as it stands, and a new length is on disk before any step
     return run;
 }

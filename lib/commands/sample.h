@@ -26,13 +26,13 @@ static void sample_command(const Options *o) {
     long read = count > writer.main.context ? divide_up(writer.main.context, 2) : count;
     if (read < count) notice("the prompt is longer than the context, so the model reads its last %ld tokens", read);
     print_pending(stdout, &prompt, 0, o->raw, true);
-    stream_sample(stdout, &writer, &lm.tokenizer, text, count, o);
+    stream_sample(stdout, &writer, &lm, text, count, o);
     if (!writer.written) return;
 
-    fprintf(stderr, "prompt: %ld tokens, %.1f tokens/s; ", read, (double)read / writer.prompt_seconds);
     double rate = (double)(writer.written - 1) / fmax(writer.writing_seconds, 1e-9); // the first came with the prompt
     const char *pace = rate ? format("%ld tokens, %.1f tokens/s", writer.written, rate) : "1 token";
-    fprintf(stderr, "generation: %s%s\n", pace, writer.ended ? ", ended by <|endoftext|>" : "");
+    say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, (double)read / writer.prompt_seconds, pace,
+        writer.ended ? ", ended by <|endoftext|>" : "");
     if (o->draft)
         fprintf(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%\n", writer.accepted,
                 writer.proposed, 100.0 * (double)writer.accepted / (double)MAX(writer.proposed, 1));

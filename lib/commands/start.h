@@ -50,7 +50,7 @@ static void require_same_run_on_ranks(const Run *run) {
 // Refuses a folder that is taken or cannot be written, before any long work.
 static void check_paths(const Options *o) {
     if (o->out && !this_rank && is_folder(o->out)) require_no_run(o->out);
-    if (o->out && !this_rank) require_writable(o->out);
+    if (!this_rank) require_writable(o->out ? o->out : "runs");
     for (long i = 0; i < o->argument_count && !this_rank; i++) {
         const char *text = o->arguments[i];
         if (o->out && lies_under(o->out, text) && holds_something(o->out)) // a resume would skip it as a run folder
@@ -61,7 +61,7 @@ static void check_paths(const Options *o) {
 }
 
 static Run start_run(const Options *options, const Trainer *trainer) {
-    Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = now()};
+    Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = working_seconds()};
     Options *o = &run.options;
     check_paths(o);
     if (o->init) adopt_model(&run);

@@ -41,6 +41,6 @@ static void tokenize_command(const Options *o) {
     Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
     if (o->vocab) {
         tokenizer = train_tokenizer(text.data, text.size, o->vocab);
-        save_tokenizer(&tokenizer, o->out);
+        save_tokenizer(&tokenizer, at_path(o->out));
     } else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
 }

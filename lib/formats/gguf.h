@@ -63,7 +63,7 @@ static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor
     }
     append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));
 
-    Output output = begin_output(path);
+    Output output = begin_output(at_path(path));
     for (const NamedTensor *t = tensors; t < tensors + count; t++) {
         write_values(&output, &pending, t, 0);
         append(&pending, zeros, -4 * t->values.rows * t->values.columns & (GGUF_ALIGNMENT - 1));

@@ -92,9 +92,8 @@ static double parse_json_number(JsonParser *parser) {
         json_require(parser, json_take_run(parser, digits), "expected a digit");
     }
 
-    char *copy = format("%.*s", (int)(parser->at - start), parser->data + start); // strtod needs a zero byte
-    double number = strtod(copy, NULL);
-    free(copy);
+    TEMPORARY_STRINGS;
+    double number = strtod(format("%.*s", (int)(parser->at - start), parser->data + start), NULL); // with a zero byte
     json_require(parser, isfinite(number), "a number that overflows");
     return number;
 }
@@ -180,4 +179,6 @@ static char *append_json_string(Bytes *json, const char *before, const char *tex
     append_escaped(json, text, size, "\"\\", "\\%c", "\\u%04x");
     return append_format(json, "\"");
 }
-static char *as_json(const char *text) { return append_json_string(&(Bytes){0}, "", text, (long)strlen(text)); }
+static char *as_json(const char *text) {
+    return temporary(append_json_string(&(Bytes){0}, "", text, (long)strlen(text)));
+}

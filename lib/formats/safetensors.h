@@ -45,8 +45,8 @@ static long size_at(const Json *list, long index) {
     return size >= 0 && size < 0x1p53 && size == floor(size) ? (long)size : -1;
 }
 
-static TensorFile open_tensors(const char *path) {
-    TensorFile file = {.path = path, .descriptor = open(path, O_RDONLY | O_NONBLOCK)};
+static TensorFile tensors_in(int descriptor, const char *path) {
+    TensorFile file = {.path = path, .descriptor = descriptor};
     struct stat info;
     check_read(path, file.descriptor >= 0 && !fstat(file.descriptor, &info));
     file.size = info.st_size;
@@ -73,6 +73,8 @@ static TensorFile open_tensors(const char *path) {
     }
     return file;
 }
+
+static TensorFile open_tensors(const char *path) { return tensors_in(open(path, O_RDONLY | O_NONBLOCK), path); }
 
 static void close_tensors(TensorFile *file) {
     close(file->descriptor);
@@ -161,7 +163,7 @@ static uint64_t write_values(const Output *output, Bytes *pending, const NamedTe
     return total;
 }
 
-static void write_tensors(const char *path, const NamedTensor *tensors, long count, const Bytes *metadata) {
+static void write_tensors(Place place, const NamedTensor *tensors, long count, const Bytes *metadata) {
     Bytes pending = {0};
     append_format(&pending, "\",\"format\":\"pt\"%s}", metadata->size ? metadata->data : "");
     for (long i = 0, offset = 0; i < count; i++) {
@@ -176,7 +178,7 @@ static void write_tensors(const char *path, const NamedTensor *tensors, long cou
 
     char start[CHECKSUM_END + 1] = {0};
     memcpy(start, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
-    Output output = begin_output(path);
+    Output output = begin_output(place);
     write_output(&output, start, CHECKSUM_END);
     uint64_t total = 0;
     for (long i = 0; i < count; i++) total = write_values(&output, &pending, &tensors[i], total);
@@ -184,7 +186,7 @@ static void write_tensors(const char *path, const NamedTensor *tensors, long cou
     write_output(&output, pending.data, pending.size);
 
     snprintf(start + 8, sizeof start - 8, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
-    check_output(&output, lseek(output.descriptor, 0, SEEK_SET) == 0);
+    check_output(&output, output.descriptor < 0 || lseek(output.descriptor, 0, SEEK_SET) == 0);
     write_output(&output, start, CHECKSUM_END);
     finish_output(&output);
     free(pending.data);

@@ -29,8 +29,8 @@ static Bytes begin_svg(long width, long height) {
     return svg;
 }
 
-static void finish_svg(Bytes *svg, const char *path) {
-    write_text(path, append_format(svg, "</svg>\n"));
+static void finish_svg(Bytes *svg, Place place) {
+    write_text(place, append_format(svg, "</svg>\n"));
     free(svg->data);
 }
 
@@ -69,14 +69,19 @@ static double tick_step(double span) {
     return rough > power ? 2 * power : power;
 }
 
-// The y axis fits each curve's later part, where the differences are; the steep start may leave through the top.
-static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, const char *x_name, const char *y_name) {
+typedef struct {
+    long left;
+    const char *x_name, *y_name;
+    bool zoomed; // the y axis fits each curve's later part, where the differences are; its start may leave at the top
+} Chart;
+
+static void svg_chart(Bytes *svg, Chart chart, const Curve *curves, long count) {
     double right_x = 1e-6, low = INFINITY, high = -INFINITY;
     for (const Curve *c = curves; c < curves + count; c++)
         for (const Point *p = c->points; p && p < c->points + c->count; p++) {
             right_x = fmax(right_x, p->x);
             low = fmin(low, p->y);
-            if (4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
+            if (!chart.zoomed || 4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
         }
     if (low > high) {
         low = 0;
@@ -86,7 +91,7 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
     double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
     low = floor(low / y_step) * y_step;
     high = (floor(high / y_step) + 1) * y_step;
-    double x0 = (double)left + 60, y0 = 32, width = CHART_WIDTH - 84, height = CHART_HEIGHT - 84;
+    double x0 = (double)chart.left + 60, y0 = 32, width = CHART_WIDTH - 84, height = CHART_HEIGHT - 84;
     for (int i = 0; i < 12; i++) {
         double x = x0 + i * x_step / right_x * width, y = y0 + height - i * y_step / (high - low) * height;
         const char *grid = "stroke=\"#888\" opacity=\"0.25\"";
@@ -100,8 +105,8 @@ static void svg_chart(Bytes *svg, long left, const Curve *curves, long count, co
         }
     }
 
-    svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", x_name);
-    svg_label(svg, x0, y0 - 12, "start", y_name);
+    svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", chart.x_name);
+    svg_label(svg, x0, y0 - 12, "start", chart.y_name);
 
     append_format(svg, "<svg x=\"%g\" y=\"%g\" width=\"%g\" height=\"%g\">\n", x0, y0, width + 3, height + 3); // clips
     for (const Curve *c = curves; c < curves + count; c++) {

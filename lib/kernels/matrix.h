@@ -41,7 +41,9 @@ static void clear(Matrix m) {
 
 static void copy(Matrix to, Matrix from) {
     for (long i = 0; i < to.rows; i++)
-        for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
+        if (to.column_step == 1 && from.column_step == 1) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
+        else
+            for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
 }
 
 // Infinite if either holds a NaN.

@@ -38,7 +38,7 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     Bytes metadata = {0};
     add_metadata(&metadata, "origin", EXPORT_MARK);
     make_folders(folder);
-    write_tensors(in_folder(folder, MODEL_FILE), list.items, list.count, &metadata);
+    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list.items, list.count, &metadata);
 
     int end = lm->tokenizer.end_of_text;
     const char *end_name = end < 0 ? "null" : as_json(END_OF_TEXT), *end_id = end < 0 ? "null" : format("%d", end);
@@ -48,10 +48,11 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
         " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
     char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s}\n", settings, end_name, end_name);
 
-    save_tokenizer(&lm->tokenizer, in_folder(folder, TOKENIZER_FILE));
-    write_text(in_folder(folder, "tokenizer_config.json"), config);
-    write_text(in_folder(folder, "generation_config.json"), format("{%s, \"max_length\": %ld}\n", ids, s.context));
-    write_text(in_folder(folder, CONFIG_FILE), stock_config(s, family, ids));
+    save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
+    write_text(at_path(in_folder(folder, "tokenizer_config.json")), config);
+    write_text(at_path(in_folder(folder, "generation_config.json")),
+               format("{%s, \"max_length\": %ld}\n", ids, s.context));
+    write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(s, family, ids));
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.

@@ -14,10 +14,17 @@ typedef struct {
 } Generator;
 
 // For a text of up to `most_tokens`, of which up to `prompt` come at once.
+static long longest_trip(Shape s, long prompt, long most_tokens) {
+    return MIN(LONG_TRIP, MAX(SHORT_TRIP, most_tokens > s.context ? s.context : prompt));
+}
+
+static double generator_bytes(Shape s, long prompt, long most_tokens) {
+    return bytes_needed(s, 1, longest_trip(s, prompt, most_tokens), MIN(s.context, most_tokens));
+}
+
 static Generator new_generator(const Model *m, long prompt, long most_tokens) {
-    long context = MIN(m->shape.context, most_tokens);
-    long trip = MIN(LONG_TRIP, MAX(SHORT_TRIP, most_tokens > context ? context : prompt));
-    require_memory(bytes_needed(m->shape, 1, trip, context), "this sample", "ask for fewer --tokens");
+    long context = MIN(m->shape.context, most_tokens), trip = longest_trip(m->shape, prompt, most_tokens);
+    require_memory(generator_bytes(m->shape, prompt, most_tokens), "this sample", "ask for fewer --tokens");
 
     Generator g = {.model = m, .context = context};
     g.pass = new_pass(&g.arena, m, 1, trip, false);

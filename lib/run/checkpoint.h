@@ -1,6 +1,21 @@
 // Saving a run, and reading back what a save says of it.
 #pragma once
-#include "folder.h"
+#include "run.h"
+
+static void log_step(Run *run, LogRow entry) {
+    entry.step = (double)run->step;
+    entry.tokens = entry.step * (double)step_tokens(&run->options);
+    entry.seconds = run->seconds;
+    add_row(&run->log, entry);
+    if (this_rank) return;
+
+    TEMPORARY_STRINGS;
+    Bytes text = {0};
+    append_row(&text, entry);
+    write_output(&(Output){place_in(&run->folder, LOG_FILE), .descriptor = run->folder.log}, text.data, text.size);
+    run->folder.log_size += text.size;
+    free(text.data);
+}
 
 typedef struct {
     NamedTensor *items;
@@ -20,14 +35,24 @@ static SavedTensors list_saved(const Model *m, bool whole) {
 }
 
 // `metadata` is added to, and used up.
-static void save_weights(const Run *run, const char *name, Bytes metadata) {
+static void save_weights(Run *run, const char *name, Bytes metadata) {
     bool whole = same(name, STATE_FILE);
     double probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
     describe_model(&metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
 
     SavedTensors list = list_saved(&run->lm.model, whole);
-    write_tensors(in_folder(run->options.out, name), list.items, list.count, &metadata);
+    Folder *folder = &run->folder;
+    for (long tries = 0; !tries || save_was_lost(folder, name); tries++) {
+        if (tries == 10) fail("cannot save: the files of %s keep being deleted", folder->path);
+        restore_folder(folder, &run->lm.tokenizer, &run->log);
+        if (whole && !folder->lost) check_output(&(Output){place_in(folder, LOG_FILE)}, !fsync(folder->log));
+        if (whole) draw_log(place_in(folder, CURVES_FILE), &run->log, run->options.label);
+        write_tensors(place_in(folder, name), list.items, list.count, &metadata);
+        if (!whole) hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
+    }
+
+    run->options.out = folder->path;
     free(list.items);
     free(metadata.data);
 }
@@ -38,10 +63,26 @@ static void save_best(Run *run, double loss) {
     run->best_step = run->step;
     if (this_rank) return;
 
+    TEMPORARY_STRINGS;
     Bytes metadata = {0};
     add_number(&metadata, "step", (double)run->step);
     add_number(&metadata, "subset_loss", loss);
     save_weights(run, MODEL_FILE, metadata);
+    if (faccessat(run->folder.handle, STATE_FILE, F_OK, 0)) run->next_save = 0; // it was deleted
+}
+
+// The best weights, on every rank.
+static LanguageModel load_best(const Run *run) {
+    LanguageModel best = run->lm;
+    if (run->best_step == run->step) return best;
+
+    best.model = new_model(new_arena(), best.model.shape, false);
+    if (!this_rank) {
+        TensorFile file = tensors_in(run->folder.best, in_folder(run->folder.path, MODEL_FILE));
+        read_weights(&file, &best.model);
+    }
+    for (long i = 0; i < best.model.tensor_count; i++) sum_matrix_across_ranks(best.model.tensors[i].value);
+    return best;
 }
 
 static Bytes describe_run(const Run *run) {
@@ -59,6 +100,8 @@ static Bytes describe_run(const Run *run) {
 
     add_number(&metadata, "step", (double)run->step);
     add_number(&metadata, "first_step", (double)run->first_step);
+    if (o->minutes) add_number(&metadata, "seconds", run->seconds); // by steps, the same run gives the same bytes
+    if (o->minutes) add_number(&metadata, "first_second", run->first_second);
     add_number(&metadata, "subset_windows", (double)run->subset_windows);
     add_number(&metadata, "final_loss", run->final.loss);
     add_number(&metadata, "final_tokens", (double)run->final.tokens);
@@ -68,15 +111,13 @@ static Bytes describe_run(const Run *run) {
 
 // Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
 static void save_checkpoint(Run *run) {
-    const Options *o = &run->options;
     if (isinf(run->best_loss)) save_best(run, INFINITY); // until one is judged, the latest weights are the best
     if (this_rank) return;
 
+    TEMPORARY_STRINGS;
     double start = now();
-    check_output(&run->log_file, !fsync(run->log_file.descriptor));
-    draw_log(in_folder(o->out, CURVES_FILE), &run->log, o->label);
     save_weights(run, STATE_FILE, describe_run(run));
-    unlink(in_folder(o->out, STARTING_FILE));
+    unlinkat(run->folder.handle, STARTING_FILE, 0);
     run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
 }
 
@@ -86,12 +127,11 @@ static void create_run_folder(Run *run) {
     if (!this_rank) {
         if (!o->out) o->out = new_run_folder(o->arguments[0]);
         make_folders(o->out);
-        lock_folder(o->out);
+        lock_folder(&run->folder, o->out);
         require_no_run(o->out);
-
-        write_file(in_folder(o->out, STARTING_FILE), "", 0);
-        save_tokenizer(&run->lm.tokenizer, in_folder(o->out, TOKENIZER_FILE));
-        open_log(run);
+        write_file(place_in(&run->folder, STARTING_FILE), "", 0);
+        for (const char **name = WORDS(TOKENIZER_FILE, LOG_FILE); *name; name++) // of a start that died
+            unlinkat(run->folder.handle, *name, 0);
     }
     o->out = path_from_first_rank(o->out);
     save_checkpoint(run);
@@ -115,7 +155,12 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     run.final.tokens = (long)saved_number(state, "final_tokens", 0, 1e18);
 
     run.log = read_log(in_folder(folder, LOG_FILE), run.step);
-    run.seconds = run.step ? run.log.rows[run.step - 1].seconds : 0;
-    run.first_second = run.first_step ? run.log.rows[run.first_step - 1].seconds : 0;
+    if (run.log.count < run.step)
+        notice("%s lacks %ld of its %ld rows; only the curves miss them", in_folder(folder, LOG_FILE),
+               run.step - run.log.count, run.step);
+    bool timed = json_get(state->metadata, "seconds");
+    run.seconds = timed ? saved_number(state, "seconds", 0, 1e12) : seconds_at(&run.log, run.step);
+    run.first_second =
+        timed ? saved_number(state, "first_second", 0, run.seconds) : seconds_at(&run.log, run.first_step);
     return run;
 }

@@ -1,22 +1,44 @@
-// The folder that a run lives in, and its log.
+// The folder that a run lives in. A run owns the folder that it locked, not its name: every write goes through the
+// handle, so it follows a rename, and never touches another folder that has taken the name.
 #pragma once
 #include "../models/saved.h"
-#include "run.h"
+#include "log.h"
 #include <libgen.h>
 #include <sys/file.h>
 
-// The lock lasts until this process ends, however it ends.
-static void lock_folder(const char *folder) {
-    int descriptor = open(folder, O_RDONLY);
-    while (descriptor >= 0 && descriptor <= STDERR_FILENO) // fill closed streams, or the log would become one
-        descriptor = dup(descriptor);
-    if (descriptor < 0 || access(folder, W_OK)) fail("cannot write to %s: %s", folder, strerror(errno));
-    if (flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-        fail("%s is in use by another process; wait for it, or choose another folder", folder);
+// The second marks a folder until its first save. A start that died before then may be made again.
+static const char LOCK_FILE[] = ".lock", STARTING_FILE[] = ".starting";
+
+typedef struct {
+    const char *path; // where it was last seen
+    int handle;
+    int best, log; // the model and the log as we wrote them, kept open; 0 if there is none yet
+    long log_size;
+    bool lost; // a write found that its file, or the folder, had been deleted
+} Folder;
+
+static Place place_in(Folder *folder, const char *name) {
+    return (Place){folder->handle, name, in_folder(folder->path, name), &folder->lost};
 }
 
-// Marks a folder until its first save. A start that died before then left nothing of value, and may be made again.
-static const char STARTING_FILE[] = ".starting";
+static int locked_folder;
+static void remove_lock_file(void) { unlinkat(locked_folder, LOCK_FILE, 0); }
+
+// The locks last until this process ends, however it ends. NFS locks only files, and only the folder's own lock
+// outlasts the deletion of what is in it.
+static void lock_folder(Folder *folder, const char *path) {
+    int handle = open(path, O_RDONLY);
+    while (handle >= 0 && handle <= STDERR_FILENO) handle = dup(handle); // or the log could become a closed stream
+    bool taken = handle >= 0 && flock(handle, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+    int file = handle < 0 || taken ? -1 : openat(handle, LOCK_FILE, O_RDWR | O_CREAT, 0666);
+    if (taken || (file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK))
+        fail("%s is in use by another process; wait for it, or choose another folder", path);
+    if (file < 0) fail("cannot write to %s: %s", path, strerror(errno));
+
+    if (!locked_folder) atexit(remove_lock_file);
+    folder->handle = locked_folder = handle;
+    folder->path = lasting_copy(path);
+}
 
 static void require_no_run(const char *folder) {
     if (exists(in_folder(folder, STATE_FILE)))
@@ -26,39 +48,135 @@ static void require_no_run(const char *folder) {
         if (exists(in_folder(folder, *name))) fail("%s already holds a %s; choose another --out", folder, *name);
 }
 
-// runs/NAME, or runs/NAME-2 and so on, after the first text.
+// Makes NAME, or else NAME-2 and so on. NULL if it cannot.
+static const char *new_numbered_folder(const char *name) {
+    for (long number = 1;; number++) {
+        char *folder = number == 1 ? format("%s", name) : format("%s-%ld", name, number);
+        if (!mkdir(folder, 0777)) return folder;
+        if (errno != EEXIST) return NULL;
+    }
+}
+
+// In runs/, named after the first text.
 static const char *new_run_folder(const char *text) {
     char *name = format("%s", basename(format("%s", text)));
     name[MIN(strcspn(name, "./"), 100)] = 0;
     if (!*name || *name == '-' || starts_with(text, "/dev/")) name = "text";
     make_folders("runs");
-    for (long number = 1;; number++) {
-        char *folder = number == 1 ? format("runs/%s", name) : format("runs/%s-%ld", name, number);
-        if (!mkdir(folder, 0777)) return folder;
-        if (errno != EEXIST) fail("cannot make the folder %s: %s; choose another with --out", folder, strerror(errno));
+    const char *folder = new_numbered_folder(format("runs/%s", name));
+    if (!folder) fail("cannot make the folder runs/%s: %s; choose another with --out", name, strerror(errno));
+    return folder;
+}
+
+// Whether `name`, in the folder `handle`, is the file that is open as `descriptor`.
+static bool is_still(int handle, const char *name, int descriptor) {
+    struct stat named, held;
+    return !fstatat(handle, name, &named, 0) && !fstat(descriptor, &held) && named.st_ino == held.st_ino &&
+           named.st_dev == held.st_dev;
+}
+
+// NULL if it has been deleted.
+static char *present_path(const Folder *folder) {
+    int here = open(".", O_RDONLY);
+    char path[4096];
+    bool found = here >= 0 && !fchdir(folder->handle) && getcwd(path, sizeof path);
+    if (here >= 0 && (fchdir(here) || close(here))) fail("cannot return to the working folder: %s", strerror(errno));
+    return found && is_still(AT_FDCWD, path, folder->handle) ? lasting_copy(path) : NULL;
+}
+
+// Follows a rename. In place of a deleted folder it takes a new one: beside the old, or here, or at home.
+static void follow_folder(Folder *folder) {
+    if (is_still(AT_FDCWD, folder->path, folder->handle)) return;
+    const char *old = folder->path, *path = present_path(folder);
+    if (path) {
+        notice("%s has been moved, so this run goes on in %s", old, path);
+        folder->path = path;
+        return;
     }
+
+    const char *name = format("%s-rescued", basename(format("%s", old)));
+    const char *homes[] = {dirname(format("%s", old)), ".", getenv("HOME"), "/tmp"};
+    for (long i = 0; i < COUNT(homes) && !path; i++)
+        if (homes[i]) path = new_numbered_folder(same(homes[i], ".") ? name : in_folder(homes[i], name));
+    if (!path) fail("%s has been deleted, and no new folder can be made: %s", old, strerror(errno));
+    notice("%s has been deleted, so this run goes on in %s", old, path);
+    lock_folder(folder, path);
 }
 
-// Writes the rows so far, which drops any that came after the last save, and leaves the file open for more.
-static void open_log(Run *run) {
-    Bytes text = {0};
-    append_format(&text, "%s\n", LOG_HEADER);
-    for (long i = 0; i < run->log.count; i++) append_row(&text, run->log.rows[i]);
-    char *path = in_folder(run->options.out, LOG_FILE);
-    write_text(path, text.data);
-    free(text.data);
-    run->log_file = (Output){path, .descriptor = open(path, O_WRONLY | O_APPEND)};
-    check_output(&run->log_file, run->log_file.descriptor >= 0);
+// Keeps what the user left under one of our names, as edited-NAME or edited-2-NAME and so on.
+static void set_aside(Folder *folder, const char *name) {
+    const char *aside = format("edited-%s", name);
+    for (long number = 2; !faccessat(folder->handle, aside, F_OK, 0); number++)
+        aside = format("edited-%ld-%s", number, name);
+    bool moved = !faccessat(folder->handle, name, F_OK, 0) && !renameat(folder->handle, name, folder->handle, aside);
+    check_output(&(Output){place_in(folder, name)}, moved || errno == ENOENT);
+    if (moved) notice("%s was changed, so it is kept as %s and written anew", in_folder(folder->path, name), aside);
 }
 
-static void log_step(Run *run, LogRow entry) {
-    entry.step = (double)run->step;
-    entry.tokens = entry.step * (double)step_tokens(&run->options);
-    entry.seconds = run->seconds;
-    add_row(&run->log, entry);
-    if (this_rank) return;
-    Bytes text = {0};
-    append_row(&text, entry);
-    write_output(&run->log_file, text.data, text.size);
+// Opens a file that we have just written, in place of `*held`.
+static void hold_file(Folder *folder, int *held, const char *name, int mode) {
+    int descriptor = folder->lost ? -1 : openat(folder->handle, name, mode);
+    check_output(&(Output){place_in(folder, name)}, descriptor >= 0 || folder->lost);
+    if (descriptor < 0) return;
+    if (*held) close(*held);
+    *held = descriptor;
+}
+
+// Whether replacing the log loses nothing of the user's: it is the start of `text`, or goes on from it.
+static bool log_is_ours(const Folder *folder, const Bytes *text) {
+    int descriptor = openat(folder->handle, LOG_FILE, O_RDONLY | O_NONBLOCK);
+    char *start = allocate(text->size, 1);
+    long size = descriptor < 0 ? -1 : pread(descriptor, start, text->size, 0);
+    bool ours = size >= 0 && !memcmp(start, text->data, size);
+    if (descriptor >= 0) close(descriptor);
+    free(start);
+    return ours;
+}
+
+// Makes log.csv hold these rows, unless it does, and leaves it open for more.
+static void restore_log(Folder *folder, const Log *log) {
+    bool in_place = folder->log && is_still(folder->handle, LOG_FILE, folder->log);
+    if (in_place && lseek(folder->log, 0, SEEK_END) == folder->log_size) return;
+
+    Bytes text = log_text(log);
+    if (!log_is_ours(folder, &text)) set_aside(folder, LOG_FILE);
+    else if (folder->log) notice("%s was replaced, so it is written anew", in_folder(folder->path, LOG_FILE));
+    write_file(place_in(folder, LOG_FILE), text.data, text.size);
+    hold_file(folder, &folder->log, LOG_FILE, O_WRONLY | O_APPEND);
+    folder->log_size = text.size;
     free(text.data);
+}
+
+// A deleted file can still be read by whoever has it open.
+static void restore_best(Folder *folder) {
+    if (!folder->best || is_still(folder->handle, MODEL_FILE, folder->best)) return;
+    set_aside(folder, MODEL_FILE);
+    Output output = begin_output(place_in(folder, MODEL_FILE));
+    char piece[READ_AT_ONCE];
+    for (long at = 0, size = 1; size; at += size) {
+        size = pread(folder->best, piece, sizeof piece, at);
+        check_read(output.place.shown, size >= 0);
+        write_output(&output, piece, size);
+    }
+    finish_output(&output);
+    hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
+}
+
+// Whatever has happened to the folder, makes it hold all of a run but its state and its picture.
+static void restore_folder(Folder *folder, const Tokenizer *tokenizer, const Log *log) {
+    folder->lost = false;
+    follow_folder(folder);
+    if (faccessat(folder->handle, TOKENIZER_FILE, F_OK, 0)) save_tokenizer(tokenizer, place_in(folder, TOKENIZER_FILE));
+    restore_best(folder);
+    restore_log(folder, log);
+
+    struct stat picture;
+    if (!fstatat(folder->handle, CURVES_FILE, &picture, 0) && !S_ISREG(picture.st_mode)) set_aside(folder, CURVES_FILE);
+}
+
+// Whether a deletion has undone some of the save that was just made.
+static bool save_was_lost(const Folder *folder, const char *name) {
+    for (const char **file = WORDS(name, MODEL_FILE, TOKENIZER_FILE); *file; file++)
+        if (faccessat(folder->handle, *file, F_OK, 0) && errno == ENOENT) return true;
+    return folder->lost;
 }

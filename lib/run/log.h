@@ -1,16 +1,20 @@
-// log.csv, which has a row for each step, and loss.svg, which draws it.
+// log.csv, which has a row for each step, and loss.svg, which draws it. Both are the user's to edit: no weight
+// depends on them.
 #pragma once
+#include "../base/statistics.h"
+#include "../formats/csv.h"
 #include "../formats/svg.h"
+#include "../text/encodings.h"
 
 static const char LOG_FILE[] = "log.csv", CURVES_FILE[] = "loss.svg";
-static const char LOG_HEADER[] = "step,tokens,seconds,lr,train_loss,val_loss,val_bits_per_byte,grad_norm";
+static const char LOG_COLUMNS[] = "step|tokens|seconds|lr|train_loss|val_loss|val_bits_per_byte|grad_norm";
 
 typedef struct {
     double step, tokens, seconds, lr, train_loss, val_loss, val_bits_per_byte, grad_norm; // val cells may be NaN: empty
 } LogRow;
 
 typedef struct {
-    LogRow *rows;
+    LogRow *rows; // by rising step, perhaps with gaps
     long count;
 } Log;
 
@@ -25,43 +29,75 @@ static void append_row(Bytes *text, LogRow r) {
     else append_format(text, "%.6f,%.6f,%.6g\n", r.val_loss, r.val_bits_per_byte, r.grad_norm);
 }
 
-// The rows up to `last_step`, which were synced before that step was saved. Later ones may be cut short, or garbage.
-static Log read_log(const char *path, long last_step) {
-    Bytes text = read_file(path, (long)1e11);
-    Log log = {0};
-    const char *next = text.data + (starts_with(text.data, "\xef\xbb\xbf") ? 3 : 0); // as a spreadsheet saves it
-    if (!starts_with(next, LOG_HEADER)) fail("%s is damaged: its first line is not %s", path, LOG_HEADER);
-    for (next += strlen(LOG_HEADER); log.count < last_step;) {
-        double cells[8];
-        for (int i = 0; i < 8; i++) {
-            long gap = i ? *next == ',' : (long)strspn(next, "\r\n");
-            char *end = (char *)(next += gap);
-            bool empty = (i == 5 || i == 6) && *next == ',';
-            cells[i] = empty ? NAN : strtod(next, &end);
-            if (!gap || (!empty && (end == next || !(fabs(cells[i]) < 1e100))) || cells[0] != (double)log.count + 1)
-                fail("%s is damaged: the row of step %ld is missing or unreadable", path, log.count + 1);
-            next = end;
-        }
-        add_row(&log, (LogRow){cells[0], cells[1], cells[2], cells[3], cells[4], cells[5], cells[6], cells[7]});
-    }
-    free(text.data);
-    return log;
+static Bytes log_text(const Log *log) {
+    Bytes text = {0};
+    for (long i = 0; i < 8; i++) append_format(&text, "%s%c", choice_at(LOG_COLUMNS, i), i < 7 ? ',' : '\n');
+    for (long i = 0; i < log->count; i++) append_row(&text, log->rows[i]);
+    return text;
 }
 
-static void draw_log(const char *path, const Log *log, const char *label) {
-    long group = MAX(1, divide_up(log->count, 200)); // steps averaged into one point of the training curve
-    Point means[201] = {0};
-    Curve curves[2] = {{means, divide_up(log->count, group)}, {allocate(log->count, sizeof(Point)), .style = 1}};
-    for (long i = 0; i < log->count; i++) {
-        const LogRow *r = &log->rows[i];
-        means[i / group].x = r->step;
-        means[i / group].y += (r->train_loss - means[i / group].y) / (double)(i % group + 1);
-        if (!isnan(r->val_loss)) curves[1].points[curves[1].count++] = (Point){r->step, r->val_loss};
+static bool is_log_header(const Csv *csv, const void *name) { return column_named(csv, name) >= 0; }
+
+// NaN if it holds no number. A spreadsheet may have saved it with a decimal comma.
+static double number_in(char *cell) {
+    if (cell && strchr(cell, ',')) *strchr(cell, ',') = '.';
+    double number = cell ? parse_number(cell) : NAN;
+    return fabs(number) < 1e100 ? number : NAN;
+}
+
+// Whatever rows up to `last_step` can be read. Later ones were written after that step's save, and may be cut short.
+static Log read_log(const char *path, long last_step) {
+    Log log = {0};
+    if (!is_plain_file(path) || access(path, R_OK)) return log;
+    Bytes text = read_file(path, (long)1e11);
+    text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
+    clean_line_ends(&text);
+    Csv csv = find_header(&text, is_log_header, "train_loss");
+    long places[8];
+    for (long i = 0; i < 8; i++) places[i] = column_named(&csv, choice_at(LOG_COLUMNS, i));
+
+    while (read_row(&csv)) {
+        double x[8];
+        for (long i = 0; i < 8; i++) x[i] = number_in(cell_at(&csv, places[i]));
+        if (is_within(x[0], 1, (double)last_step) && x[0] == floor(x[0]) && !isnan(x[1] + x[2] + x[3] + x[4] + x[7]))
+            add_row(&log, (LogRow){x[0], x[1], x[2], x[3], x[4], isnan(x[6]) ? NAN : x[5], x[6], x[7]});
     }
+    free(csv.row.data);
+    free(text.data);
+
+    long kept = 0;
+    if (log.rows) qsort(log.rows, log.count, sizeof(LogRow), in_rising_order);
+    for (long i = 0; i < log.count; i++)
+        if (!kept || log.rows[i].step > log.rows[kept - 1].step) log.rows[kept++] = log.rows[i];
+    return (Log){log.rows, kept};
+}
+
+// The time at a step, at the pace of the last row up to it; 0 if there is none.
+static double seconds_at(const Log *log, long step) {
+    for (long i = log->count - 1; i >= 0; i--)
+        if (log->rows[i].step <= (double)step) return log->rows[i].seconds * (double)step / log->rows[i].step;
+    return 0;
+}
+
+// Each point of the training curve is the mean of some steps: of few at first, where it falls fast.
+static void draw_log(Place place, const Log *log, const char *label) {
+    Curve curves[2] = {{allocate(log->count, sizeof(Point))}, {allocate(log->count, sizeof(Point)), .style = 1}};
+    for (long i = 0, group; i < log->count; i += group) {
+        group = MIN(MIN(1 + i / 4, divide_up(log->count, 200)), log->count - i);
+        Point *mean = &curves[0].points[curves[0].count++];
+        for (const LogRow *r = log->rows + i; r < log->rows + i + group; r++) {
+            mean->x += r->step / (double)group;
+            mean->y += r->train_loss / (double)group;
+            if (!isnan(r->val_loss)) curves[1].points[curves[1].count++] = (Point){r->step, r->val_loss};
+        }
+    }
+
     Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    svg_chart(&svg, 0, curves, 2, "step", format("%s%sloss, nats a token", label ? label : "", label ? ": " : ""));
+    svg_chart(&svg, (Chart){0, "step", format("%s%sloss, nats a token", label ? label : "", label ? ": " : "")}, curves,
+              2);
     svg_legend(&svg, 0, 0, "training");
     svg_legend(&svg, 1, 1, "held out");
-    finish_svg(&svg, path);
+    finish_svg(&svg, place);
+    free(curves[0].points);
     free(curves[1].points);
 }

@@ -39,21 +39,22 @@ static void leave_cluster(void) {}
 
 static void sum_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, SUM); }
 static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, MAX); }
-static void wait_for_ranks(void) { sum_across_ranks(&(double){0}, 1); }
 
-// A gradient may be a view with gaps, so its rows travel packed, about 4 MB at a time.
-static void sum_gradients_across_ranks(Model *m) {
-    for (const Tensor *t = m->tensors; rank_count > 1 && t < m->tensors + m->tensor_count; t++) {
+// A matrix may be a view with gaps, so its rows travel packed, about 4 MB at a time.
+static void sum_matrix_across_ranks(Matrix m) {
+    for (long first = 0, at_once = divide_up(1 << 20, m.columns); rank_count > 1 && first < m.rows; first += at_once) {
         TIMED("all-reduce", 0);
-        long width = t->gradient.columns, at_once = divide_up(1 << 20, width);
-        for (long first = 0; first < t->gradient.rows; first += at_once) {
-            Matrix part = rows(t->gradient, first, MIN(at_once, t->gradient.rows - first));
-            real *packed = scratch(SCRATCH_ONE, 1, part.rows * width).data;
-            for (long i = 0; i < part.rows; i++) memcpy(packed + i * width, row(part, i), width * sizeof(real));
-            (void)COMBINE_RANKS(packed, part.rows * width, FLOAT, SUM);
-            for (long i = 0; i < part.rows; i++) memcpy(row(part, i), packed + i * width, width * sizeof(real));
-        }
+        Matrix part = rows(m, first, MIN(at_once, m.rows - first)), packed = part;
+        packed.data = scratch(SCRATCH_ONE, 1, part.rows * m.columns).data;
+        packed.row_step = m.columns;
+        copy(packed, part);
+        (void)COMBINE_RANKS(packed.data, part.rows * m.columns, FLOAT, SUM);
+        copy(part, packed);
     }
+}
+
+static void sum_gradients_across_ranks(Model *m) {
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) sum_matrix_across_ranks(t->gradient);
 }
 
 // Rank 0's `path`, on every rank.

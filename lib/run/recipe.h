@@ -41,15 +41,10 @@ static Shape shape_from_options(Options *o) {
     return s;
 }
 
-static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
-
 static void complete_recipe(Run *run) {
     Options *o = &run->options;
     bool timed = o->minutes > 0;
-    double usual_rate = o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
-    if (o->init) usual_rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
-    if (o->init && is_large(run)) usual_rate = fmin(usual_rate, o->optimizer == MUON ? 5e-4 : 1e-4);
-    if (!o->lr) o->lr = usual_rate;
+    if (!o->lr) o->lr = usual_rate(run);
     if (!o->given.dropout && !timed && passes_over_text(run, o->steps) > 10) o->dropout = 0.1;
     o->given.dropout = true; // so that it is saved even as 0
     if (!o->eval_every) o->eval_every = timed ? (o->init ? 20 : 100) : MAX(10, MIN(500, divide_up(o->steps, 10)));

@@ -1,7 +1,7 @@
 // A training run: all that it holds, and how far it has come.
 #pragma once
-#include "../formats/safetensors.h"
-#include "log.h"
+#include "../models/generator.h"
+#include "folder.h"
 #include "score.h"
 #include "signals.h"
 
@@ -36,8 +36,8 @@ struct Run {
     Score final;      // of the best weights, on more of the held-out text; zero until the run ends
 
     Log log;
-    Output log_file;
-    double clock_start, next_save; // on the clock of now()
+    Folder folder;                 // only rank 0 has it open
+    double clock_start, next_save; // on the clocks of working_seconds() and now()
 };
 
 static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
@@ -81,7 +81,9 @@ static void allocate_training(Run *run) {
     run->pass = new_pass(m->arena, m, divide_up(run->options.batch, rank_count), run->options.context, true);
 }
 
-// With the text, and a second copy of the weights: a run ends by loading the best ones beside the latest.
+enum { CLOSING_TOKENS = 300 }; // the most in a sample that a run shows
+
+// With the text, and what a run ends with: the best weights beside the latest, and a sample from them.
 static double training_bytes(const Run *run, Shape shape) {
     Arena arena = {.counting = true};
     Run trial = {.options = run->options, .trainer = run->trainer, .lm.model = new_model(&arena, shape, true)};
@@ -89,7 +91,8 @@ static double training_bytes(const Run *run, Shape shape) {
     double bytes = arena.bytes + scratch_bytes(run->options.context);
     free_model(&trial.lm.model);
 
-    if (run->options.command != BENCH) bytes += bytes_needed(shape, 1, 1, 0);
+    double overhead = 12e6 + 400 * (double)shape.vocab; // the program, its buffers for files, and the tokenizer
+    if (run->options.command != BENCH) bytes += overhead + generator_bytes(shape, 16, CLOSING_TOKENS + 1);
     return bytes + (double)(run->text.count + run->held_out.count) * run->text.id_bytes;
 }
 
@@ -99,13 +102,29 @@ static void require_training_memory(const Run *run, Shape shape) {
 
 // Sets run->seconds, and returns the signal that asks for a stop, or 0. All ranks get the same of both.
 static int check_clock_and_signals(Run *run) {
-    double seen[2] = {now() - run->clock_start, stop_signal};
+    double seen[2] = {run->clock_start - working_seconds(), stop_signal};
     most_across_ranks(seen, 2);
-    run->seconds = seen[0];
+    run->seconds = -seen[0]; // the least: a rank does not know that it waited for one that was paused
     return (int)seen[1];
 }
 
+static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
+
+static double usual_rate(const Run *run) {
+    const Options *o = &run->options;
+    double rate = o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
+    if (!o->init) return rate;
+    rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
+    return is_large(run) ? fmin(rate, o->optimizer == MUON ? 5e-4 : 1e-4) : rate;
+}
+
+static const char *advice_on_rate(const Run *run) {
+    if (run->options.lr > usual_rate(run))
+        return format("try a lower --lr: the default for this shape is %.3g", usual_rate(run));
+    return format("try a lower --lr, such as %.3g", run->options.lr / 3);
+}
+
 static void fail_diverged(const Run *run) {
-    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; try a lower --lr than %g",
-         run->step, run->options.out, run->options.lr);
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; %s", run->step, run->options.out,
+         advice_on_rate(run));
 }

@@ -10,6 +10,8 @@ typedef struct {
 
 typedef struct {
     double nats, tokens, bytes;
+    double seen, to_see; // tokens, for the meter
+    Meter meter;
 } Tally;
 
 // Makes the tokens from `start` on sequence number `sequence` of the batch. Each token's target is the next one.
@@ -35,6 +37,8 @@ static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const T
             tally->tokens++;
             tally->bytes += *id == tokenizer->end_of_text ? 1 : (double)tokenizer->pieces[*id].size;
         }
+        tally->seen += (double)token_count(&p);
+        if (!this_rank) show_meter(&tally->meter, tally->seen / tally->to_see);
     }
 }
 
@@ -44,7 +48,7 @@ static Score score_text(const LanguageModel *lm, Pass p, const Tokens *text, lon
     long whole = (text->count - 1) / context, rest = (text->count - 1) % context, chosen = MIN(windows, whole);
     long count = chosen + (windows > whole && rest), last = share_start(count, this_rank + 1);
     long batch = p.sequences, *starts = allocate(batch, sizeof *starts);
-    Tally tally = {0};
+    Tally tally = {.to_see = (double)MIN(last * context, text->count), .meter = start_meter("scoring")};
     for (long w = share_start(count, this_rank); w < last; w += p.sequences) {
         p.sequences = w == chosen ? 1 : MIN(batch, MIN(last, chosen) - w);
         for (long s = 0; s < p.sequences; s++)
@@ -54,6 +58,7 @@ static Score score_text(const LanguageModel *lm, Pass p, const Tokens *text, lon
     }
 
     free(starts);
+    close_line();
     sum_across_ranks(&tally.nats, 1);
     sum_across_ranks(&tally.tokens, 1);
     sum_across_ranks(&tally.bytes, 1);

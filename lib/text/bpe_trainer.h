@@ -1,6 +1,7 @@
 // Trains a byte-level BPE: again and again, the most frequent pair of neighbouring tokens becomes a new token.
 // Each distinct word is held once, and each pair knows its places, so a merge costs only as much as it changes.
 #pragma once
+#include "../base/meter.h"
 #include "vocabulary.h"
 
 enum { LONGEST_PIECE = 512, MOST_SYMBOLS = 1 << 25 }; // these bound the file's size and the trainer's memory
@@ -37,14 +38,23 @@ static void tally_pair(BpeTrainer *trainer, int at, int sign) {
     pair->places[pair->place_count++] = at;
 }
 
+// A word takes a slot, a view and a count, in arrays that double; each of its bytes a symbol, a weight and places.
+static void require_room_to_learn(long text_size, long words, long symbols) {
+    double bytes = (double)text_size + 130 * (double)words + 50 * (double)symbols;
+    require_memory(bytes, "learning the vocabulary", "learn it from a part of the text, with `tokenize --vocab`");
+}
+
 static BpeTrainer count_words(const char *text, long size) {
+    Meter meter = start_meter("counting words");
     Lookup indices = {0};
     Bytes *words = NULL; // views into the text
-    long *counts = allocate(1, sizeof *counts), distinct = 0, room = MOST_SYMBOLS, unseen = 0;
+    long *counts = allocate(1, sizeof *counts), distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
     for (long at = 0; at < size; at += END_OF_TEXT_SIZE)
         for (long end = document_end(text, size, at), length; at < end; at += length) {
             length = word_length(text + at, end - at, false);
+            if (++seen % (1 << 20) == 0) show_meter(&meter, (double)at / (double)size);
             if (length == 1) continue;
+
             uint64_t key;
             long index = lookup_string(&indices, words, text + at, length, &key), taken = MIN(length, room);
             if (index < 0) unseen += length - taken;
@@ -56,11 +66,13 @@ static BpeTrainer count_words(const char *text, long size) {
                 index = distinct++;
                 lookup_set(&indices, key, index);
                 room -= taken;
+                if (distinct % (1 << 16) == 0) require_room_to_learn(size, distinct, MOST_SYMBOLS - room);
             }
             if (index >= 0) counts[index]++;
         }
     if (unseen) notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
 
+    require_room_to_learn(size, distinct, MOST_SYMBOLS - room);
     BpeTrainer trainer = {.symbol_count = MOST_SYMBOLS - room};
     trainer.symbols = allocate(trainer.symbol_count, sizeof(Symbol));
     trainer.weights = allocate(trainer.symbol_count, sizeof(long));
@@ -96,6 +108,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
     BpeTrainer trainer = count_words(text, size);
     for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
 
+    Meter meter = start_meter("learning the vocabulary");
     Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
     for (long queued = 0; tokenizer.size < vocab;) {
         for (; queued < trainer.pair_count; queued++)
@@ -116,6 +129,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
         extend_token(&tokenizer, merge.result, right.data, right.size);
         add_merge(&tokenizer, merge);
         merge_everywhere(&trainer, pair, merge);
+        show_meter(&meter, log((double)tokenizer.size - 256) / log((double)vocab - 256)); // merges get ever rarer
     }
 
     if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld asked for", tokenizer.size, vocab);
@@ -125,5 +139,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
     free(trainer.pairs);
     free(trainer.pair_indices.slots);
     free(best.items);
+    close_line();
+    return_freed_memory();
     return tokenizer;
 }

@@ -93,12 +93,7 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     *file = utf8;
 }
 
-static void clean_text(Bytes *file, const char *name) {
-    if (!file->size) return;
-    bool big_endian = is_utf16(file, true);
-    if (big_endian || is_utf16(file, false)) convert_utf16(file, big_endian, name);
-    else convert_stray_bytes(file, name);
-
+static void clean_line_ends(Bytes *file) {
     char *text = file->data;
     long from = 0, to = 0, size = file->size;
     while (starts_with(text + from, BYTE_ORDER_MARK)) from += 3;
@@ -108,4 +103,12 @@ static void clean_text(Bytes *file, const char *name) {
         else if (text[from + 1] != '\n') text[to++] = '\n';
     text[to] = 0;
     file->size = to;
+}
+
+static void clean_text(Bytes *file, const char *name) {
+    if (!file->size) return;
+    bool big_endian = is_utf16(file, true);
+    if (big_endian || is_utf16(file, false)) convert_utf16(file, big_endian, name);
+    else convert_stray_bytes(file, name);
+    clean_line_ends(file);
 }

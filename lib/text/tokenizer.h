@@ -1,5 +1,6 @@
 // Text to ids: cut out the added tokens, split the rest into words, and merge the bytes of each word.
 #pragma once
+#include "../base/meter.h"
 #include "vocabulary.h"
 
 typedef struct {
@@ -188,7 +189,9 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
         encoders[t] = (Encoder){tokenizer, id_bytes, .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
 
     Bytes ids = {0};
-    for (long done = 0; done < size;) {
+    Meter meter = start_meter("tokenizing");
+    for (long done = 0, whole_size = size; done < size;) {
+        show_meter(&meter, 1 - (double)(size - done) / (double)whole_size);
         for (long t = 0; t < threads; t++) {
             encoders[t].start = done;
             encoders[t].end = done = next_safe_cut(tokenizer, text, size, done + ENCODED_AT_ONCE);
@@ -218,6 +221,7 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
     }
     free(encoders);
     free(text);
+    close_line();
     if (dropped) notice("left out %ld byte%s that the tokenizer has no token for", dropped, dropped == 1 ? "" : "s");
     return (Tokens){reallocate(ids.data, ids.size, 1), ids.size / id_bytes, id_bytes};
 }

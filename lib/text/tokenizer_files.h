@@ -204,7 +204,7 @@ static Tokenizer load_tokenizer(const char *path) {
     return loader.tokenizer;
 }
 
-static void save_tokenizer(const Tokenizer *t, const char *path) {
+static void save_tokenizer(const Tokenizer *t, Place place) {
 #define BYTE_LEVEL                                                                                                     \
     "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}"
 #define DIGITS "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, "
@@ -232,7 +232,7 @@ static void save_tokenizer(const Tokenizer *t, const char *path) {
         append_format(&pair, "%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
         append_json_string(&json, i ? ",\n" : "\n", pair.data, pair.size);
     }
-    write_text(path, append_format(&json, "]}}\n"));
+    write_text(place, append_format(&json, "]}}\n"));
     free(json.data);
     free(pair.data);
 }

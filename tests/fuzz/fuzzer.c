@@ -9,7 +9,8 @@ int LLVMFuzzerInitialize(int *count, char ***words) {
     prepare_targets();
     chosen = find_target(getenv("FUZZ_TARGET"));
     for (long i = 0; getenv("FUZZ_CORPUS") && i < chosen->seed_count; i++)
-        write_file(format("%s/seed-%ld", getenv("FUZZ_CORPUS"), i), chosen->seeds[i].data, chosen->seeds[i].size);
+        write_file(at_path(format("%s/seed-%ld", getenv("FUZZ_CORPUS"), i)), chosen->seeds[i].data,
+                   chosen->seeds[i].size);
     return 0;
 }
 

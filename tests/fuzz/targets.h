@@ -68,6 +68,7 @@ static FILE *error_stream(void) { return trying ? discarded : stderr; }
 #define fopen(...) hold(&streams, fopen(__VA_ARGS__))
 #define fclose(stream) fclose(let_go(&streams, stream))
 #define open(...) hold_descriptor(open(__VA_ARGS__))
+#define openat(...) hold_descriptor(openat(__VA_ARGS__))
 #define close held_close
 #define fsync(descriptor) 0
 #ifndef SANITIZED
@@ -90,7 +91,7 @@ static Bytes state_data, weights; // the tensors of the run in tests/format-1, a
 
 static const char *put(const char *name, const void *data, long size) {
     unlink(in_folder(work, name));
-    write_file(in_folder(work, name), data, size);
+    write_file(at_path(in_folder(work, name)), data, size);
     return in_folder(work, name);
 }
 
@@ -125,7 +126,7 @@ static void try_tokenizer(const char *data, long size) {
     put("merges.txt", data + size - rest, rest);
     Tokenizer tokenizer = load_tokenizer(put("vocab.json", data, first));
     char *written = format("%s/written.json", work);
-    save_tokenizer(&tokenizer, written);
+    save_tokenizer(&tokenizer, at_path(written));
     Tokenizer back = load_tokenizer(written);
     REQUIRE(tokenizer_checksum(&back) == tokenizer_checksum(&tokenizer));
     const char text[] = "abab ab<|endoftext|>ba 12";
@@ -203,8 +204,9 @@ static void try_lines(const char *data, long size) {
 
 static void try_log(const char *data, long size) {
     Log log = read_log(put("input.csv", data, size), 3);
-    REQUIRE(log.count == 3 && log.rows[2].step == 3);
-    draw_log(format("%s/input.svg", work), &log, NULL);
+    for (long i = 0; i < log.count; i++) REQUIRE(is_within(log.rows[i].step, i ? log.rows[i - 1].step + 1 : 1, 3));
+    if (log.count < 3) fail("rows are missing");
+    draw_log(at_path(format("%s/input.svg", work)), &log, NULL);
     Bytes picture = read_file(in_folder(work, "input.svg"), 1000000);
     REQUIRE(!strstr(picture.data, "nan") && !strstr(picture.data, "inf"));
 }
@@ -233,6 +235,7 @@ static int try_input(const struct Target *target, const char *data, long size) {
     while (blocks.count) free(blocks.items[blocks.count - 1]);
     while (streams.count) fclose(streams.items[streams.count - 1]);
     while (descriptors.count) close((int)((char *)descriptors.items[descriptors.count - 1] - marks));
+    memset(&temporaries, 0, sizeof temporaries);
     lasting = scratch_arena = (Arena){0};
     memset(scratches, 0, sizeof scratches);
     BLOCK = PARALLEL;
@@ -279,7 +282,7 @@ static void write_stock_weights(const char *path) {
         *next++ = (NamedTensor){format("%s.bias", parts[i].gpt2), bias, true};
         *next++ = (NamedTensor){format("%s.bias", parts[i].neox), bias, true};
     }
-    write_tensors(path, list, next - list, &(Bytes){0});
+    write_tensors(at_path(path), list, next - list, &(Bytes){0});
     free_arena(&lasting);
 }
 

@@ -1,0 +1,128 @@
+#!/bin/sh
+# What people do to a run while it trains, and what they see of it.
+# shellcheck disable=SC2086 # $tiny and $recipe are lists of options
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+recipe="text.txt $tiny --steps 300"
+same_model() { alike "$1/model.safetensors" "$2/model.safetensors" && equal "$(log_of "$1")" "$(log_of "$2")"; }
+check "an unbroken run" "$train" $recipe --out whole
+check "and another" "$train" text.txt $tiny --steps 5 --seed 2 --out newcomer
+
+# ---- A run owns its folder, not the name
+hold run $recipe
+mv run renamed
+cp -R newcomer run
+release
+check "a renamed run ends in its own folder" same_model whole renamed
+check "and leaves the name's new owner alone" diff -r newcomer run
+check "and says where it is" grep -aq "sample .*renamed --prompt" held.err
+rm -r run
+
+hold run $recipe
+rm -r run
+cp -R newcomer run
+release
+check "a deleted run is rescued" same_model whole run-rescued
+check "and leaves the name's new owner alone" diff -r newcomer run
+check "and says so" grep -aq "run has been deleted, so this run goes on in run-rescued" held.err
+check "it can be extended" "$train" resume run-rescued --steps 301
+
+head -c 400 text.txt >little.txt
+overfit="little.txt $tiny --steps 900 --lr 0.02 --dropout 0 --eval-every 25"
+"$train" $overfit --out overfit >summary 2>/dev/null
+check "a run whose best model is an early one" grep "turned up" summary
+hold emptied $overfit
+wait_until has_rows emptied 150
+rm emptied/*
+release
+check "keeps it when its folder is emptied" same_model overfit emptied
+check "with its tokenizer" "$train" sample emptied --tokens 1
+
+# ---- The log and the picture are the user's
+hold edited $recipe
+sed 's/$/,note/' edited/log.csv >new.csv
+mv new.csv edited/log.csv
+rm edited/loss.svg
+mkdir edited/loss.svg
+release
+check "a log that is replaced is written anew" same_model whole edited
+check "and the edit is kept" grep -q note edited/edited-log.csv
+
+hold half $recipe
+wait_until has_rows half 20
+kill "$held"
+release
+# resumes_with WHAT SED-SCRIPT: it edits the log.
+resumes_with() {
+    rm -rf again
+    cp -R half again
+    sed "$2" half/log.csv >again/log.csv
+    check "a run resumes with $1" go_on again
+    cp check.err again.err
+    check "to the same weights" alike whole/model.safetensors again/model.safetensors
+}
+resumes_with "a log from a spreadsheet" "s/,/;/g; s/\\./,/g; s/\$/$(printf '\r')/; 1s/.*/My run\\
+;;\\
+&/; s/train_loss/Train_Loss/"
+check "and loses no row" same_model whole again
+resumes_with "rows lost" 3,9d
+check "which is said" grep -q 'log.csv lacks 7 of' again.err
+check "and compare takes it" "$train" compare again
+resumes_with "an empty log" d
+resumes_with "another file for a log" 's/.*/"hello/'
+rm again/log.csv
+check "or with none" "$train" resume again --steps 310
+
+# ---- Only time spent working counts
+"$train" text.txt $tiny --minutes 0.015 --out paused >/dev/null 2>&1 &
+wait_until has_rows paused 5
+kill -s STOP $! && sleep 1.5
+kill -s CONT $! && wait $!
+# shellcheck disable=SC2016
+check "a pause is not on a run's clock, so it cools down" awk -F, '{ jumped += NR > 2 && $3 - before > 1.4
+    before = $3 } END { exit jumped || NR < 6 }' paused/log.csv
+
+# ---- What is reported belongs to the run as it stands
+hold killed text.txt $tiny --steps 5000 --eval-every 20
+wait_until has_rows killed 45
+kill -s KILL "$held"
+release 2>/dev/null
+check "a kill leaves a model from after the last save" [ "$(saved killed step model)" -gt "$(($(saved killed step) + 10))" ]
+steps=$(($(saved killed step) + 10))
+check "it is resumed to an earlier end" go_on killed --steps $steps
+check "and its model is from no later" [ "$(saved killed step model)" -le $steps ]
+check "but the later one is not lost" ls killed/step-*-model.safetensors
+
+# ---- Advice
+"$train" text.txt $tiny --steps 3 --lr 1 --out high >/dev/null 2>high.err
+sed '/^step/,$d' high.err >opening.err
+check "a rate far too high is said before any step" grep -q 'far too high.*default for this shape is 0.008' opening.err
+refuses 1 "not finite.*default for this shape is 0.008" text.txt $tiny --lr 1e30 --out diverged
+if [ "$(id -u)" != 0 ]; then
+    mkdir -m 555 closed
+    cd closed || exit
+    "$train" ../text.txt $tiny 2>../closed.err
+    cd ..
+    check "a working folder that cannot be written" grep -q 'runs: Permission denied' closed.err
+fi
+
+# ---- Pictures and terminals
+# shellcheck disable=SC2016
+check "loss.svg shows the first steps" awk '/<svg x=/ { inside = 1 } /<\/svg/ { inside = 0 } inside && /<path/ { curves++; if (/[0-9] -[0-9]/) above = 1 }
+    END { exit above || curves != 2 }' <whole/loss.svg
+fits() { tr '\r' '\n' <"$1" | sed 's/.\[K//' | awk '{ lines++ } length($0) > 80 { print; wide = 1 } END { exit wide || !lines }'; }
+for command in "" sample bench; do
+    "$train" $command --help | sed "s|$train|./train|" >help.txt
+    check "the help of [$command] fits 80 columns" fits help.txt
+done
+check "so do the opening lines" sh -c "head -n 6 high.err | awk 'length(\$0) > 80 { exit 1 }'"
+if script -qec true /dev/null </dev/null >/dev/null 2>&1; then
+    ln -s "$train" t
+    in_terminal() { script -qec "stty cols 80; ./t $*" /dev/null </dev/null | sed '/^held-out loss/,/^The curves/{/^[hT]/!d;}' >screen.txt; }
+    in_terminal text.txt $tiny --steps 30 --lr 0.5 --out shown
+    check "a run fits a terminal" fits screen.txt
+    in_terminal compare whole overfit shown newcomer
+    check "and so does a comparison" fits screen.txt
+    check "with all its groups" grep -q '^4\.  .* [0-9]\.[0-9][0-9][0-9][0-9]' screen.txt
+fi
+report
