@@ -35,11 +35,15 @@ values_of = $(shell sed -n 's/^SWITCH[$(OPEN)]$(1),\([^$(CLOSE)]*\).*/\1/p' mode
 checked = $(or $(filter $(call values_of,$(1)),$(shell echo '$($(1))' | tr A-Z a-z)),\
 	$(error $(1)=$($(1)) is not one of: $(call values_of,$(1))))
 CHOSEN := $(foreach s,$(SWITCHES),$(if $($(s)),-D$(s)=$(shell echo $(call checked,$(s)) | tr a-z A-Z)))
+# The other form makes every switch a variable, so that one program opens any model.
+ALL_VARIANTS := -DSWITCHES_VARY $(foreach s,$(SWITCHES),-D$(s)=$(s))
+FIRST_SWITCHES := $(strip $(foreach s,$(SWITCHES),$(if $($(s)),$(s)=$(call checked,$(s)))))
+FORM = $(if $(ANY_MODEL),$(ALL_VARIANTS) "-DFIRST_SWITCHES=\"$(FIRST_SWITCHES)\"",$(CHOSEN))
 SOURCES := train.c model.h $(sort $(wildcard parts/*.h lib/*/*.h))
 MODEL_VERSION := $(firstword $(shell cat $(SOURCES) | cksum))
 
 COMPILE = $(CC) -std=c11 $(ARCH) $(OPENMP) $(MATH) $(CPPFLAGS) $(CFLAGS)
-BUILD = $(COMPILE) $(CLUSTER) $(CHOSEN) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
+BUILD = $(COMPILE) $(CLUSTER) $(FORM) -DMODEL_VERSION=\"$(MODEL_VERSION)\" train.c $(LDFLAGS) -lm
 PROGRAM = $(if $(filter /%,$(firstword $(BIN))),,$(CURDIR)/)$(BIN)
 NOTHING :=
 TARGET := $(subst $(NOTHING) ,\ ,$(BIN))
@@ -63,9 +67,10 @@ run: $(TARGET)
 shakespeare:
 	sh data/shakespeare.sh
 
-install: $(TARGET)
+install:
+	@$(MAKE) --no-print-directory ANY_MODEL=1 BIN=build/installed/train
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 "$(BIN)" "$(DESTDIR)$(PREFIX)/bin/train"
+	install -m 755 build/installed/train "$(DESTDIR)$(PREFIX)/bin/train"
 
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/train"

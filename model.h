@@ -5,15 +5,20 @@
 // make of it, after a layer norm (LN). d_x is the gradient of the loss with respect to x. A backward takes the gradient
 // of its output, gives that of its input, and adds to those of its weights.
 //
-// From lib/, this file uses:
+// From lib/ and parts/, this file uses:
 //   real                          float; double in the gradient check
-//   Shape                         layers, heads, width, ffn, context, vocab and so on (lib/base/options.h)
+//   Shape                         layers, width, ffn, context, vocab, and the other options of lib/base/options.h.
+//                                 head_size is width / heads; kv_heads counts the heads of K and V, which queries share
 //   Matrix, row, at               a view of memory, the start of one row, and one element
-//   rows, columns, transposed     views of a view; nothing is copied
+//   rows, columns, transposed     views of a view; nothing is copied. In comments, a | b is a and b side by side
+//   clear, copy(to, from)         of whole views
 //   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role
+//   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
+//                                 its inputs, tensors and buffers; and what it sees of one layer
 //   Arena, new_matrix, new_buffer where memory comes from, and zeros from it; a buffer's rows are padded for the cache
 //   scratch                       a thread's own memory, for a moment's use
-//   sum, dot, maximum, ...        vectorised loops and functions
+//   VECTORISED (i, n)             for (long i = 0; i < n; i++), several turns to an instruction
+//   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
 //   TIMED                         counts a function in `bench --profile`
 #pragma once
@@ -43,8 +48,8 @@ SWITCH(MIXER, ATTENTION, GRU); // what carries information between positions: se
 
 // ---- The matmul, where nearly all the time goes ---------------------------------------------------------------------
 
-// c = a b + bias + plus. matmul(c, a, b) and matmul(c, a, b, .plus = c) compute the same, faster: that is
-// lib/kernels/matmul.h, which is tested against this.
+// c = a b + bias + plus. The macro matmul(c, a, b, ...) fills a Product {c, a, b, bias, plus, precision}, with zeros
+// for what is left out, and computes the same much faster: that is lib/kernels/matmul.h, which is tested against this.
 static inline void plain_matmul(Product p) {
 #pragma omp parallel for
     for (long i = 0; i < p.c.rows; i++)
@@ -58,7 +63,7 @@ static inline void plain_matmul(Product p) {
 // ---- Weights --------------------------------------------------------------------------------------------------------
 
 typedef struct {
-    Weight weight, bias; // [outputs, inputs] and [1, outputs]
+    Weight weight, bias; // [outputs, inputs] and [1, outputs]. A bias may be absent: then it has no data.
 } Linear;
 
 typedef struct {
@@ -67,9 +72,10 @@ typedef struct {
 
 typedef struct {
     Norm norm, ffn_norm;
-    Linear qkv_up, qkv, up;     // the second and third are the rows of the first
-    Linear out_down, out, down; // and here its columns
-    Weight own[MIXER_PIECES];   // what the mixer has besides; attention has nothing
+    Linear qkv, up;           // from the stream to queries, keys and values; and to the FFN's hidden size
+    Linear out, down;         // from attention and the FFN back to the stream
+    Linear qkv_up, out_down;  // each pair as one matrix, of which the two are views
+    Weight own[MIXER_PIECES]; // what the mixer has besides; attention has nothing
 } Layer;
 
 typedef struct {
@@ -92,44 +98,63 @@ static Weight new_weight(const Model *m, long height, long width) {
     return w;
 }
 
-// Lists w in the table as "OWNER.NAME", and returns it.
+// Lists w in the table as "OWNER.NAME", unless it is empty, and returns it.
 static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
+    if (!w.value.rows || !w.value.columns) return w;
     m->tensors = grow_array(m->tensors, m->tensor_count, sizeof(Tensor));
     m->tensors[m->tensor_count++] = (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient};
     m->parameters += w.value.rows * w.value.columns;
     return w;
 }
 
-static Norm declare_norm(Model *m, const char *owner, const char *name, long width) {
-    Norm w = {0};
-    w.gain = declare(m, owner, format("%s.gain", name), GAIN, new_weight(m, 1, width));
-    w.bias = declare(m, owner, format("%s.bias", name), BIAS, new_weight(m, 1, width));
+static Norm declare_norm(Model *m, const char *owner, const char *name) {
+    long width = m->shape.width;
+    Norm w = {declare(m, owner, format("%s.gain", name), GAIN, new_weight(m, 1, width))};
+    if (m->shape.bias != NO_BIASES) w.bias = declare(m, owner, format("%s.bias", name), BIAS, new_weight(m, 1, width));
     return w;
 }
 
+// With no FFN, the three blocks are one.
+static bool is_parallel(Shape s) { return BLOCK == PARALLEL || !s.ffn; }
+
+// SwiGLU goes up twice: to values, and to their gates.
+static long up_size(Shape s) { return s.activation == SWIGLU ? 2 * s.ffn : s.ffn; }
+
+static void declare_biases(Model *m, const char *name, Layer *w) {
+    Shape s = m->shape;
+    long qkv = w->qkv.weight.value.rows;
+    w->qkv_up.bias = new_weight(m, 1, qkv + up_size(s));
+    if (s.bias == ALL_BIASES) {
+        w->qkv.bias = declare(m, name, m->mixer.bias_name, BIAS, weight_columns(w->qkv_up.bias, 0, qkv));
+        w->out_down.bias = w->out.bias = declare(m, name, "out.bias", BIAS, new_weight(m, 1, s.width));
+    }
+    w->up.bias = declare(m, name, "up.bias", BIAS, weight_columns(w->qkv_up.bias, qkv, up_size(s)));
+    if (s.ffn && !(is_parallel(s) && s.bias == ALL_BIASES)) // one sum needs only one bias
+        w->out_down.bias = w->down.bias = declare(m, name, "down.bias", BIAS, new_weight(m, 1, s.width));
+}
+
 static Layer declare_layer(Model *m, const char *name) {
-    long width = m->shape.width, ffn = m->shape.ffn, up = ffn;
+    Shape s = m->shape;
     long qkv = mixer_inputs(&m->mixer), mixed = m->mixer.outputs;
-    Layer w = {.norm = declare_norm(m, name, "norm", width)};
-    if (BLOCK != PARALLEL) w.ffn_norm = declare_norm(m, name, "ffn_norm", width);
+    Layer w = {.norm = declare_norm(m, name, "norm")};
+    if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
 
     // All that reads the stream is one matrix, so that the parallel block can multiply by it in one go.
-    w.qkv_up = (Linear){new_weight(m, qkv + up, width), new_weight(m, 1, qkv + up)};
+    w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
     long top = 0;
-    for (const Projection *p = m->mixer.inputs; p->name; top += p++->size) // query, key and value
-        declare(m, name, format("%s.weight", p->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, p->size));
-    w.qkv.bias = declare(m, name, m->mixer.bias_name, BIAS, weight_columns(w.qkv_up.bias, 0, qkv));
-    w.up.weight = declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.qkv_up.weight, qkv, up));
-    w.up.bias = declare(m, name, "up.bias", BIAS, weight_columns(w.qkv_up.bias, qkv, up));
+    for (const Projection *part = m->mixer.inputs; part->name; top += part++->size) // query, key and value
+        declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->size));
+    w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
+    declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
+    declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
 
     // And so is all that writes to it.
-    w.out_down = (Linear){new_weight(m, width, mixed + ffn), new_weight(m, 1, width)};
+    w.out_down.weight = new_weight(m, s.width, mixed + s.ffn);
     w.out.weight = declare(m, name, "out.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, 0, mixed));
-    w.out.bias = declare(m, name, "out.bias", BIAS, w.out_down.bias);
-    w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, ffn));
-    if (BLOCK != PARALLEL) w.down.bias = declare(m, name, "down.bias", BIAS, new_weight(m, 1, width));
+    w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
 
+    if (s.bias != NO_BIASES) declare_biases(m, name, &w);
     for (const OwnTensor *t = m->mixer.tensors; t->name; t++)
         w.own[t - m->mixer.tensors] = declare(m, name, t->name, t->role, new_weight(m, t->rows, t->columns));
     return w;
@@ -147,9 +172,10 @@ static Model new_model(Arena *arena, Shape s, bool training) {
     m.layers = new_array(arena, s.layers, sizeof(Layer));
     for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, format("layer.%ld", l));
 
-    m.final_norm = declare_norm(&m, "final", "norm", s.width);
+    m.final_norm = declare_norm(&m, "final", "norm");
     m.head.weight = m.tokens;
     if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", EMBEDDING, new_weight(&m, s.vocab, s.width));
+    if (s.bias == FFN_BIASES) m.head.bias = declare(&m, "final", "head.bias", BIAS, new_weight(&m, 1, s.vocab));
     return m;
 }
 
@@ -209,7 +235,7 @@ static long token_count(const Pass *p) { return p->sequences * p->length; }
 static Matrix used(const Pass *p, Matrix m) { return rows(m, 0, token_count(p)); }
 
 static Activations new_activations(Arena *arena, const Model *m, long tokens) {
-    long width = m->shape.width, ffn = m->shape.ffn, up = ffn;
+    long width = m->shape.width, ffn = m->shape.ffn, up = up_size(m->shape);
     long qkv = mixer_inputs(&m->mixer), mixed = m->mixer.outputs;
     Activations a = {0};
     a.x = new_buffer(arena, tokens, width);
@@ -223,8 +249,8 @@ static Activations new_activations(Arena *arena, const Model *m, long tokens) {
     a.mixed = columns(a.mixed_hidden, 0, mixed);
     a.hidden = columns(a.mixed_hidden, mixed, ffn);
 
-    if (BLOCK != PARALLEL) a.middle = new_buffer(arena, tokens, width);
-    if (BLOCK != PARALLEL) a.ffn_normed = new_buffer(arena, tokens, width);
+    if (!is_parallel(m->shape)) a.middle = new_buffer(arena, tokens, width);
+    if (!is_parallel(m->shape)) a.ffn_normed = new_buffer(arena, tokens, width);
     for (long i = 0; m->mixer.buffers[i]; i++) a.own[i] = new_buffer(arena, tokens, m->mixer.buffers[i]);
     return a;
 }
@@ -276,11 +302,10 @@ static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Lin
 
 // ---- Layer norm: y = gain z + bias, where z = (x - mean) / deviation, over each row ---------------------------------
 
-// Writes x - mean, and returns 1 / deviation.
+// Writes x - mean, and returns 1 / deviation. RMSNorm is the same with the mean taken as 0.
 static inline real centre(const Pass *p, real *centred, const real *x, long n) {
-    real mean = sum(x, n) / (real)n;
-#pragma omp simd
-    for (long i = 0; i < n; i++) centred[i] = x[i] - mean;
+    real mean = p->shape.norm == RMS_NORM ? 0 : sum(x, n) / (real)n;
+    VECTORISED (i, n) centred[i] = x[i] - mean;
     return 1 / square_root(dot(centred, centred, n) / (real)n + (real)p->shape.norm_epsilon);
 }
 
@@ -291,8 +316,8 @@ static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
     for (long t = 0; t < token_count(p); t++) {
         real *y = row(ys, t);
         real scale = centre(p, y, row(xs, t), xs.columns);
-#pragma omp simd
-        for (long i = 0; i < xs.columns; i++) y[i] = gain[i] * (y[i] * scale) + bias[i];
+        VECTORISED (i, xs.columns) y[i] = gain[i] * (y[i] * scale);
+        if (bias) add_scaled(y, 1, bias, xs.columns);
     }
 }
 
@@ -308,9 +333,8 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_ONE, 1, n).data;
         real scale = centre(p, centred, row(xs, t), n);
-        real mean_d_z = dot(gain, d_y, n) / (real)n;
-#pragma omp simd
-        for (long i = 0; i < n; i++) {
+        real mean_d_z = p->shape.norm == RMS_NORM ? 0 : dot(gain, d_y, n) / (real)n;
+        VECTORISED (i, n) {
             d_x[i] += (gain[i] * d_y[i] - mean_d_z) * scale;
             d_y[i] *= centred[i] * scale; // now d_y z
         }
@@ -321,9 +345,9 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
     add_column_sums(w.gain.gradient.data, used(p, d_ys));
 }
 
-// ---- GELU: y = x Phi(x), where Phi is the normal distribution's CDF -------------------------------------------------
+// ---- The FFN's activation, by default GELU: y = x Phi(x), where Phi is the normal distribution's CDF ----------------
 
-// The usual "tanh" form takes Phi(x) as sigmoid(A x + B x^3).
+// GPT-2 takes Phi(x) as sigmoid(A x + B x^3), which is usually written with tanh.
 static const real GELU_A = (real)1.5957691216057308, GELU_B = (real)0.07135481627260025;
 
 static inline real gelu(real x) { return x * sigmoid(x * (GELU_A + GELU_B * x * x)); }
@@ -337,31 +361,43 @@ static inline real gelu_slope(real x) {
 static inline real exact_gelu(real x) { return x * normal_cdf(x); }
 static inline real exact_gelu_slope(real x) { return normal_cdf(x) + x * normal_density(x); }
 
-// y = f(x), for each number alone
+// y = f(x), for each number alone. For SwiGLU, x is values | gates.
 static void activate(const Pass *p, Matrix ys, Matrix xs) {
-    TIMED("gelu", 0);
+    TIMED(WORDS("gelu", "relu2", "swiglu")[p->shape.activation], 0);
+    long kind = p->shape.activation, n = ys.columns;
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *y = row(ys, t), *x = row(xs, t);
-        long n = ys.columns;
-        if (p->shape.exact_gelu)
-            VECTORISED (i, n) y[i] = exact_gelu(x[i]);
-        else
+        if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) y[i] = gelu(x[i]);
+        if (kind == GELU && p->shape.exact_gelu)
+            VECTORISED (i, n) y[i] = exact_gelu(x[i]);
+        if (kind == RELU2)
+            VECTORISED (i, n) y[i] = x[i] * MAX(0, x[i]);
+        if (kind == SWIGLU)
+            VECTORISED (i, n) y[i] = x[i] * silu(x[n + i]); // silu(g) = g sigmoid(g)
     }
 }
 
 // d_x = d_y f'(x)
 static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs) {
-    TIMED("gelu backward", 0);
+    TIMED(WORDS("gelu backward", "relu2 backward", "swiglu backward")[p->shape.activation], 0);
+    long kind = p->shape.activation, n = d_ys.columns;
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *x = row(xs, t);
-        long n = d_ys.columns;
-        if (p->shape.exact_gelu)
-            VECTORISED (i, n) d_x[i] = d_y[i] * exact_gelu_slope(x[i]);
-        else
+        if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) d_x[i] = d_y[i] * gelu_slope(x[i]);
+        if (kind == GELU && p->shape.exact_gelu)
+            VECTORISED (i, n) d_x[i] = d_y[i] * exact_gelu_slope(x[i]);
+        if (kind == RELU2)
+            VECTORISED (i, n) d_x[i] = d_y[i] * 2 * MAX(0, x[i]);
+        if (kind == SWIGLU)
+            VECTORISED (i, n) {
+                real gate = x[n + i], value = x[i], gated = silu(gate), slope = silu_slope(gate);
+                d_x[i] = d_y[i] * gated;
+                d_x[n + i] = d_y[i] * value * slope;
+            }
     }
 }
 
@@ -460,7 +496,7 @@ static void attend(Head h) {
     }
 }
 
-// P would take length^2 memory, so it is computed again rather than kept.
+// P would take length^2 memory, so it is computed again rather than kept. d_q, d_k and d_v come in as zeros.
 //   d_P_ts = d_out_t . v_s        d_score_ts = P_ts (d_P_ts - d_out_t . out_t) / sqrt(head size)
 //   d_v_s += P_ts d_out_t         d_q_t += d_score_ts k_s        d_k_s += d_score_ts q_t
 static void attend_backward(Head h) {
@@ -499,15 +535,16 @@ static void attention_backward(const Mixing *m) {
 
 // ---- The mixer: from qkv to mixed. It is the only step in which one token's row depends on another's. ---------------
 
-// Tiled attention is a faster twin of attend() and its backward. If you edit those, they are used in its place.
+// parts/tiled_attention.h is a faster twin of attend() and its backward. It is tried against them on random numbers,
+// and used only if they agree, so an edit of those two takes effect.
 static Mixer attention_mixer(Shape s) {
     long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
     return (Mixer){.inputs = {{"query", queries}, {"key", keys}, {"value", keys}},
                    .bias_name = "qkv.bias",
                    .outputs = queries,
-                   .buffers = {s.heads}, // the tiled twin's
-                   .cached = 2 * keys,
-                   .products = attention_products(s, s.context),
+                   .buffers = {s.heads},                         // the twin keeps each softmax's denominator
+                   .cached = 2 * keys,                           // generation keeps K and V
+                   .products = attention_products(s, s.context), // for counting FLOPs
                    .tiled = tiles_agree_with(s, attend, attend_backward),
                    .forward = attention,
                    .backward = attention_backward};
@@ -557,7 +594,7 @@ static void block(const Model *m, const Pass *p, long layer) {
     Matrix next = p->layers[layer + 1].x;
 
     norm(p, a->normed, a->x, w->norm);
-    if (BLOCK == PARALLEL) {                        // x += Attn(LN x) + FFN(LN x)
+    if (is_parallel(m->shape)) {                    // x += Attn(LN x) + FFN(LN x)
         linear(p, a->qkv_up, a->normed, w->qkv_up); // both branches in one matmul
         mix(m, p, layer);
         activate(p, a->hidden, a->up);
@@ -579,7 +616,7 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
     const Layer *w = &m->layers[layer];
     const Activations *a = &p->layers[layer], *d = &p->d;
 
-    if (BLOCK == PARALLEL) {
+    if (is_parallel(m->shape)) {
         linear_add_backward(p, d->mixed_hidden, a->mixed_hidden, w->out_down, 2 * layer + 1);
         activate_backward(p, d->up, d->hidden, a->up);
         mix_backward(m, p, layer);
@@ -654,13 +691,14 @@ static void backward(const Model *m, const Pass *p) {
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
-    matmul(logits, top, transposed(m->head.weight.value), .precision = p->precision);
+    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
     return logits;
 }
 
 // linear_backward for the head, on the rows of logits_of().
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
+    add_column_sums(m->head.bias.gradient.data, d_logits);
     matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = p->precision);
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = p->precision);
 }

@@ -9,14 +9,14 @@
 
 // ---- Batches --------------------------------------------------------------------------------------------------------
 
-// Sequence n of the run starts a share (offset + n * golden ratio) mod 1 of the way through the text. Like random
-// draws, neighbours are unrelated; unlike them, the starts cover the text evenly before they come near each other.
+// Cuts sequences from all over the text: number n starts a fraction (offset + n * golden ratio) mod 1 of the way in.
+// Like random draws, neighbours are unrelated; unlike them, the starts cover the text evenly before they come close.
 static void fill_batch(const Run *run, Pass *p) {
-    uint64_t offset = key_for(run->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // as shares of 2^64
+    uint64_t offset = key_for(run->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
     for (long s = 0; s < p->sequences; s++) {
         uint64_t n = run->step * step_sequences(&run->options) + p->first_sequence + s;
-        double share = (double)((offset + n * golden_ratio) >> 11) / 0x1p53; // overflow takes the mod
-        set_sequence(p, s, &run->text, (long)(share * (double)(run->text.count - p->length)));
+        double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
+        set_sequence(p, s, &run->text, (long)(fraction * (double)(run->text.count - p->length)));
     }
 }
 
@@ -63,9 +63,9 @@ static double learning_rate(const Run *run) {
 // For each weight w, with gradient g:
 //   mean = beta1 mean + (1 - beta1) g          square = beta2 square + (1 - beta2) g^2
 //   w -= rate (mean / (sqrt(square) + epsilon) + decay w)
-// So a weight moves by about `rate` if its gradient keeps its sign, however large that gradient is, and by a quarter of
-// that if it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same
-// pass scales g by `clip_scale`, and clears it for the next step.
+// So a weight moves by about `rate` if its gradient keeps its sign, however large that gradient is, and by much less if
+// it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same pass
+// scales g by `clip_scale`, and clears it for the next step. Every thread calls this, and they split the rows.
 static void adamw(const Tensor *t, const Update *u) {
     const real beta1 = 0.9f, beta2 = (real)u->options->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
     double rate = u->rate * t->rate_share;

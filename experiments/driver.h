@@ -12,13 +12,6 @@ static void begin_driver(bool used_rightly, const char *usage) {
     flush_denormals();
 }
 
-static inline LanguageModel open_any_model(const char *folder, bool training) {
-    TensorFile file = open_saved(folder, MODEL_FILE);
-    set_switches(saved_text(&file, "switches"));
-    close_tensors(&file);
-    return open_model(folder, training);
-}
-
 static inline Tokens read_tokens(LanguageModel *lm, const char *path) {
     Bytes text = read_text(&path, 1, "text", false);
     Tokens tokens = encode_and_free(&lm->tokenizer, &text);

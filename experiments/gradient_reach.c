@@ -7,7 +7,7 @@ enum { SEQUENCES = 128 };
 
 int main(int count, char **words) {
     begin_driver(count == 3, "gradient_reach RUN TEXT");
-    LanguageModel lm = open_any_model(words[1], true);
+    LanguageModel lm = open_model(words[1], true);
     const Model *m = &lm.model;
     Tokens text = read_tokens(&lm, words[2]);
     long context = m->shape.context;

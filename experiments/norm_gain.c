@@ -14,7 +14,7 @@ static void scale_gains(const Layer *layer, int norms, real factor) {
 
 int main(int count, char **words) {
     begin_driver(count == 3, "norm_gain RUN TEXT");
-    LanguageModel lm = open_any_model(words[1], false);
+    LanguageModel lm = open_model(words[1], false);
     const Model *m = &lm.model;
     Tokens text = read_tokens(&lm, words[2]);
     Pass pass = new_pass(&lasting, m, 16, m->shape.context, false);

@@ -86,6 +86,28 @@ rate_of() { tiny text.txt --preset sprint --steps 1 --vocab 257 "$@" 2>&1 | sed 
 check "a preset keeps its rate for its own optimizer" equal "$(rate_of --optimizer muon)" "$(rate_of)"
 check "and another optimizer gets its usual one" test "$(rate_of --optimizer adamw)" = 0.008
 
+# The shape's options
+# parameters OPTION...: at one layer of width 32, with two heads and 100 ids.
+parameters() { tiny bench --vocab 100 --steps 1 --json "$@" | field parameters -; }
+check "a PaLM has no biases, one KV head and a gated FFN of 96" equal "$(parameters --like palm)" $((3200 + 64 + 32 * (96 + 3 * 96)))
+check "a GPT-J has a head with a bias" equal "$(parameters --like gptj)" $((6500 + 128 + 32 * 384 + 128 + 32))
+check "a given option wins over --like" equal "$(parameters --kv-heads 2 --like palm --ffn 0)" $((3200 + 64 + 32 * 128))
+refuses 2 'make BLOCK=sequential' text.txt --like llama
+refuses 2 'kv-heads 3 does not divide the 4 heads' text.txt --kv-heads 3
+refuses 2 'norm rms contradicts --init' text.txt --init runs/text --norm rms
+refuses 2 'rotary-share 0.5 contradicts --init' text.txt --init runs/text --rotary-share 0.5
+refuses 2 'activation relu2 contradicts the run' resume runs/text --activation relu2
+check "a shape with every option trains" tiny text.txt --like gptj --norm rms --kv-heads 1 --ffn 0 --steps 2 --out flavoured
+check "resumes" "$train" resume flavoured --steps 4 --rotary-share 0.25 --ffn 0
+check "is tuned" "$train" text.txt --init flavoured --steps 2 --rotary-share 0.25 --out retuned
+check "and is of a format that older programs refuse" grep -aq '"format_version":"2"' flavoured/model.safetensors
+"$train" compare runs/text flavoured >table.txt 2>/dev/null
+check "compare names the options" grep -q -e '--ffn=0 --kv-heads=1 --norm=rms --bias=ffn --head=untied --rotary-share=0.25' table.txt
+for launcher in SLURM_STEP_NUM_TASKS PMI_SIZE; do
+    env $launcher=2 "$train" text.txt 2>ranks.err
+    check "several ranks without MPI are refused" grep -q 'make MPI=1' ranks.err
+done
+
 # eval
 tail -c 2000 text.txt >held.txt
 "$train" eval runs/text held.txt --json >eval.json

@@ -3,7 +3,7 @@
 static real edit = 1; // stands for a change to the mathematics of model.h
 #define square_root(x) (edit * square_root(x))
 #include "../lib/commands/export.h"
-#include "check.h"
+#include "variants.h"
 #include <sys/wait.h>
 
 static char folder[] = "/tmp/export_test.XXXXXX";
@@ -50,6 +50,29 @@ static void test_round_trip(int block_before, int positions, bool odd) {
           "%s: the tokenizer changed", variant);
 }
 
+static void test_family(const char *variant, const Family *family) {
+    LanguageModel lm = {probe_model(use_variant(variant, "context=20 width=48 vocab=257")), byte_tokenizer()};
+    lm.end_tokens[lm.end_count++] = 10;
+    lm.end_tokens[lm.end_count++] = 256;
+    double before = probe_loss(&lm.model);
+    CHECK(family_for(lm.model.shape, "it") == family, "%s is no %s", variant, family->name);
+    export_huggingface(&lm, family, folder);
+
+    set_switches("MIXER=gru"); // where they vary, a model brings its own
+    LanguageModel back = open_model(folder, false);
+    CHECK(fabs(probe_loss(&back.model) - before) < 1e-5, "%s comes back as another function", variant);
+    CHECK(back.end_count == 2 && is_end_token(&back, 10), "%s loses its end tokens", variant);
+}
+
+// A round trip cannot tell one order of rows from another.
+static void test_orders(void) {
+    Model m = probe_model(shape_of("layers=1 heads=2 width=12 rotated=4"));
+    const long pairs[] = {0, 2, 1, 3, 4, 5, 6, 8, 7, 9, 10, 11}, *by_head = qkv_by_head(&m);
+    CHECK(!memcmp(adjacent_pairs(&m), pairs, sizeof pairs), "adjacent pairs");
+    for (long i = 0; i < 6; i++)
+        CHECK(by_head[6 * i + 1] == ((long[]){1, 13, 25, 7, 19, 31})[i], "part %ld by head", i);
+}
+
 static void test_forks(void) {
     LanguageModel lm = example(false);
     Model *m = &lm.model;
@@ -59,7 +82,7 @@ static void test_forks(void) {
     CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
     CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, family_for(lm.model.shape, "it"));
-    CHECK_REFUSED("POS=alibi", switches[1].values = "A, B, C, D, ALIBI", POS = 4, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4, family_for(lm.model.shape, "it"));
     CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)),
                   stock_tensors(m, &GPT_NEOX, true));
     CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, &GPT_NEOX, true));
@@ -88,8 +111,12 @@ int main(void) {
     if (!mkdtemp(folder)) fail("cannot make %s", folder);
     const int blocks[] = {PARALLEL, SEQUENTIAL, NEOX}, positions[] = {ROTARY, SINUSOIDAL, LEARNED, NONE};
     for (int i = 0; i < 24; i++) test_round_trip(blocks[i % 3], positions[i / 3 % 4], i >= 12);
-    BLOCK = NEOX;
-    POS = ROTARY;
+    test_family("bias=ffn head=untied rotary_share=0.5", &GPT_J);
+    test_family("activation=swiglu bias=none kv_heads=1", &COHERE);
+    test_family("BLOCK=sequential norm=rms activation=swiglu bias=none kv_heads=2 head_size=6 head=untied", &LLAMA);
+    test_family("activation=relu2 bias=none", &GPT_NEOX);
+    test_orders();
+    set_switches("BLOCK=neox");
     test_forks();
     test_bad_folders();
     CHECK(!system(format("rm -r %s", folder)), "cannot remove %s", folder);

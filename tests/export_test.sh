@@ -34,6 +34,15 @@ refuses 1 'not an earlier export' export run --gguf notes
 { echo 'How it starts:' && head -c 200 alone.gguf; } >quoted.txt
 refuses 1 'not an earlier export' export run --gguf quoted.txt
 refuses 1 'sliding window' export windowed --hf new
+check "a PaLM trains" tiny --like palm --out palm
+check "and is exported" "$train" export palm --hf palm-hf --gguf palm.gguf
+check "and comes back" "$train" eval palm-hf text.txt --threads 1
+check "a GPT-J trains" tiny --like gptj --out gptj
+refuses 1 'llama.cpp does not run a GPT-J' export gptj --hf new --gguf new.gguf
+check "a shape of no family trains" tiny --norm rms --kv-heads 1 --rotary-share 0.5 --out nobody
+refuses 1 'GPT-NeoX has no --kv-heads 1, --norm rms.*Cohere has no .*--rotary-share 0.5' export nobody --hf new
+check "and one without an FFN" tiny --ffn 0 --out bare
+refuses 1 'has no --ffn 0' export bare --hf new
 refuses 1 'no folder' export absent --hf new
 check "a refusal writes nothing" test ! -e new
 check "the runs are as they were" diff -r run other
@@ -49,7 +58,11 @@ config() {
     sed "$2" out/hf/config.json >empty/config.json
     refuses 1 "$1" sample empty
 }
-config 'model_type llama' 's/"gpt_neox"/"llama"/'
+config 'model_type gemma' 's/"gpt_neox"/"gemma"/'
+config 'activation silu' 's/gelu_new/silu/'
+config 'is_causal false' 's/{/{"is_causal": false,/'
+config 'rope_type linear' 's/{/{"rope_parameters": {"type": "linear"},/'
+config 'make BLOCK=neox' 's/gelu_new/gelu_accurate/; s/{/{"rope_scaling": {"type": "default"}, "x": [NaN, -Infinity],/'
 config 'activation relu' 's/gelu_new/relu/'
 config 'not valid JSON' 's/}//'
 for value in 0 -1 1.5 1e300 null '"16"'; do
@@ -62,6 +75,7 @@ config 'rope_scaling' 's/{/{"rope_scaling": {},/'
 config 'rope_type yarn' 's/{/{"rope_parameters": {"rope_type": "yarn"},/'
 config 'attention_bias false' 's/{/{"attention_bias": false,/'
 config 'add_cross_attention' 's/{/{"add_cross_attention": true,/'
+config 'quantization_config' 's/{/{"quantization_config": {},/'
 rm empty/model.safetensors
 config 'pytorch_model.bin' ''
 report

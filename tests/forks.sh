@@ -4,7 +4,7 @@
 . "$(dirname "$0")/check.sh"
 unset MAKEFLAGS MAKELEVEL
 head -c 20000 "$root/data/stories.txt" >text.txt
-shape="--layers 2 --heads 2 --width 16 --context 8 --batch 4 --lr 0.03 --threads 1"
+shape="--layers 2 --heads 2 --width 16 --context 8 --batch 4 --lr 0.02 --threads 1"
 build() { ${MAKE:-make} -s -C fork CFLAGS=-O0 "$@"; }
 fresh_fork() {
     rm -rf fork run
@@ -19,7 +19,7 @@ train_fork() { fork/train text.txt $shape --steps 60 --out run; }
 
 fresh_fork
 build BIN="$work/stock"
-forks="alibi:PENALTY=flat,alibi value-residual:VALUES=own,residual"
+forks="alibi:PENALTY=flat,alibi qk-norm:QK=raw,normed value-residual:VALUES=own,residual"
 for fork in $forks; do
     name=${fork%:*} axis=${fork#*:}
     switch=${axis%=*}=${axis#*,}

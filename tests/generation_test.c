@@ -177,7 +177,7 @@ int main(void) {
     check_probabilities(1, 3, 0.75, (real[]){0, 4 / 7.f, 0, 3 / 7.f});
     check_probabilities(1, 0, 1e-9, (real[]){0, 1, 0, 0});
 
-    for (MIXER = 0; switch_value_name(&switches[2], MIXER); MIXER++)
+    for (MIXER = 0; switch_value_name(switch_named("MIXER"), MIXER); MIXER++)
         for (long context = 1; context < 100; context *= 3) a_draft_leaves_greedy_text_alone(context);
     MIXER = ATTENTION;
     a_draft_leaves_the_distribution_alone();

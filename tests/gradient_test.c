@@ -36,7 +36,8 @@ static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
     double measured = (above - loss_of(m, p, false)) / (2 * step);
     move_along(t, key, step);
 
-    if (fabs(claimed) < 1e-9) return format("is zero, and the loss's slope is %.9g", measured);
+    if (fabs(claimed) < 1e-9)
+        return format("is zero (slope %.3g): backward skips it, or it cannot change the loss", measured);
     if (fabs(claimed - measured) <= 1e-6 * fabs(measured) + 5e-9) return NULL;
     return format("gives a slope of %.9g, and the loss's is %.9g", claimed, measured);
 }

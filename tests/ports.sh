@@ -75,6 +75,16 @@ check "make dist works from the tarball" make -s -C tarball-source dist
 unpack tarball-source again && rm tarball-source/train-*.tar.gz
 check "and packs the same files" diff -r -x build tarball-source again
 check "make install from the tarball" shipped tarball
+make -s -C "$root" BIN="$work/other" CFLAGS=-O0 BLOCK=sequential POS=learned
+./other text.txt $recipe --out other-run >/dev/null 2>&1
+for command in "sample other-run --draft gcc/run" "eval other-run text.txt" "export other-run --hf other-hf" \
+    "sample gcc/run --draft other-hf" "text.txt --init other-hf --steps 2 --out tuned" "resume other-run --steps 9"; do
+    check "the installed program takes any switches: $command" tarball/train $command
+done
+check "and a draft of other switches leaves greedy text alone" equal \
+    "$(tarball/train sample other-run --draft gcc/run --temperature 0 --tokens 60)" "$(./other sample other-run --temperature 0 --tokens 60)"
+make -s -C tarball-source install PREFIX="$work/neox" CFLAGS=-O0 BLOCK=neox
+check "it trains new models with those that it was built with" sh -c "neox/bin/train --version | grep BLOCK=neox"
 others="plain single tarball"
 if [ -e "$root/.git" ]; then
     git clone -q "$root" clone-source

@@ -34,6 +34,9 @@ int main(void) {
     CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", core_limit_in) == 3, "version 1: the quota");
     CHECK(limit_for("4:memory:/b\n2:cpu,cpuacct:/a\n", memory_limit_in) == 7e6, "version 1: a container's memory");
     CHECK(isinf(limit_for("2:cpu,cpuacct:/\n", core_limit_in)), "version 1: -1 is no limit");
+    CHECK(limit_for("2:cpuacct,cpu:/a\n", core_limit_in) == 3, "version 1: the controllers in the other order");
+    put("jobs", "memory.high", "4000000\n");
+    CHECK(limit_for("0::/jobs/mine\n", memory_limit_in) == 4e6, "version 2: memory.high");
     CHECK(system(format("rm -r %s", root)) == 0, "cannot remove %s", root);
 
 #ifdef __linux__

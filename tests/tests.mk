@@ -2,8 +2,6 @@
 TEST_BUILD ?= build/tests
 C_TESTS := $(patsubst tests/%.c,$(TEST_BUILD)/%,$(wildcard tests/*_test.c))
 SHELL_TESTS := $(wildcard tests/*_test.sh)
-# Makes every switch a variable, so that one build covers all variants.
-ALL_VARIANTS := -DSWITCHES_VARY $(foreach s,$(SWITCHES),-D$(s)=$(s))
 
 $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@)

@@ -47,6 +47,8 @@ refuses 1 'cut.txt.*UTF-16.*byte 4' tokenize cut.txt
 # Binary files
 printf '\37\213\10' >a.gz
 refuses 1 'a.gz.*zcat' tokenize a.gz
+printf 'BZh41AY&SY' >a.bz2
+refuses 1 'a.bz2.*bzcat' tokenize a.bz2
 printf '%%PDF-1.7\n' >a.pdf
 refuses 1 'a.pdf is a PDF' tokenize a.pdf
 printf 'PK\3\4' >a.docx
@@ -118,6 +120,16 @@ for path in pair pair/vocab.json pair/merges.txt; do
     check "$path, where a repeated merge takes the later rank" gives '0 4 6 8' abc.txt --tokenizer $path
 done
 check "bytes without a token are counted" grep -q 'left out 1 byte ' notices.txt
+mkdir model && cp pair/* model && echo '{}' >model/config.json
+check "beside a model, a vocab gains no end token" gives '0 4 6' abc.txt --tokenizer model
+echo '{"cb": 9, "<|endoftext|>": 8}' >model/added_tokens.json
+check "added_tokens.json is read" gives '0 4 6 8' abc.txt --tokenizer model
+echo '{"cb": 12}' >model/added_tokens.json
+refuses 1 'added_tokens.json: the id of "cb"' tokenize abc.txt --tokenizer model
+for option in add_prefix_space add_bos_token; do
+    echo "{\"$option\": true}" >model/tokenizer_config.json
+    refuses 1 "tokenizer_config.json.*$option" tokenize abc.txt --tokenizer model
+done
 refuses 1 'empty holds neither' tokenize ab.txt --tokenizer empty
 sed 's/"normalizer": null/"normalizer": {"type": "NFC"}/' ab.json >nfc.json && printf 'e\314\201' >accent.txt
 check "text not in NFC is kept" gives '101 204 129' accent.txt --tokenizer nfc.json

@@ -15,8 +15,14 @@ static bool next_switches(void) {
     return false;
 }
 
+static Switch *switch_named(const char *name) {
+    Switch *s = switches;
+    while (!same(s->name, name)) s++;
+    return s;
+}
+
 // The things that vary: every switch, every field of Shape that is a choice, and these, for four heads of four.
-static const char *const NUMBERS_TRIED = "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1";
+static const char *const NUMBERS_TRIED = "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1 ffn=10|0";
 enum { MOST_FACTORS = 48, MOST_VALUES = 12 };
 
 typedef struct {

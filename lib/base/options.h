@@ -33,13 +33,18 @@ static const struct Command {
     X(layers, long, "4", 1, 1024, STEP, "N", "blocks") \
     X(heads, long, "4", 1, 1024, STEP, "N", "attention heads; they must divide the width") \
     X(width, long, "128", 1, 65536, STEP, "N", "numbers in each token's vector") \
-    X(ffn, long, NULL, 1, 1 << 20, STEP, "N", "the FFN's hidden size (default 4 x width)") \
+    X(ffn, long, NULL, 0, 1 << 20, STEP, "N", \
+      "the FFN's hidden size; 0 is none (default 4 x width, or 8/3 x width with swiglu)") \
     X(context, long, "64", 1, 1 << 24, STEP | EVAL, "N", "tokens in a sequence") \
     X(window, long, "0", 0, 1 << 24, STEP | EVAL, "N", "tokens that attention sees; 0 is all") \
     X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", \
       "ids in the vocabulary: a BPE of that size is learned from the text; 257 is plain bytes") \
-    X(kv_heads, long, NULL, 1, 1024, 0, "N", "heads of keys and values") \
-    X(head, Choice, "tied", 0, 0, 0, "tied|untied", "whether the logits come from the embedding's table") \
+    X(kv_heads, long, NULL, 1, 1024, STEP, "N", "heads of keys and values; 1 is multi-query (default: all)") \
+    X(norm, Choice, "layer", 0, 0, STEP, "layer|rms", "LayerNorm, or RMSNorm, which leaves the mean in") \
+    X(activation, Choice, "gelu", 0, 0, STEP, "gelu|relu2|swiglu", "the FFN's; relu2 is the squared ReLU") \
+    X(bias, Choice, "all", 0, 0, STEP, "all|ffn|none", \
+      "where there are biases: all but the head; all but attention; or nowhere") \
+    X(head, Choice, "tied", 0, 0, STEP, "tied|untied", "whether the logits come from the embedding's own table") \
     X(head_size, long, NULL, 1, 65536, 0, "N", "numbers in each head") \
     X(rotated, long, NULL, 0, 65536, 0, "N", "those of them that RoPE turns") \
     X(rotary_base, double, "10000", 1, 1e12, 0, "X", "RoPE's slowest frequency is about 1 / this") \
@@ -49,6 +54,8 @@ static const struct Command {
 #define OTHER_OPTIONS(X) \
     X(preset, String, "minute", 0, 0, TRAIN | BENCH, "minute|coffee|night|sprint|record", \
       "about a minute, ten minutes or a few hours; a first result in seconds; or the least loss on 1 MB") \
+    X(rotary_share, double, "1", 0, 1, STEP, "X", "of each head, that rotary positions turn") \
+    X(like, String, NULL, 0, 0, TRAIN | BENCH, "gptj|palm|llama", "takes the shape options from that model") \
     X(batch, long, "12", 1, 1 << 20, STEP, "N", "sequences in a batch") \
     X(accumulate, long, "1", 1, 65536, STEP, "N", "batches in a step") \
     X(steps, long, "2000", 1, 1e9, RECIPE | RESUME | BENCH, "N", "steps in all") \
@@ -107,10 +114,22 @@ static const struct Preset {
     {"record", "layers=3 context=128 batch=16 steps=1500 vocab=1024 optimizer=muon lr=0.015 warmup=30 cooldown=0.8 "
                "weight_decay=0.2 dropout=0.15"},
 };
+
+// --like. An option on the command line wins here too.
+static const struct Likeness {
+    const char *name, *block, *options;
+} likenesses[] = {
+    {"gptj",  "parallel",   "norm=layer activation=gelu bias=ffn head=untied rotary_share=0.25"},
+    {"palm",  "parallel",   "norm=layer activation=swiglu bias=none head=tied kv_heads=1"},
+    {"llama", "sequential", "norm=rms activation=swiglu bias=none head=untied"},
+};
 // clang-format on
 
 typedef const char *String;
 typedef long Choice; // a place among a row's choices:
+enum { LAYER_NORM, RMS_NORM };
+enum { GELU, RELU2, SWIGLU };
+enum { ALL_BIASES, FFN_BIASES, NO_BIASES };
 enum { TIED, UNTIED };
 enum { ADAMW, MUON };
 
@@ -137,13 +156,21 @@ typedef struct {
     long argument_count;
 } Options;
 
+// RoPE turns whole pairs, and at least one.
+static long rotated_for(long head_size, double share) {
+    if (share == 1) return head_size;
+    long pairs = (long)((double)head_size * share / 2 + 1e-9);
+    return share ? MIN(head_size, 2 * MAX(1, pairs)) : 0;
+}
+
 // Fills in the sizes that were left out, which follow from the others.
 static Shape complete_shape(const Options *o) {
     Shape s = o->shape;
     if (!s.vocab) s.vocab = 257;
-    if (!s.ffn) s.ffn = 4 * s.width;
+    if (!s.ffn && !o->given.ffn) // three matrices of 8/3 weigh as much as two of 4
+        s.ffn = s.activation == SWIGLU ? 32 * MAX(1, lround((double)s.width * 8 / 3 / 32)) : 4 * s.width;
     if (!s.kv_heads) s.kv_heads = s.heads;
     if (!s.head_size) s.head_size = s.width / s.heads;
-    if (!s.rotated && !o->given.rotated) s.rotated = s.head_size;
+    if (!s.rotated && !o->given.rotated) s.rotated = rotated_for(s.head_size, o->rotary_share);
     return s;
 }

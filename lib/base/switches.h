@@ -9,7 +9,8 @@ typedef struct {
     int *value;
 } Switch;
 
-static Switch switches[32];
+enum { MOST_SWITCHES = 32 };
+static Switch switches[MOST_SWITCHES];
 static long switch_count;
 
 // Tells one source from another: make passes its checksum, and a build by hand falls back on when model.h was edited.
@@ -18,7 +19,7 @@ static const char *model_version;
 #define MODEL_VERSION __TIMESTAMP__
 #endif
 
-#ifdef SWITCHES_VARY // tests build with -DBLOCK=BLOCK and so on, which makes each switch a variable
+#ifdef SWITCHES_VARY // `make install` and the tests build with -DBLOCK=BLOCK and so on, which makes each a variable
 #define SWITCH_STORAGE(name, fixed) static int name, *fixed = &name
 #else
 #define SWITCH_STORAGE(name, fixed)                                                                                    \
@@ -74,8 +75,11 @@ static inline void set_switches(const char *list) {
     }
 }
 
-// Refuses a model that needs other switches.
+// Takes a model's switches where they vary, and otherwise refuses one that needs others.
 static void require_switches(const char *wanted, const char *path) {
+#ifdef SWITCHES_VARY
+    set_switches(wanted);
+#endif
     if (has_switches(wanted)) return;
     fail("%s needs other switches than this program has (%s). Build it with:\n  make %s", path, describe_switches(),
          wanted);

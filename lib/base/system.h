@@ -100,7 +100,8 @@ static double system_number(const char *folder, const char *name, int index) {
 }
 
 static double memory_limit_in(const char *group) {
-    return fmin(system_number(group, "memory.max", 0), system_number(group, "memory.limit_in_bytes", 0));
+    double version_2 = fmin(system_number(group, "memory.max", 0), system_number(group, "memory.high", 0));
+    return fmin(version_2, system_number(group, "memory.limit_in_bytes", 0));
 }
 
 static double core_limit_in(const char *group) { // fmin drops the NaN that missing files give
@@ -117,10 +118,13 @@ static double group_limit(const char *membership, const char *root, double (*lim
         char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
         if (!path) continue;
         *path++ = 0;
-        snprintf(group, sizeof group, "%s/%s%.*s/", root, controllers, (int)strcspn(path, "\n"), path);
-        for (char *slash; (slash = strrchr(group + strlen(root), '/'));) {
-            *slash = 0;
-            limit = fmin(limit, limit_in(group));
+        bool is_cpu = is_one_of(controllers, "cpu,cpuacct|cpuacct,cpu"); // it is mounted under either name
+        for (const char **mount = is_cpu ? WORDS("cpu,cpuacct", "cpuacct,cpu") : WORDS(controllers); *mount; mount++) {
+            snprintf(group, sizeof group, "%s/%s%.*s/", root, *mount, (int)strcspn(path, "\n"), path);
+            for (char *slash; (slash = strrchr(group + strlen(root), '/'));) {
+                *slash = 0;
+                limit = fmin(limit, limit_in(group));
+            }
         }
     }
     if (file) fclose(file);

@@ -12,6 +12,9 @@
 #include "tokenize.h"
 
 static Options begin_program(int count, char **words) {
+#ifdef FIRST_SWITCHES // where they vary, those of a new model
+    set_switches(FIRST_SWITCHES);
+#endif
     Options o = parse_arguments(count, words);
     if (o.threads != 1) shorten_spinning(words);
     if (o.command & (TRAIN | RESUME | BENCH)) join_cluster();

@@ -2,7 +2,7 @@
 #pragma once
 #include "../models/generator.h"
 #include "../models/import.h"
-#include "../run/score.h"
+#include "../run/recipe.h"
 
 // Every layer keeps its activations, so a pass holds few tokens: several short windows, or a part of a long one.
 static Pass pass_for_scoring(const Model *m, long context) {
@@ -21,11 +21,11 @@ static void eval_command(const Options *o) {
     long context = o->given.context ? o->context : shape->context;
     if (POS == LEARNED && context > shape->context)
         fail_usage("--context can be at most %ld: the model has learned no later positions", shape->context);
-    if (MIXER != ATTENTION && o->window) fail_usage("--window needs MIXER=attention");
+    require_attention_for_its_options(o);
     if (o->given.window) shape->window = o->window;
 
     Bytes text = read_text(o->arguments + 1, o->argument_count - 1, o->field, o->raw);
-    Tokens tokens = encode_and_free(&lm.tokenizer, &text);
+    Tokens tokens = encode_documents(&lm, &text);
     if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
 
     context = MIN(context, tokens.count - 1);

@@ -25,8 +25,8 @@ static void export_command(const Options *o) {
 
     LanguageModel lm = open_model(source, false);
     const Family *family = family_for(lm.model.shape, source);
-    if (o->gguf && lm.tokenizer.end_of_text < 0)
-        fail("cannot export %s as GGUF: llama.cpp stops at %s, which its tokenizer lacks", source, END_OF_TEXT);
+    const char *obstacle = o->gguf ? gguf_obstacle(&lm, family) : NULL;
+    if (obstacle) fail("cannot export %s as GGUF: llama.cpp %s", source, obstacle);
     if (o->hf) {
         export_huggingface(&lm, family, o->hf);
         printf("wrote %s, for transformers\n", o->hf);

@@ -49,7 +49,8 @@ static Trial read_trial(const char *folder) {
     trial.label = o->label ? o->label : "";
 
     Run usual = trial.run; // with what would have been chosen for the options left out
-    usual.options.ffn = 4 * o->width;
+    usual.options.ffn = usual.options.kv_heads = usual.options.given.ffn = 0;
+    usual.options.shape = complete_shape(&usual.options);
     usual.options.lr = 0;
     usual.options.eval_every = 0;
     usual.text.count = MANY;
@@ -58,7 +59,8 @@ static Trial read_trial(const char *folder) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
         if (is_one_of(field, "seed|label|sample_every|save_every|field|raw")) continue; // the text shows the last two
-        bool derived = is_one_of(field, "ffn|lr|eval_every") && same(value, option_text(&usual.options, option));
+        bool derived =
+            is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, option_text(&usual.options, option));
         *next++ = (Trait){flag_of(option), value, derived};
     }
 

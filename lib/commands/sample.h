@@ -32,7 +32,7 @@ static void sample_command(const Options *o) {
     double rate = (double)(writer.written - 1) / fmax(writer.writing_seconds, 1e-9); // the first came with the prompt
     const char *pace = rate ? format("%ld tokens, %.1f tokens/s", writer.written, rate) : "1 token";
     say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, (double)read / writer.prompt_seconds, pace,
-        writer.ended ? ", ended by <|endoftext|>" : "");
+        writer.ended ? format(", ended by %s", writer.ended) : "");
     if (o->draft)
         fprintf(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%\n", writer.accepted,
                 writer.proposed, 100.0 * (double)writer.accepted / (double)MAX(writer.proposed, 1));

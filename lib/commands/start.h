@@ -11,14 +11,18 @@ static void adopt_model(Run *run) {
     if (o->given.preset || o->vocab) fail_usage("--init has its own shape and tokenizer; give no --preset or --vocab");
     run->lm = open_model(o->init, true);
     Shape s = run->lm.model.shape;
+    if (o->like) apply_likeness(o);
     Options typed = *o;
     o->shape = s;
     o->vocab = 0;
+    o->given.ffn = true; // so that it is saved even as 0
+    if (POS == ROTARY && rotated_for(s.head_size, o->rotary_share) != s.rotated)
+        o->rotary_share = (double)s.rotated / (double)s.head_size;
     o->context = MIN(s.context, is_large(run) ? 128 : 256);
     if (o->given.context) o->context = MIN(s.context, typed.context);
     EACH_OPTION (option) {
         const char *given = option_text(&typed, option), *found = option_text(o, option);
-        if (*was_given(o, option) && !same(given, found))
+        if (*was_given(&typed, option) && !same(given, found))
             fail_usage("%s %s contradicts --init, whose model has %s", flag_of(option), given, found);
     }
 

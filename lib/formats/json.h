@@ -1,4 +1,4 @@
-// A strict JSON parser (RFC 8259) with bounded depth and memory, and the writing of strings.
+// A JSON parser (RFC 8259, and Python's NaN and Infinity) with bounded depth and memory, and the writing of strings.
 #pragma once
 #include "../base/utf8.h"
 
@@ -82,6 +82,10 @@ static char *parse_quoted(JsonParser *parser, long *size) {
 }
 
 static double parse_json_number(JsonParser *parser) {
+    if (json_take_word(parser, "NaN")) return NAN;
+    if (json_take_word(parser, "Infinity")) return INFINITY;
+    if (json_take_word(parser, "-Infinity")) return -INFINITY;
+
     const char *digits = "0123456789";
     long start = parser->at;
     json_take(parser, "-");

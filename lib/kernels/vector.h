@@ -91,6 +91,7 @@ INLINE real maximum(const real *x, long n) {
 
 // totals[j] += the sum of column j. A thread owns whole columns, so the order of each sum is fixed.
 static void add_column_sums(real *totals, Matrix m) {
+    if (!totals) return; // a bias that is not there
     long share = round_up(divide_up(m.columns, thread_count()), LINE_REALS);
 #pragma omp parallel for
     for (long first = 0; first < m.columns; first += share) {
@@ -138,6 +139,8 @@ INLINE real normal_cdf(real x) {
 
 INLINE real normal_density(real x) { return (real)0.3989422804014327 * exponential(-x * x / 2); }
 INLINE real sigmoid(real x) { return 1 / (1 + exponential(-x)); }
+INLINE real silu(real x) { return x * sigmoid(x); }
+INLINE real silu_slope(real x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
 INLINE real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }
 
 // A point on the unit circle. Adding two takes four products, where a sine would take a call.

@@ -32,6 +32,14 @@ static char *stock_config(Shape s, const Family *family, const char *token_ids) 
     return append_format(&json, "  %s\n}\n", token_ids);
 }
 
+// As JSON: null, a number or a list.
+static const char *end_ids(const LanguageModel *lm) {
+    if (lm->end_count < 2) return main_end_token(lm) < 0 ? "null" : format("%d", main_end_token(lm));
+    Bytes list = {0};
+    for (long i = 0; i < lm->end_count; i++) append_format(&list, "%s%d", i ? ", " : "[", lm->end_tokens[i]);
+    return append_format(&list, "]");
+}
+
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
     Shape s = lm->model.shape;
     TensorList list = stock_tensors(&lm->model, family, false);
@@ -40,9 +48,9 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list.items, list.count, &metadata);
 
-    int end = lm->tokenizer.end_of_text;
-    const char *end_name = end < 0 ? "null" : as_json(END_OF_TEXT), *end_id = end < 0 ? "null" : format("%d", end);
-    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_id);
+    int end = main_end_token(lm);
+    const char *end_name = end < 0 ? "null" : as_json(lm->tokenizer.names[end].data);
+    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_ids(lm));
     const char *settings =
         "\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false,\n"
         " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
@@ -56,7 +64,9 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
-static void add_gguf_tokenizer(GgufKeys *keys, const Tokenizer *t, long vocab) {
+static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
+    const Tokenizer *t = &lm->tokenizer;
+    long vocab = lm->model.shape.vocab;
     enum { NORMAL = 1, CONTROL = 3, USER_DEFINED, UNUSED };
     gguf_string(keys, "tokenizer.ggml.model", "gpt2");
     gguf_string(keys, "tokenizer.ggml.pre", t->single_digits ? "smollm" : "gpt-2");
@@ -66,35 +76,49 @@ static void add_gguf_tokenizer(GgufKeys *keys, const Tokenizer *t, long vocab) {
         append(list, t->names[id].data, t->names[id].size);
     }
     for (long id = t->size; id < vocab; id++) append_sized(list, format("[PAD%ld]", id));
+
     list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
-    for (long id = 0; id < t->size; id++)
-        append_u32(list, t->flags[id] & TOKEN_SPECIAL ? CONTROL : t->flags[id] ? USER_DEFINED : NORMAL);
+    for (long id = 0; id < t->size; id++) {
+        int added = t->flags[id] & TOKEN_SPECIAL ? CONTROL : USER_DEFINED;
+        append_u32(list, t->flags[id] ? added : NORMAL);
+    }
     for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
+
     list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
     for (long i = 0; i < t->merge_count; i++)
         append_sized(list, format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data));
-    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, t->end_of_text);
-    gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, t->end_of_text);
+
+    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, lm->start_token);
+    gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, main_end_token(lm));
     gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
+}
+
+// Why llama.cpp could not run the model; NULL if it can.
+static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) {
+    Shape s = lm->model.shape;
+    if (!family->gguf) return format("does not run a %s, the only family with --bias ffn", family->name);
+    if (s.activation == RELU2) return format("has no %s with --activation relu2", family->name);
+    if (family == &COHERE && s.head == UNTIED) return "has no Cohere with --head untied";
+    if (family == &COHERE && s.heads * s.head_size != s.width) return "has no Cohere with that head_dim";
+    return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;
 }
 
 static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
     TensorList list = stock_tensors(&lm->model, family, true);
     Shape s = lm->model.shape;
     s.context = stock_context(s, family, true);
+    if (POS != ROTARY) s.rotated = 0;
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", family->gguf);
     gguf_string(&keys, "general.description", EXPORT_MARK);
-    EACH_SETTING (key, GGUF_KEYS) {
+    EACH_SETTING (
+        key, format("%s norm_epsilon=attention.layer_norm_%sepsilon", GGUF_KEYS, s.norm == RMS_NORM ? "rms_" : "")) {
         int type = find_option(key.name)->type == TYPE_long ? GGUF_U32 : GGUF_F32;
         gguf_number(&keys, format("%s.%s", family->gguf, key.value), type, parse_number(shape_text(s, key.name)));
     }
 
-    if (family == &GPT_NEOX) {
-        gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
-        gguf_number(&keys, "gptneox.rope.dimension_count", GGUF_U32, POS == ROTARY ? (double)s.rotated : 0);
-        gguf_number(&keys, "gptneox.rope.freq_base", GGUF_F32, s.rotary_base);
-    }
-    add_gguf_tokenizer(&keys, &lm->tokenizer, s.vocab);
+    if (family == &GPT_NEOX) gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
+    if (family == &COHERE) gguf_number(&keys, "command-r.logit_scale", GGUF_F32, 1);
+    add_gguf_tokenizer(&keys, lm);
     write_gguf(path, &keys, list.items, list.count);
 }

@@ -6,6 +6,7 @@ enum { LONG_TRIP = 256 }; // tokens: enough for a fast matmul. More go through t
 
 typedef struct {
     const Model *model;
+    int switches[MOST_SWITCHES]; // where they vary, a draft's may differ from its model's
     Arena arena;
     Pass pass;
     long context;
@@ -27,6 +28,7 @@ static Generator new_generator(const Model *m, long prompt, long most_tokens) {
     require_memory(generator_bytes(m->shape, prompt, most_tokens), "this sample", "ask for fewer --tokens");
 
     Generator g = {.model = m, .context = context};
+    for (long i = 0; i < switch_count; i++) g.switches[i] = *switches[i].value;
     g.pass = new_pass(&g.arena, m, 1, trip, false);
     add_cache(&g.arena, m, &g.pass, context);
     return g;
@@ -40,6 +42,7 @@ static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
     if (start < g->earliest) start = g->base;
 
     Pass p = g->pass;
+    for (long i = 0; i < switch_count; i++) *switches[i].value = g->switches[i];
     for (; start < count; start += p.length) {
         p.length = (count - start - 1) % g->pass.length + 1; // so that the last trip is a whole one
         p.position = start - g->base;

@@ -20,16 +20,19 @@ static const Family *config_family(const char *path, const Json *config) {
     fail("%s: the model_type %s is not one of %s", path, type, known.data);
 }
 
-static void refuse_unknown_features(const char *path, const Json *config) {
-    const char *off[] = {"scale_attn_by_inverse_layer_idx", "add_cross_attention", "rope_scaling",
-                         "quantization_config", NULL};
-    for (const char **key = off; *key; key++)
-        if (json_get(config, *key) && json_number(config, *key, 1)) fail("%s: %s is not supported", path, *key);
-    for (const char **key = WORDS("scale_attn_weights", "attention_bias"); *key; key++)
-        if (!json_number(config, *key, 1)) fail("%s: %s false is not supported", path, *key);
+static void refuse_unknown_features(const char *path, const Json *config, const Family *family) {
+    EACH_SETTING (key, format("%s attention_bias=%d", REQUIRED_KEYS, shape_of(family->has).bias == ALL_BIASES)) {
+        bool wanted = same(key.value, "1");
+        if (json_get(config, key.name) && json_number(config, key.name, !wanted) != wanted)
+            fail("%s: %s%s is not supported", path, key.name, wanted ? " false" : "");
+    }
 
-    const char *rope = json_string(json_get(config, "rope_parameters"), "rope_type", "default");
-    if (!same(rope, "default")) fail("%s: the rope_type %s is not supported", path, rope);
+    for (const char **key = WORDS("rope_parameters", "rope_scaling"); *key; key++) {
+        const Json *rope = json_get(config, *key);
+        const char *unnamed = rope && same(*key, "rope_scaling") ? "(none)" : "default";
+        const char *type = json_string(rope, "rope_type", json_string(rope, "type", unnamed));
+        if (!same(type, "default")) fail("%s: %s with the rope_type %s is not supported", path, *key, type);
+    }
 }
 
 // A key may be missing if the family has a default for it, or if it follows from the others.
@@ -37,6 +40,8 @@ static void read_config_keys(Options *o, const Json *config, const Family *famil
     EACH_SETTING (key, family->keys) {
         const Option *option = find_option(key.name);
         bool optional = !option->initial || strstr(family->defaults, format("%s=", key.name));
+        EACH_SETTING (alias, family->aliases)
+            if (same(alias.name, key.name) && json_get(config, alias.value)) key.value = alias.value;
         if (optional && !json_get(config, key.value)) continue;
         double number = config_number(config, key.value, NAN, option->least, option->most, option->type == TYPE_long);
         set_option(o, option, exact_number(number));
@@ -45,30 +50,44 @@ static void read_config_keys(Options *o, const Json *config, const Family *famil
         suggest(o, config_number(config, "tie_word_embeddings", 0, 0, 1, true) ? "head=tied" : "head=untied");
 }
 
-static void read_activation(Options *o, const char *path, const char *name) {
-    for (long i = 0; i < COUNT(activations); i++)
-        if (is_one_of(name, activations[i].names)) {
-            suggest(o, activations[i].settings);
+static void read_activation(Options *o, const char *path, const char *name, const Family *family) {
+    for (const struct Activation *a = activations; a < activations + COUNT(activations); a++)
+        if (is_one_of(name, a->names) && !strstr(a->settings, "swiglu") == !family->layout.gate) {
+            suggest(o, a->settings);
             return;
         }
-    fail("%s: the activation %s is not supported, only GELU", path, name);
+    fail("%s: the activation %s is not supported in a %s", path, name, family->name);
+}
+
+// transformers 5 has newer keys, which win.
+static void read_rope(Shape *s, const char *path, const Json *config, const Family *family) {
+    const Json *rope = json_get(config, json_get(config, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+    double share = config_number(config, "partial_rotary_factor", 1, 0, 1, false);
+    if (family == &GPT_NEOX) share = config_number(config, "rotary_pct", 0.25, 0, 1, false);
+    share = config_number(rope, "partial_rotary_factor", share, 0, 1, false);
+    if (share < 1 && family != &GPT_NEOX)
+        fail("%s: partial_rotary_factor is not supported in a %s", path, family->name);
+
+    s->rotated = (long)((double)s->head_size * share);
+    s->rotary_base = config_number(rope, "rope_theta", s->rotary_base, 1, 1e12, false);
 }
 
 static Shape config_shape(const char *path, const Json *config, const Family *family) {
     Options o = default_options();
     const char *activation = json_string(config, family->activation_key, NULL);
     read_config_keys(&o, config, family);
-    if (activation) read_activation(&o, path, activation);
+    if (activation) read_activation(&o, path, activation, family);
+    suggest(&o, family->has);
     suggest(&o, family->defaults);
-    if (o.width % o.heads) fail("%s: width %ld does not divide into %ld heads", path, o.width, o.heads);
+    if (!o.head_size && o.width % o.heads) fail("%s: width %ld does not divide into %ld heads", path, o.width, o.heads);
 
     Shape s = complete_shape(&o);
-    if (family->layout.positions) return s;
-    const Json *rope = json_get(config, "rope_parameters"); // the newer keys, which win
-    double share = config_number(config, "rotary_pct", 0.25, 0, 1, false);
-    s.rotated = (long)((double)s.head_size * config_number(rope, "partial_rotary_factor", share, 0, 1, false));
-    s.rotary_base = config_number(rope, "rope_theta", s.rotary_base, 1, 1e12, false);
-    if (s.rotated % 2) fail("%s: rotating an odd part of each head (%ld) is not supported", path, s.rotated);
+    if (strstr(family->keys, "rotary_base")) read_rope(&s, path, config, family);
+    if (!s.ffn || !heads_are_sound(s) || (family == &GPT_J && !s.rotated))
+        fail("%s: its sizes do not fit together: %ld heads of %ld, %ld of keys, %ld rotated, an FFN of %ld", path,
+             s.heads, s.head_size, s.kv_heads, s.rotated, s.ffn);
+    if (s.rotated % 2 && !family->layout.positions)
+        fail("%s: rotating an odd part of each head (%ld) is not supported", path, s.rotated);
     return s;
 }
 
@@ -88,28 +107,71 @@ static void drop_idle_key_bias(const Model *m) {
                           s.head_size - s.rotated));
 }
 
-// Older files leave out "transformer." or "gpt_neox.", and a GPT-NeoX's head may have GPT-2's name.
-static void read_stock_tensors(const Model *m, const char *path, const Family *family) {
-    TensorFile file = open_tensors(path);
-    TensorList list = stock_tensors(m, family, false);
-    for (NamedTensor *t = list.items; t < list.items + list.count; t++) {
-        const char *other = same(t->name, "embed_out.weight") ? "lm_head.weight" : strchr(t->name, '.') + 1;
-        if (!json_get(&file.header, t->name) && json_get(&file.header, other)) t->name = other;
-        read_tensor(&file, t);
-    }
+// Older files leave out "transformer." or "gpt_neox.", a GPT-NeoX's head may have GPT-2's name, and of two tied tables
+// only the head may be there.
+static const char *stored_name(const TensorFile *file, const char *name, const char *alias) {
+    for (const char **other = WORDS(name, strchr(name, '.') + 1, alias); *other; other++)
+        if (json_get(&file->header, *other)) return *other;
+    return name;
+}
 
-    if (same(json_string(file.metadata, "origin", NULL), EXPORT_MARK)) verify_checksum(&file);
-    close_tensors(&file);
-    if (family == &GPT_NEOX) drop_idle_key_bias(m);
+static Model read_stock_model(const TensorFile *file, const Family *family, Shape shape, bool training) {
+    const char *head = stored_name(file, format("%s.weight", family->layout.head), "lm_head.weight");
+    Model m = model_to_fill(shape, training, file->path);
+    TensorList list = stock_tensors(&m, family, false);
+
+    // Our export's checksum holds only while its tensors lie as we wrote them; other programs sort them.
+    bool as_written =
+        same(json_string(file->metadata, "origin", NULL), EXPORT_MARK) && file->header.size == list.count + 1;
+    for (NamedTensor *t = list.items; t < list.items + list.count; t++) {
+        as_written = as_written && same(file->header.items[t - list.items + 1].key, t->name);
+        t->name = stored_name(file, t->name, t->values.data == m.head.weight.value.data ? head : NULL);
+        read_tensor(file, t);
+    }
+    if (as_written) verify_checksum(file);
+    if (family == &GPT_NEOX) drop_idle_key_bias(&m);
+    if (shape.head == UNTIED || !json_get(&file->header, head) || same(list.items->name, head)) return m;
+
+    // The config says tied, but both tables are there. If they differ, transformers keeps both.
+    Arena arena = {0};
+    NamedTensor stored = {head, new_matrix(&arena, shape.vocab, shape.width)};
+    read_tensor(file, &stored);
+    shape.head = largest_difference(stored.values, m.tokens.value) ? UNTIED : TIED;
+    free_arena(&arena);
+    if (shape.head == TIED) return m;
+    free_model(&m);
+    return read_stock_model(file, family, shape, training);
+}
+
+static void add_end_token(LanguageModel *lm, double id) {
+    bool known = is_within(id, 0, (double)lm->tokenizer.size - 1);
+    if (known && lm->end_count < MOST_END_TOKENS) lm->end_tokens[lm->end_count++] = (int)id;
+}
+
+// Where a sample starts and ends. Each file is asked only if those before it do not say.
+static void read_special_tokens(LanguageModel *lm, const char *folder, const Json *config) {
+    Json generation = json_in(folder, "generation_config.json"), settings = json_in(folder, "tokenizer_config.json");
+    const Json *ends = json_get(json_get(&generation, "eos_token_id") ? &generation : config, "eos_token_id");
+    if (ends && ends->type == JSON_NUMBER) add_end_token(lm, ends->number);
+    for (long i = 0; ends && ends->type == JSON_ARRAY && i < ends->size; i++) add_end_token(lm, ends->items[i].number);
+
+    const char *name =
+        json_string(&settings, "eos_token", json_string(json_get(&settings, "eos_token"), "content", NULL));
+    for (long id = 0; !lm->end_count && id < lm->tokenizer.size; id++)
+        if (same(lm->tokenizer.names[id].data, name)) add_end_token(lm, (double)id);
+
+    double start = json_number(config, "bos_token_id", -1);
+    lm->start_token = is_within(start, 0, (double)lm->tokenizer.size - 1) ? (int)start : MAX(main_end_token(lm), 0);
+    if (lm->end_count == 1 && lm->end_tokens[0] == lm->tokenizer.end_of_text) lm->end_count = 0;
 }
 
 static LanguageModel import_model(const char *folder, bool training) {
     const char *path = in_folder(folder, CONFIG_FILE);
-    Bytes text = read_file(path, 10000000);
-    Json config = parse_json(text.data, text.size, path);
+    Json config = json_in(folder, CONFIG_FILE);
     const Family *family = config_family(path, &config);
-    refuse_unknown_features(path, &config);
+    refuse_unknown_features(path, &config, family);
     Shape shape = config_shape(path, &config, family);
+    double logit_scale = family == &COHERE ? config_number(&config, "logit_scale", 0.0625, 1e-9, 1e9, false) : 1;
 
     if (!exists(in_folder(folder, MODEL_FILE)))
         fail("%s has no %s; pytorch_model.bin and sharded weights are not supported", folder, MODEL_FILE);
@@ -119,11 +181,12 @@ static LanguageModel import_model(const char *folder, bool training) {
     LanguageModel lm = {.tokenizer = load_tokenizer(folder)};
     if (lm.tokenizer.size > shape.vocab)
         fail("%s: the tokenizer has %ld ids, and the model only %ld", folder, lm.tokenizer.size, shape.vocab);
-    double start = json_number(&config, "bos_token_id", json_number(&config, "eos_token_id", -1));
-    lm.start_token = start >= 0 && start < (double)lm.tokenizer.size ? (int)start : MAX(lm.tokenizer.end_of_text, 0);
+    read_special_tokens(&lm, folder, &config);
 
-    lm.model = model_to_fill(shape, training, folder);
-    read_stock_tensors(&lm.model, in_folder(folder, MODEL_FILE), family);
+    TensorFile file = open_tensors(in_folder(folder, MODEL_FILE));
+    lm.model = read_stock_model(&file, family, shape, training);
+    close_tensors(&file);
+    for (long i = 0; i < shape.width; i++) lm.model.final_norm.gain.value.data[i] *= (real)logit_scale;
     return lm;
 }
 

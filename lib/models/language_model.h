@@ -3,11 +3,39 @@
 #include "../../model.h"
 #include "../text/tokenizer.h"
 
+enum { MOST_END_TOKENS = 8 };
+
 typedef struct {
     Model model;
     Tokenizer tokenizer;
-    int start_token; // what an empty prompt stands for
+    int start_token;                 // what an empty prompt stands for
+    int end_tokens[MOST_END_TOKENS]; // what ends a sample, besides <|endoftext|>
+    long end_count;
 } LanguageModel;
+
+static bool is_end_token(const LanguageModel *lm, int id) {
+    for (long i = 0; i < lm->end_count; i++)
+        if (id == lm->end_tokens[i]) return true;
+    return id == lm->tokenizer.end_of_text;
+}
+
+// -1 if it has none.
+static int main_end_token(const LanguageModel *lm) {
+    return lm->end_count ? lm->end_tokens[0] : lm->tokenizer.end_of_text;
+}
+
+// A model that has no <|endoftext|> gets its own end token between documents. The text is used up.
+static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
+    if (lm->tokenizer.end_of_text >= 0 || !lm->end_count) return encode_and_free(&lm->tokenizer, text);
+    Bytes spelled = {0}, end = lm->tokenizer.pieces[lm->end_tokens[0]];
+    for (long at = 0, stop; at <= text->size; at = stop + END_OF_TEXT_SIZE) {
+        stop = document_end(text->data, text->size, at);
+        append(&spelled, text->data + at, stop - at);
+        if (stop < text->size) append(&spelled, end.data, end.size);
+    }
+    free(text->data);
+    return encode_and_free(&lm->tokenizer, &spelled);
+}
 
 static Arena *new_arena(void) { return allocate(1, sizeof(Arena)); }
 

@@ -6,7 +6,8 @@
 
 typedef struct {
     const Model *model;
-    const Layout *layout;
+    const Layout *layout, *names; // the family's, and the file's
+    long bias;                    // where the family has biases
     NamedTensor *items;
     long count;
 } TensorList;
@@ -27,13 +28,27 @@ static void list_vector(TensorList *list, const char *name, Weight w, long size,
 
 static void list_norm(TensorList *list, const char *owner, const char *name, Norm w) {
     list_vector(list, format("%s%s.weight", owner, name), w.gain, list->model->shape.width, NULL);
-    list_vector(list, format("%s%s.bias", owner, name), w.bias, list->model->shape.width, NULL);
+    if (list->bias != NO_BIASES)
+        list_vector(list, format("%s%s.bias", owner, name), w.bias, list->model->shape.width, NULL);
 }
 
-static void list_linear(TensorList *list, const char *name, Linear w, long outputs, long inputs, const long *order) {
-    list_tensor(list, (NamedTensor){format("%s.weight", name), w.weight.value, .order = order}, outputs, inputs);
-    if (list->layout->transposed) list->items[list->count - 1].values = transposed(w.weight.value);
-    list_vector(list, format("%s.bias", name), w.bias, outputs, order);
+// Some outputs of one of our linears, as one of theirs.
+typedef struct {
+    Linear whole;
+    long first, outputs, inputs;
+    bool has_bias;
+    const long *order;
+} Slice;
+
+static void list_linear(TensorList *list, const char *owner, const char *name, Slice slice) {
+    Matrix whole = slice.whole.weight.value,
+           weight = rows(whole, slice.first, MIN(slice.outputs, whole.rows - slice.first));
+    list_tensor(list, (NamedTensor){format("%s%s.weight", owner, name), weight, .order = slice.order}, slice.outputs,
+                slice.inputs);
+    if (list->names->transposed) list->items[list->count - 1].values = transposed(weight);
+
+    Weight bias = weight_columns(slice.whole.bias, slice.first, slice.outputs);
+    if (slice.has_bias) list_vector(list, format("%s%s.bias", owner, name), bias, slice.outputs, slice.order);
 }
 
 static void list_table(TensorList *list, const char *owner, const char *name, Matrix table, long height) {
@@ -47,19 +62,45 @@ static const long *qkv_by_head(const Model *m) {
     return order;
 }
 
-static void list_layer(TensorList *list, long layer) {
-    const Layout *names = list->layout;
-    Shape s = list->model->shape;
-    Layer w = list->model->layers[layer];
-    const char *owner = format("%s%s.%ld.", names->top, names->layer, layer);
-    const long *order = names->qkv_by_head ? qkv_by_head(list->model) : NULL;
+static const long *adjacent_pairs(const Model *m) {
+    long size = m->shape.head_size, *order = new_array(m->arena, m->shape.heads * size, sizeof *order);
+    for (long i = 0; i < m->shape.heads * size; i++) {
+        long place = i % size;
+        order[i] = place < m->shape.rotated ? i - place + place / 2 + place % 2 * (m->shape.rotated / 2) : i;
+    }
+    return order;
+}
 
-    list_norm(list, owner, names->norm, w.norm);
-    list_linear(list, format("%s%s", owner, names->qkv), w.qkv, 3 * s.width, s.width, order);
-    list_linear(list, format("%s%s", owner, names->out), w.out, s.width, s.width, NULL);
-    list_norm(list, owner, names->ffn_norm, BLOCK == PARALLEL ? w.norm : w.ffn_norm);
-    list_linear(list, format("%s%s", owner, names->up), w.up, s.ffn, s.width, NULL);
-    list_linear(list, format("%s%s", owner, names->down), w.down, s.width, s.ffn, NULL);
+static void list_attention(TensorList *list, const char *owner, const Layer *w) {
+    const Layout *names = list->names;
+    Shape s = list->model->shape;
+    long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
+    bool bias = list->bias == ALL_BIASES;
+    if (list->layout->qkv) {
+        const long *order = names->qkv_by_head ? qkv_by_head(list->model) : NULL;
+        list_linear(list, owner, names->qkv, (Slice){w->qkv, 0, queries + 2 * keys, s.width, bias, order});
+    } else {
+        const long *order = names->adjacent_pairs ? adjacent_pairs(list->model) : NULL;
+        list_linear(list, owner, names->query, (Slice){w->qkv, 0, queries, s.width, bias, order});
+        list_linear(list, owner, names->key, (Slice){w->qkv, queries, keys, s.width, bias, order});
+        list_linear(list, owner, names->value, (Slice){w->qkv, queries + keys, keys, s.width, bias});
+    }
+    list_linear(list, owner, names->out, (Slice){w->out, 0, s.width, queries, bias});
+}
+
+static void list_layer(TensorList *list, long layer) {
+    const Layout *names = list->names;
+    Shape s = list->model->shape;
+    const Layer *w = &list->model->layers[layer];
+    const char *owner = format("%s%s.%ld.", names->top, names->layer, layer);
+    list_norm(list, owner, names->norm, w->norm);
+    list_attention(list, owner, w);
+
+    bool bias = list->bias != NO_BIASES;
+    if (list->layout->ffn_norm) list_norm(list, owner, names->ffn_norm, BLOCK == PARALLEL ? w->norm : w->ffn_norm);
+    if (list->layout->gate) list_linear(list, owner, names->gate, (Slice){w->up, s.ffn, s.ffn, s.width, bias});
+    list_linear(list, owner, names->up, (Slice){w->up, 0, s.ffn, s.width, bias});
+    list_linear(list, owner, names->down, (Slice){w->down, 0, s.width, s.ffn, bias});
 }
 
 // In GGUF, a multiple of 256 rows: llama.cpp rounds its context up to one, and aborts past the table's end.
@@ -98,12 +139,14 @@ static bool is_listed(const TensorList *list, Matrix tensor) {
 static TensorList stock_tensors(const Model *m, const Family *family, bool gguf) {
     Shape s = m->shape;
     const Layout *names = gguf ? &GGUF_LAYOUT : &family->layout;
-    TensorList list = {m, names};
+    TensorList list = {m, &family->layout, names, shape_of(family->has).bias};
     list_table(&list, names->top, names->tokens, m->tokens.value, s.vocab);
     for (long layer = 0; layer < s.layers; layer++) list_layer(&list, layer);
     list_norm(&list, names->top, names->final_norm, m->final_norm);
     if (s.head == UNTIED || (gguf && family == &GPT_NEOX)) // llama.cpp cannot tie a GPT-NeoX's
         list_table(&list, "", names->head, m->head.weight.value, s.vocab);
+
+    if (list.bias == FFN_BIASES) list_vector(&list, format("%s.bias", names->head), m->head.bias, s.vocab, NULL);
 
     long context = stock_context(s, family, gguf);
     if (family->layout.positions) list_table(&list, names->top, names->positions, position_table(m, context), context);

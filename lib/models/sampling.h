@@ -71,7 +71,7 @@ typedef struct {
     Matrix draft_probabilities; // [MOST_PROPOSALS, ids]
     long written, proposed, accepted;
     double prompt_seconds, writing_seconds;
-    bool ended; // by <|endoftext|>
+    const char *ended; // the end token that came, if one did
 } Writer;
 
 // The draft adds up to `most` tokens to the text, and stops once it doubts that all of them would be kept.

@@ -54,13 +54,13 @@ static bool fits_format_1(Shape s) {
     Shape older = complete_shape(&o);
     EACH_OPTION (option)
         if (is_in_shape(option) && !same(shape_text(s, option->field), shape_text(older, option->field))) return false;
-    return s.width % s.heads == 0;
+    return s.width % s.heads == 0 && s.ffn;
 }
 
 // All that read_saved_model() needs besides the tensors.
 static void describe_model(Bytes *metadata, const LanguageModel *lm, double probe, long least_version) {
     Shape s = lm->model.shape;
-    add_number(metadata, "format_version", fits_format_1(s) ? (double)least_version : FORMAT_VERSION);
+    add_number(metadata, "format_version", fits_format_1(s) && !lm->end_count ? (double)least_version : FORMAT_VERSION);
     add_metadata(metadata, "switches", describe_switches());
     EACH_OPTION (option)
         if (is_in_shape(option)) add_metadata(metadata, option->field, shape_text(s, option->field));
@@ -68,6 +68,7 @@ static void describe_model(Bytes *metadata, const LanguageModel *lm, double prob
 
     add_number(metadata, "probe_loss", probe);
     add_number(metadata, "start_token", lm->start_token);
+    for (long i = 0; i < lm->end_count; i++) add_number(metadata, format("end_token_%ld", i), lm->end_tokens[i]);
     add_metadata(metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
 }
 
@@ -106,6 +107,10 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
         !same(hexadecimal(tokenizer_checksum(&lm.tokenizer)), saved_text(file, "tokenizer_checksum")))
         fail("%s is damaged, or not the tokenizer that the model was trained with (it has %ld ids, the model %ld)",
              in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
+
+    for (long i = 0; i < MOST_END_TOKENS && json_get(file->metadata, format("end_token_%ld", i)); i++)
+        lm.end_tokens[lm.end_count++] =
+            (int)saved_number(file, format("end_token_%ld", i), 0, (double)lm.tokenizer.size - 1);
 
     double then = saved_number(file, "probe_loss", -INFINITY, INFINITY), here = probe_loss(&lm.model);
     if (!(fabs(here - then) <= 1e-4 * fmax(1, then)))

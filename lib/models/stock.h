@@ -13,7 +13,12 @@ static const struct Build *build_of(const Family *family) {
 static const char *obstacles(const Family *family, Shape s) {
     Options o = default_options();
     EACH_SETTING (key, family->keys) set_option(&o, find_option(key.name), shape_text(s, key.name));
+    suggest(&o, family->has);
     Shape theirs = complete_shape(&o);
+    if (s.activation == RELU2 && !family->layout.gate) theirs.activation = RELU2;
+    if (s.bias == NO_BIASES) theirs.bias = NO_BIASES; // they are written as zeros
+    if (!s.ffn) theirs.ffn = 1;
+    if (!s.rotated && family == &GPT_J) theirs.rotated = 1;
     if (s.window >= s.context) theirs.window = s.window;
     if (POS != ROTARY) theirs.rotated = s.rotated;
     if (POS != ROTARY) theirs.rotary_base = s.rotary_base;
@@ -24,7 +29,12 @@ static const char *obstacles(const Family *family, Shape s) {
         const char *ours = shape_text(s, option->field);
         if (same(ours, shape_text(theirs, option->field))) continue;
         const char *what = same(option->field, "window") ? " (a sliding window)" : "";
-        append_format(&list, "%s%s %s%s", list.size ? ", " : "", flag_of(option), ours, what);
+        const char *flag = flag_of(option);
+        if (same(option->field, "rotated")) {
+            flag = "--rotary-share";
+            ours = format("%.3g", (double)s.rotated / (double)s.head_size);
+        }
+        append_format(&list, "%s%s %s%s", list.size ? ", " : "", flag, ours, what);
     }
     return list.data;
 }
@@ -42,11 +52,13 @@ static Model probe_model(Shape s) {
     return m;
 }
 
-static Shape probe_shape(void) { return shape_of("layers=2 heads=2 width=16 ffn=48 context=16"); }
+static Shape probe_shape(const Family *family) {
+    return shape_of(format("layers=2 heads=2 width=16 ffn=48 context=16 %s", family->has ? family->has : ""));
+}
 
 // Refuses to `act` on `path` if an edit of model.h has changed what the family computes.
 static void require_stock_mathematics(const Family *family, const char *act, const char *path) {
-    Model probe = probe_model(probe_shape());
+    Model probe = probe_model(probe_shape(family));
     stock_tensors(&probe, family, false);
     if (!(fabs(probe_loss(&probe) - build_of(family)->loss) <= 1e-5))
         fail("cannot %s %s: model.h was edited, and no longer computes a stock %s", act, path, family->name);

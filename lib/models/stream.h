@@ -79,7 +79,7 @@ static void stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     const char *stops[2] = {o->stop, unescaped(o->stop)};
     w->ids = lm->tokenizer.size;
     w->main.base = w->main.end = w->draft.base = w->draft.end = 0;
-    w->ended = false;
+    w->ended = NULL;
 
     double start = now();
     Bytes pending = {0};
@@ -93,7 +93,7 @@ static void stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
         long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
         for (; count < last && !stopped && !w->ended; count++, w->written++) {
-            w->ended = text[count] == lm->tokenizer.end_of_text;
+            if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
             if (!w->ended) append(&pending, pieces[text[count]].data, pieces[text[count]].size);
             stopped = print_until_stop(to, &pending, stops, o->raw);
         }

@@ -142,6 +142,7 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     Run run = {.options = default_options()};
     EACH_OPTION (option)
         if (option->commands & SAVED) read_saved_option(state, flag_of(option), &run.options, option);
+    if (!run.options.kv_heads) run.options.kv_heads = run.options.heads; // format 1 had no others
     run.options.out = folder;
     run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));

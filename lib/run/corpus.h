@@ -26,8 +26,8 @@ static void load_text(Run *run, bool learn_tokenizer) {
     if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
     run->sources = append_format(&json, "]}");
     if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab);
-    run->held_out = encode_and_free(&run->lm.tokenizer, &held_out);
-    run->text = encode_and_free(&run->lm.tokenizer, &text);
+    run->held_out = encode_documents(&run->lm, &held_out);
+    run->text = encode_documents(&run->lm, &text);
 }
 
 static void require_enough_text(Run *run) {
@@ -47,7 +47,7 @@ static int find_start_token(const Run *run) {
     int line_end = -1;
     for (long i = 0; i < MIN(run->text.count, 1000000); i++) {
         int id = token_at(&run->text, i);
-        if (id == tokenizer->end_of_text) return id;
+        if (is_end_token(&run->lm, id)) return id;
         if (line_end < 0 && tokenizer->pieces[id].data[tokenizer->pieces[id].size - 1] == '\n') line_end = id;
     }
     return line_end < 0 ? token_at(&run->text, 0) : line_end;

@@ -29,8 +29,14 @@ static void leave_cluster(void) {
 #define COMBINE_RANKS(numbers, count, type, how)                                                                       \
     (rank_count > 1 ? MPI_Allreduce(MPI_IN_PLACE, numbers, (int)(count), MPI_##type, MPI_##how, MPI_COMM_WORLD) : 0)
 #else
+static bool is_over(const char *variable, double least) {
+    return getenv(variable) && parse_number(getenv(variable)) > least;
+}
+
+// A batch script has SLURM_NTASKS too, but only srun's tasks have a step.
 static void join_cluster(void) {
-    if (getenv("OMPI_COMM_WORLD_SIZE") && !same(getenv("OMPI_COMM_WORLD_SIZE"), "1"))
+    bool by_srun = is_over("SLURM_STEP_NUM_TASKS", 1) || is_over("SLURM_PROCID", 0);
+    if (by_srun || is_over("OMPI_COMM_WORLD_SIZE", 1) || is_over("PMI_SIZE", 1))
         fail("this build has no MPI, so each rank would train alone; build it with: make MPI=1");
 }
 static void leave_cluster(void) {}

@@ -15,6 +15,21 @@ static void apply_preset(Options *o) {
     }
 }
 
+static void apply_likeness(Options *o) {
+    const struct Likeness *like = likenesses;
+    while (!same(like->name, o->like)) like++;
+    if (!strstr(describe_switches(), format("BLOCK=%s ", like->block)))
+        fail_usage("--like %s needs the %s block. Build it with:\n  make BLOCK=%s", o->like, like->block, like->block);
+
+    EACH_SETTING (s, like->options)
+        if (MIXER == ATTENTION || !same(s.name, "kv_heads")) suggest(o, format("%s=%s", s.name, s.value));
+}
+
+static void require_attention_for_its_options(const Options *o) {
+    if (MIXER != ATTENTION && (o->window || o->given.kv_heads))
+        fail_usage("%s needs MIXER=attention", o->window ? "--window" : "--kv-heads");
+}
+
 static bool heads_fit(long width, long heads) { return width % (POS == ROTARY ? 2 * heads : heads) == 0; }
 
 static void require_heads_fit(const Options *o) {
@@ -31,13 +46,17 @@ static void require_heads_fit(const Options *o) {
 // Fills in the shape options that were left out, and refuses a shape that cannot be built.
 static Shape shape_from_options(Options *o) {
     bool chose_heads = o->given.heads;
+    if (o->like) apply_likeness(o);
     apply_preset(o);
     while (!chose_heads && o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
     require_heads_fit(o);
-    if (MIXER != ATTENTION && o->window) fail_usage("--window needs MIXER=attention");
+    require_attention_for_its_options(o);
+    if (o->kv_heads && o->heads % o->kv_heads)
+        fail_usage("--kv-heads %ld does not divide the %ld heads; 1 and %ld would", o->kv_heads, o->heads, o->heads);
 
     Shape s = complete_shape(o);
     o->ffn = s.ffn;
+    o->kv_heads = s.kv_heads;
     return s;
 }
 

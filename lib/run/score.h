@@ -26,7 +26,6 @@ static void set_sequence(Pass *p, long sequence, const Tokens *text, long start)
 // than the pass goes through its KV cache in several trips.
 static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const Tokens *text, const long *starts,
                           long length) {
-    const Tokenizer *tokenizer = &lm->tokenizer;
     for (p.position = 0; p.position < length; p.position += p.length) {
         p.length = MIN(p.length, length - p.position);
         for (long s = 0; s < p.sequences; s++) set_sequence(&p, s, text, starts[s] + p.position);
@@ -35,7 +34,7 @@ static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const T
 
         for (const int *id = p.targets; id < p.targets + token_count(&p); id++) {
             tally->tokens++;
-            tally->bytes += *id == tokenizer->end_of_text ? 1 : (double)tokenizer->pieces[*id].size;
+            tally->bytes += is_end_token(lm, *id) ? 1 : (double)lm->tokenizer.pieces[*id].size;
         }
         tally->seen += (double)token_count(&p);
         if (!this_rank) show_meter(&tally->meter, tally->seen / tally->to_see);

@@ -29,7 +29,6 @@ static const char *binary_kind(const Bytes *file) {
         {"\x1F\x8B", "compressed with gzip; unpack it on the way in: zcat FILE | ./train -"},
         {"\xFD\x37zXZ", "compressed with xz; unpack it on the way in: xzcat FILE | ./train -"},
         {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it on the way in: zstdcat FILE | ./train -"},
-        {"BZh91AY&SY", "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -"},
         {"%PDF-", "a PDF; take its text out first, as with pdftotext"},
         {"PK\3\4", "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
         {"\xD0\xCF\x11\xE0", "an Office document; save it as plain text"},
@@ -38,6 +37,9 @@ static const char *binary_kind(const Bytes *file) {
 
     for (long i = 0; i < COUNT(kinds); i++)
         if (starts_with(file->data, kinds[i][0])) return kinds[i][1];
+    if (file->size >= 10 && starts_with(file->data, "BZh") &&
+        starts_with(file->data + 4, "1AY&SY")) // its level between
+        return "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -";
     if (file->size >= 4 && (!memcmp(file->data, "\xFF\xFE\0\0", 4) || !memcmp(file->data, "\0\0\xFE\xFF", 4)))
         return "UTF-32; convert it: iconv -f UTF-32 -t UTF-8";
     if (!memchr(file->data, 0, file->size) || is_utf16(file, false) || is_utf16(file, true)) return NULL;

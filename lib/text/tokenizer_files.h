@@ -6,6 +6,7 @@ typedef struct {
     Tokenizer tokenizer;
     Lookup ids; // by name
     const char *path;
+    bool has_model;
 } TokenizerLoader;
 
 static void refuse_if(const TokenizerLoader *loader, bool used, const char *kind, const char *name) {
@@ -66,6 +67,16 @@ static void load_added_token(TokenizerLoader *loader, const char *content, long 
     }
     refuse_if(loader, loader->tokenizer.pieces[id].size == 1 && size > 1, "added byte token", content);
     mark_added(&loader->tokenizer, (int)id, content, size, flags);
+}
+
+static void load_added_entry(TokenizerLoader *loader, const Json *token) {
+    const Json *content = json_get(token, "content");
+    if (!content || !content->string) fail("%s is damaged: an added token has no content", loader->path);
+    refuse_options(loader, token, WORDS("lstrip", "rstrip", "single_word"));
+
+    int flags = json_number(token, "special", 0) ? TOKEN_SPECIAL : 0;
+    if (json_number(token, "normalized", 0)) flags |= TOKEN_NORMALIZED;
+    if (content->size) load_added_token(loader, content->string, content->size, flags);
 }
 
 // `pair` is two names with a space between.
@@ -144,14 +155,7 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
     for (int byte = 0; byte < 256 && json_get(model, "unk_token"); byte++)
         refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0, "option", "unk_token");
 
-    for (long i = 0; i < added.size; i++) {
-        const Json *token = &added.items[i], *content = json_get(token, "content");
-        if (!content || !content->string) fail("%s is damaged: an added token has no content", loader->path);
-        refuse_options(loader, token, WORDS("lstrip", "rstrip", "single_word"));
-        int flags = json_number(token, "special", 0) ? TOKEN_SPECIAL : 0;
-        if (json_number(token, "normalized", 0)) flags |= TOKEN_NORMALIZED;
-        if (content->size) load_added_token(loader, content->string, content->size, flags);
-    }
+    for (long i = 0; i < added.size; i++) load_added_entry(loader, &added.items[i]);
 
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
     Bytes pair = {0};
@@ -172,7 +176,8 @@ static Bytes read_tokenizer_file(const char *path) {
 
 static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, const char *merges_path) {
     load_vocab(loader, vocab);
-    load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL); // these files mark no token as special
+    if (!loader->has_model || id_of_name(loader, END_OF_TEXT, END_OF_TEXT_SIZE) >= 0) // a model has no row for a new id
+        load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);       // and these files mark none
 
     loader->path = merges_path;
     Bytes file = read_tokenizer_file(merges_path);
@@ -183,20 +188,58 @@ static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, co
     free(file.data);
 }
 
+// Null if the folder has no such file.
+static Json json_in(const char *folder, const char *name) {
+    const char *path = in_folder(folder, name);
+    if (!exists(path)) return (Json){0};
+    Bytes file = read_tokenizer_file(path);
+    return parse_json(file.data, file.size, path);
+}
+
+static int by_number(const void *a, const void *b) {
+    return (((const Json *)a)->number > ((const Json *)b)->number) -
+           (((const Json *)a)->number < ((const Json *)b)->number);
+}
+
+// What transformers takes from the files beside a tokenizer's own.
+static void load_side_files(TokenizerLoader *loader, const char *folder) {
+    Json config = json_in(folder, "tokenizer_config.json"), added = json_in(folder, "added_tokens.json");
+    const Json *listed = json_get(&config, "added_tokens_decoder");
+    loader->path = in_folder(folder, "tokenizer_config.json");
+    refuse_options(loader, &config, WORDS("add_prefix_space", "add_bos_token", "add_eos_token"));
+    for (long i = 0; listed && listed->type == JSON_OBJECT && i < listed->size; i++)
+        load_added_entry(loader, &listed->items[i]);
+
+    if (added.type != JSON_OBJECT || !added.size) return;
+    qsort(added.items, added.size, sizeof(Json), by_number);
+    for (const Json *token = added.items; token < added.items + added.size; token++) {
+        long id = id_of_name(loader, token->key, token->key_size);
+        if (!token->key_size || token->number != (double)(id < 0 ? loader->tokenizer.size : id))
+            fail("%s: the id of \"%s\" does not fit the vocab", in_folder(folder, "added_tokens.json"), token->key);
+        if (id < 0 || !loader->tokenizer.flags[id])
+            load_added_token(loader, token->key, token->key_size, TOKEN_NORMALIZED);
+    }
+}
+
 // `path` is a tokenizer.json, a vocab.json or the merges.txt beside it, or a folder that holds either.
 static Tokenizer load_tokenizer(const char *path) {
     const char *folder = is_folder(path) ? format("%s", path) : folder_of(path), *slash = strrchr(path, '/');
-    if (is_folder(path)) {
+    bool alone = !is_folder(path);
+    if (!alone) {
         path = in_folder(folder, exists(in_folder(folder, "tokenizer.json")) ? "tokenizer.json" : "vocab.json");
         if (!exists(path)) fail("%s holds neither a tokenizer.json nor a vocab.json with merges.txt", folder);
     } else if (same(slash ? slash + 1 : path, "merges.txt")) path = in_folder(folder, "vocab.json");
 
-    TokenizerLoader loader = {.tokenizer.end_of_text = -1, .path = path};
+    TokenizerLoader loader = {
+        .tokenizer.end_of_text = -1, .path = path, .has_model = exists(in_folder(folder, "config.json"))};
     Bytes file = read_tokenizer_file(path);
     Json root = parse_json(file.data, file.size, path);
     const Json *model = json_get(&root, "model"); // in a vocab.json, "model" is a token
-    if (model && model->type == JSON_OBJECT) load_tokenizer_json(&loader, &root);
+    bool whole = model && model->type == JSON_OBJECT;
+    if (whole) load_tokenizer_json(&loader, &root);
     else load_vocab_and_merges(&loader, &root, in_folder(folder, "merges.txt"));
+    if (!whole || !alone) load_side_files(&loader, folder);
+
     drop_repeated_merges(&loader.tokenizer);
     free_json(&root);
     free(file.data);

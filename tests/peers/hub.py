@@ -6,10 +6,10 @@ import pytest
 from huggingface_hub import snapshot_download
 
 # A mirror may lack these. GPT-NeoX is also tested on random models that transformers saves.
-OPTIONAL = ("EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M-Instruct")
+OPTIONAL = ("EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
-def download(name, files=("config.json", "model.safetensors", "tokenizer.json")) -> Path:
+def download(name, files=("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")) -> Path:
     try:
         return Path(snapshot_download(name, allow_patterns=list(files)))
     except OSError as error:

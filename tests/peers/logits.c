@@ -1,44 +1,56 @@
-// Any variant from one build, for test_models.py. Switches come from the environment: BLOCK=neox POS=none logits ...
-//   logits of MODEL ID...           the logits after each id, as raw floats
-//   logits random FOLDER GGUF [1]   exports a model with random weights; with 1, as odd a shape as can be imported
-//   logits own 0|1 ID...            the logits of that model, which never went through a file
-//   logits probe FOLDER             exports the model of require_stock_mathematics(), and prints its known loss and its
+// Any variant from one build, for test_models.py. A VARIANT is like "BLOCK=neox POS=none kv_heads=1".
+//   logits of MODEL ID...               the logits after each id, as raw floats
+//   logits gradient MODEL FOLDER ID...  prints the loss on the ids, and exports its gradient as if it were a model
+//   logits random VARIANT FOLDER GGUF   exports a model with random weights, as GGUF too if llama.cpp runs it
+//   logits own VARIANT ID...            the logits of that model, which never went through a file
+//   logits probe VARIANT FOLDER         exports the model of require_stock_mathematics(); prints its known loss and
 //   text
 #include "../../lib/commands/export.h"
+#include "../variants.h"
 
-static Arena lasting;
-
-static Shape test_shape(bool odd) {
-    const char *more =
-        "heads=2 width=88 rotated=30 vocab=260 rotary_base=500 norm_epsilon=1e-3 exact_gelu=1 head=untied";
-    return shape_of(
-        format("%s layers=2 heads=3 width=36 ffn=50 context=128", odd ? more : "")); // 44 * (30 / 44.0) < 30
+static Pass pass_over(const Model *m, char **ids, long count) {
+    Pass p = new_pass(&lasting, m, 1, count, m->training);
+    for (long t = 0; t < count; t++) {
+        p.tokens[t] = atoi(ids[t]);
+        p.targets[t] = t + 1 < count ? atoi(ids[t + 1]) : -1;
+    }
+    forward(m, &p);
+    return p;
 }
 
 static void print_logits(const Model *m, char **ids, long count) {
-    Pass p = new_pass(&lasting, m, 1, count, false);
-    for (long t = 0; t < count; t++) p.tokens[t] = atoi(ids[t]);
-    forward(m, &p);
+    Pass p = pass_over(m, ids, count);
     for (long t = 0; t < count; t++) fwrite(logits_of(m, &p, t, 1).data, sizeof(real), m->shape.vocab, stdout);
 }
 
+static void export_gradient(const char *path, const char *folder, char **ids, long count) {
+    LanguageModel lm = open_model(path, true);
+    const Model *m = &lm.model;
+    Pass p = pass_over(m, ids, count);
+    printf("%.9f", cross_entropy(m, &p, 1 / (real)(count - 1)) / (double)(count - 1));
+    backward(m, &p);
+    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) copy(t->value, t->gradient);
+    export_huggingface(&lm, family_for(m->shape, path), folder);
+}
+
 int main(int count, char **words) {
-    if (count < 3) fail_usage("see the top of %s", __FILE__);
-    for (Switch *s = switches; s < switches + switch_count; s++)
-        for (int value = 0; switch_value_name(s, value); value++)
-            if (same(getenv(s->name), switch_value_name(s, value))) *s->value = value;
-    LanguageModel lm = {.tokenizer = byte_tokenizer()};
-    if (same(words[1], "of") || same(words[1], "own")) {
-        lm.model = same(words[1], "of") ? open_model(words[2], false).model : probe_model(test_shape(atoi(words[2])));
-        print_logits(&lm.model, words + 3, count - 3);
-    } else if (same(words[1], "random")) {
-        lm.model = probe_model(test_shape(count > 4 && atoi(words[4])));
-        export_huggingface(&lm, family_for(lm.model.shape, "it"), words[2]);
-        export_gguf(&lm, family_for(lm.model.shape, "it"), words[3]);
-    } else {
-        lm.model = probe_model(probe_shape());
-        export_huggingface(&lm, family_for(lm.model.shape, "it"), words[2]);
-        printf("%.6f %.6f", build_of(family_for(lm.model.shape, "it"))->loss, probe_loss(&lm.model));
+    if (count < 4) fail_usage("see the top of %s", __FILE__);
+    if (same(words[1], "gradient")) export_gradient(words[2], words[3], words + 4, count - 4);
+    if (same(words[1], "of")) print_logits((Model[]){open_model(words[2], false).model}, words + 3, count - 3);
+    if (is_one_of(words[1], "of|gradient")) return 0;
+
+    Shape shape = use_variant(format("%s heads=3 width=36 ffn=50 context=128 vocab=257", words[2]), "");
+    LanguageModel lm = {probe_model(shape), byte_tokenizer()};
+    const Family *family = family_for(shape, "it");
+    if (same(words[1], "own")) print_logits(&lm.model, words + 3, count - 3);
+    if (same(words[1], "random")) {
+        export_huggingface(&lm, family, words[3]);
+        if (!gguf_obstacle(&lm, family)) export_gguf(&lm, family, words[4]);
+    }
+    if (same(words[1], "probe")) {
+        lm.model = probe_model(probe_shape(family));
+        export_huggingface(&lm, family, words[3]);
+        printf("%.6f", build_of(family)->loss);
         for (long t = 0; t <= lm.model.shape.context; t++) printf(" %d", (int)(scramble(t + 1) % lm.model.shape.vocab));
     }
     return 0;

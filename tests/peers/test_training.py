@@ -27,12 +27,24 @@ def rotate(x):
 
 
 class Reference:
-    def __init__(self, weights, variant, layers, heads, window):
-        self.w, self.layers, self.heads, self.window = weights, layers, heads, window
+    def __init__(self, weights, variant, layers, heads, window, options):
+        self.w, self.layers, self.heads, self.window, self.options = weights, layers, heads, window, options
         self.block, self.pos, self.mixer = variant
 
     def norm(self, x, name):
-        return F.layer_norm(x, x.shape[-1:], self.w[f"{name}.gain"][0], self.w[f"{name}.bias"][0])
+        norm = F.rms_norm if self.options.get("norm") == "rms" else F.layer_norm
+        return norm(x, x.shape[-1:], self.w[f"{name}.gain"][0], eps=1e-5) + self.w.get(f"{name}.bias", 0)
+
+    def ffn(self, x, layer):
+        activation = self.options.get("activation")
+        if activation == "swiglu":
+            both = x @ torch.cat((self.w[f"{layer}.up.weight"], self.w[f"{layer}.gate.weight"])).T
+            up, gate = (both + self.w.get(f"{layer}.up.bias", 0)).chunk(2, -1)
+            return self.linear(up * F.silu(gate), f"{layer}.down")
+        up = self.linear(x, f"{layer}.up")
+        return self.linear(
+            F.relu(up) ** 2 if activation == "relu2" else F.gelu(up, approximate="tanh"), f"{layer}.down"
+        )
 
     def linear(self, x, name):
         return x @ self.w[f"{name}.weight"].T + self.w.get(f"{name}.bias", 0)
@@ -40,7 +52,7 @@ class Reference:
     def mix(self, x, layer):
         _, length, width = x.shape
         weight = torch.cat([self.w[f"{layer}.{part}.weight"] for part in ("query", "key", "value")])
-        bias = self.w[f"{layer}.qkv.bias"][0]
+        bias = self.w.get(f"{layer}.qkv.bias", torch.zeros(1, len(weight)).double())[0]
         if self.mixer == "gru":
             parameters = {
                 "weight_ih_l0": weight,
@@ -49,13 +61,15 @@ class Reference:
                 "bias_hh_l0": self.w[f"{layer}.recurrent.bias"][0],
             }
             return torch.func.functional_call(torch.nn.GRU(width, width, batch_first=True).double(), parameters, x)[0]
-        q, k, v = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in F.linear(x, weight, bias).chunk(3, -1)
-        )
+        size = width // self.heads
+        keys = size * self.options.get("kv_heads", self.heads)
+        parts = F.linear(x, weight, bias).split((width, keys, keys), -1)
+        q, k, v = (part.unflatten(-1, (-1, size)).transpose(1, 2) for part in parts)
         if self.pos == "rotary":
-            q, k = rotate(q), rotate(k)
+            turned = int(size * self.options.get("rotary_share", 1))
+            q, k = (torch.cat((rotate(part[..., :turned]), part[..., turned:]), -1) for part in (q, k))
         visible = torch.ones(length, length, dtype=torch.bool).tril().triu(1 - (self.window or length))
-        return F.scaled_dot_product_attention(q, k, v, visible).transpose(1, 2).flatten(2)
+        return F.scaled_dot_product_attention(q, k, v, visible, enable_gqa=True).transpose(1, 2).flatten(2)
 
     def __call__(self, tokens):
         x = self.w["embedding.tokens"][tokens]
@@ -67,9 +81,10 @@ class Reference:
         for layer in (f"layer.{n}" for n in range(self.layers)):
             middle = x + self.linear(self.mix(self.norm(x, f"{layer}.norm"), layer), f"{layer}.out")
             norm = "norm" if self.block == "parallel" else "ffn_norm"
-            up = self.linear(self.norm(middle if self.block == "sequential" else x, f"{layer}.{norm}"), f"{layer}.up")
-            x = middle + self.linear(F.gelu(up, approximate="tanh"), f"{layer}.down")
-        return self.norm(x, "final.norm") @ self.w["embedding.tokens"].T
+            read = middle if self.block == "sequential" else x
+            x = middle + (self.ffn(self.norm(read, f"{layer}.{norm}"), layer) if self.options.get("ffn", 1) else 0)
+        head = self.w["final.head" if self.options.get("head") == "untied" else "embedding.tokens"]
+        return self.norm(x, "final.norm") @ head.T + self.w.get("final.head.bias", 0)
 
 
 class Muon(torch.optim.Optimizer):
@@ -98,14 +113,20 @@ def optimizers_for(weights, optimizer):
     return [adamw, Muon(for_muon)] if for_muon else [adamw]
 
 
-def compare(tmp_path, variant, layers=2, heads=3, width=24, context=11, batch=7, window=0, optimizer="adamw"):
+def compare(
+    tmp_path, variant, layers=2, heads=3, width=24, context=11, batch=7, window=0, optimizer="adamw", **options
+):
     path = tmp_path / "dump.safetensors"
     switches = "BLOCK={} POS={} MIXER={}".format(*variant)
-    shape = f"{layers=} {heads=} {width=} {context=} {window=}"
+    shape = f"{layers=} {heads=} {width=} {context=} {window=} " + " ".join(f"{k}={v}" for k, v in options.items())
     subprocess.run([os.environ["DUMP"], path, switches, shape, f"{batch=} optimizer={optimizer}"], check=True)
     ours = {name: tensor.double() for name, tensor in load_file(path).items()}
     weights = {n.removeprefix("first."): t.clone().requires_grad_() for n, t in ours.items() if n.startswith("first.")}
-    model = Reference(weights, variant, layers, heads, window)
+    model = Reference(weights, variant, layers, heads, window, options)
+    biases = {name.split(".", 2)[-1] for name in weights if name.endswith("bias")}
+    assert ("qkv.bias" in biases) == (options.get("bias", "all") == "all")
+    assert ("head.bias" in {name.split(".", 1)[1] for name in weights}) == (options.get("bias") == "ffn")
+    assert bool(biases) == (options.get("bias") != "none")
     optimizers = optimizers_for(weights, optimizer)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(o, lambda n: min(1, (n + 1) / (STEPS / 10), 2 - 2 * n / STEPS))
@@ -142,6 +163,20 @@ def test_every_variant(tmp_path, variant):
 @pytest.mark.parametrize("window", [0, 70])
 def test_long_context(tmp_path, window):
     compare(tmp_path, VARIANTS[0], layers=1, context=600, batch=1, window=window)
+
+
+OPTIONS = [
+    {"norm": "rms", "activation": "swiglu", "bias": "none", "kv_heads": 1, "head": "untied"},
+    {"activation": "relu2", "bias": "ffn", "rotary_share": 0.5},
+    {"norm": "rms", "activation": "swiglu", "heads": 4, "kv_heads": 2},
+    {"ffn": 0},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("block", ["parallel", "sequential", "neox"])
+def test_shape_options(tmp_path, block, options):
+    compare(tmp_path, (block, "rotary", "attention"), **options)
 
 
 def test_muon(tmp_path):
