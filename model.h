@@ -691,16 +691,18 @@ static void backward(const Model *m, const Pass *p) {
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
-    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
+    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data,
+           .precision = at_least_16_bits(p->precision));
     return logits;
 }
 
 // linear_backward for the head, on the rows of logits_of().
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
+    Precision precision = at_least_16_bits(p->precision);
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = p->precision);
-    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = p->precision);
+    matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = precision);
+    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision);
 }
 
 // One token's loss, -log softmax(logits)[target]. It leaves the loss's gradient in the logits' place:

@@ -44,7 +44,10 @@ int main(int count, char **words) {
     long size[3] = {1536, 1536, 1536};
     for (int i = 1; i < count && i <= 3; i++) size[i - 1] = MAX(32, strtol(words[i], NULL, 10));
     long m = size[0], n = size[1], k = size[2];
-    Product p = {new_matrix(&lasting, m, n), any_matrix(m, k), any_matrix(k, n)}, flip_a = p, flip_b = p;
+    Product p = {new_matrix(&lasting, m, n), any_matrix(m, k), any_matrix(k, n)}, flip_a = p, flip_b = p, int16 = p,
+            int8 = p;
+    int16.precision = INT16;
+    int8.precision = INT8;
     flip_a.a = transposed(any_matrix(k, m));
     flip_b.b = transposed(any_matrix(n, k));
     struct {
@@ -58,7 +61,9 @@ int main(int count, char **words) {
                 {"tiled", tiled, p},
                 {"a_b", tuned_matmul, p},
                 {"a_bt", tuned_matmul, flip_b},
-                {"at_b", tuned_matmul, flip_a}};
+                {"at_b", tuned_matmul, flip_a},
+                {"int16", tuned_matmul, int16},
+                {"int8", tuned_matmul, int8}};
     for (int round = 0; round < 9; round++) // in alternation; the best of each, as noise only ever slows
         for (long i = 0; i < COUNT(ways); i++) {
             double flops =

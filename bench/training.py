@@ -72,26 +72,27 @@ def speed_up(fast: Contestant, slow: Contestant) -> str:
     return f"{median:.2f}x ({low:.2f} to {high:.2f})"
 
 
-def time_shape(name: str, modes: list[str], rounds: int, bf16: bool) -> None:
+def time_shape(name: str, modes: list[str], rounds: int) -> None:
     shape = SHAPES.get(name, name)
     mode, pytorch = fastest_pytorch(shape, modes)
     sequential, parallel = ours("SEQUENTIAL", shape), ours("PARALLEL", shape)
     one_thread = ours("SEQUENTIAL", shape, "--threads=1")
-    in_bf16 = [ours("SEQUENTIAL", shape, "--precision=bf16")] if bf16 else []
-    everyone = [pytorch, *in_bf16, sequential, parallel, one_thread]
+    in_fp32 = ours("SEQUENTIAL", shape, "--precision=fp32")
+    everyone = [pytorch, in_fp32, sequential, parallel, one_thread]
     shares = []
     for _ in range(rounds):
         for contestant in everyone:
             contestant.take_turn()
-        shares.append(sequential.results[-1]["gflops"] / matmul_speeds("32", "32")["ceiling"])
+        shares.append(in_fp32.results[-1]["gflops"] / matmul_speeds("32", "32")["ceiling"])
         everyone.reverse()
     for contestant in everyone:
         contestant.process.communicate()
     cells = [
         name,
         f"{sequential.median('step_ms'):.1f}",
-        f"{sequential.median('gflops'):.0f} ({statistics.median(shares):.0%})",
-        f"{speed_up(sequential, pytorch)}, {mode}" + "".join(f"; in bf16 {speed_up(x, pytorch)}" for x in in_bf16),
+        f"{sequential.median('gflops'):.0f}",
+        f"{speed_up(sequential, pytorch)}, {mode}",
+        f"{speed_up(in_fp32, pytorch)}, {statistics.median(shares):.0%}",
         f"{sequential.median('peak_mb'):.0f} / {pytorch.median('peak_mb'):.0f}",
         speed_up(parallel, sequential),
         speed_up(sequential, one_thread),
@@ -100,7 +101,7 @@ def time_shape(name: str, modes: list[str], rounds: int, bf16: bool) -> None:
 
 
 def main() -> None:
-    bf16 = "avx512_bf16" in cpu_flags()
+    bf16 = "avx512_bf16" in cpu_flags() and "amx_bf16" not in cpu_flags()  # we have nothing for AMX
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=f"names, or {','.join(OPTIONS)}")
     parser.add_argument("--rounds", type=int, default=21)
@@ -110,11 +111,11 @@ def main() -> None:
         parser.error("a spread needs at least 2 rounds")
     print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds()}\n")
     print(
-        "| shape | ms a step | GFLOP/s (of the ceiling) | against PyTorch | MB, ours / PyTorch "
-        "| parallel against sequential | all threads against one |\n|---|---|---|---|---|---|---|"
+        "| shape | ms a step | GFLOP/s | against PyTorch | in fp32, and its share of the ceiling | MB, ours / PyTorch "
+        "| parallel against sequential | all threads against one |\n|---|---|---|---|---|---|---|---|"
     )
     for name in arguments.shapes:
-        time_shape(name, arguments.modes.split(","), arguments.rounds, bf16)
+        time_shape(name, arguments.modes.split(","), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -7,23 +7,48 @@
 static const real MUON_MOMENTUM = 0.9f;
 static const double MUON_ADAMW_SHARE = 0.4; // of --lr, for the tensors that AdamW keeps
 
-// Five Newton-Schulz rounds of X = (a + b A + c A^2) X, where A = X X^T. Each puts every singular value s through
+// c = a b, known to be symmetric: half is computed, and then mirrored.
+static void multiply_symmetric(Matrix c, Matrix a, Matrix b, Precision precision) {
+    matmul(c, a, b, .precision = precision, .symmetric = true);
+    for (long done = TILE_COLUMNS / 2; done < c.rows; done += TILE_COLUMNS / 2) {
+        long count = MIN(TILE_COLUMNS / 2, c.rows - done);
+        transpose(columns(rows(c, 0, done), done, count), columns(rows(c, done, count), 0, done));
+    }
+}
+
+static void swap(Matrix *a, Matrix *b) {
+    Matrix kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+// A Newton-Schulz round is X = Z X, where Z = a + b A + c A^2 and A = X X^T. It puts every singular value s through
 // a s + b s^3 + c s^5, which drives those in (0, 1] towards 1. The coefficients are Keller Jordan's.
-static Matrix orthogonalise(Matrix x, Matrix spare, Matrix gram, Matrix polynomial, Precision precision) {
+// The next round's A is Z A Z, so several rounds need only the small square matrices, and one product with the wide X.
+// After three, rounding has grown a hundredfold, so A is taken afresh.
+static Matrix orthogonalise(Matrix x, Matrix spare, long rounds, Precision precision) {
     const real a = 3.4445f, b = -4.7750f, c = 2.0315f;
-    for (int round = 0; round < 5; round++) {
-        matmul(gram, x, transposed(x), .precision = precision);
-        matmul(polynomial, gram, gram, .precision = precision);
-        for (long i = 0; i < x.rows; i++) {
-            real *p = row(polynomial, i), *g = row(gram, i);
-            VECTORISED (j, x.rows) p[j] = b * g[j] + c * p[j];
-            p[i] += a;
+    long n = x.rows;
+    Matrix room = scratch(SCRATCH_TWO, 4 * n, n);
+    Matrix gram = rows(room, 0, n), z = rows(room, n, n), product = rows(room, 2 * n, n), next = rows(room, 3 * n, n);
+    for (bool fresh = true; rounds--; fresh = rounds % 3 == 0) {
+        if (fresh) multiply_symmetric(gram, x, transposed(x), precision);
+        multiply_symmetric(z, gram, gram, precision);
+        for (long i = 0; i < n; i++) {
+            VECTORISED (j, n) row(z, i)[j] = b * row(gram, i)[j] + c * row(z, i)[j];
+            row(z, i)[i] += a;
         }
 
-        matmul(spare, polynomial, x, .precision = precision);
-        Matrix result = spare;
-        spare = x;
-        x = result;
+        if (fresh) copy(next, z);
+        else multiply_symmetric(next, z, product, precision);
+        swap(&product, &next);
+        if (rounds % 3) {
+            multiply_symmetric(next, z, gram, precision);
+            multiply_symmetric(gram, next, z, precision);
+        } else {
+            matmul(spare, product, x, .precision = precision);
+            swap(&x, &spare);
+        }
     }
     return x;
 }
@@ -44,15 +69,15 @@ static double look_ahead(Matrix gradient, Matrix momentum, real clip_scale) {
 
 static void muon_step(const Tensor *t, const Update *u) {
     long height = t->value.rows, width = t->value.columns, small = MIN(height, width), large = MAX(height, width);
-    Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), square = scratch(SCRATCH_TWO, 2 * small, small);
-    Matrix x = rows(wide, 0, small), update = height > width ? transposed(t->gradient) : t->gradient;
+    Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), x = rows(wide, 0, small);
     real shrink = (real)(1 / (look_ahead(t->gradient, t->state[0], u->clip_scale) + 1e-7));
-    copy(x, update);
+    (height > width ? transpose : copy)(x, t->gradient);
     for (long i = 0; i < small; i++) // brings every singular value to 1 or less
         VECTORISED (j, large) row(x, i)[j] *= shrink;
 
-    Matrix spare = rows(wide, small, small), gram = rows(square, 0, small), polynomial = rows(square, small, small);
-    copy(update, orthogonalise(x, spare, gram, polynomial, (Precision)u->options->precision));
+    Precision precision = at_least_16_bits(u->options->precision == BF16 ? INT8 : (Precision)u->options->precision);
+    x = orthogonalise(x, rows(wide, small, small), u->options->muon_rounds, precision);
+    (height > width ? transpose : copy)(t->gradient, x);
 
     real keep = (real)(1 - u->rate * t->decay),
          stride = (real)(u->rate * sqrt(fmax(1, (double)height / (double)width)));

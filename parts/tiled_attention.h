@@ -1,106 +1,167 @@
 // The fast twin of model.h's attend(): the same sums as matmuls, on a patch of the scores at a time.
+//
+// A patch is held transposed, a row for each key and a column for each query. So K and V are read where they lie, and a
+// softmax runs down the columns, for many queries at once. The keys come in turns: whenever a query's peak score rises,
+// what it has summed so far is scaled down to match, as in FlashAttention.
 #pragma once
 #include "../lib/base/random.h"
 #include "heads.h"
 
+enum { MOST_QUERIES = 128, SPAN = 768 };
+
 typedef struct {
-    long query, queries, key, keys; // the first and the count of each
-} Patch;
-enum { SPAN = 256 };
+    long queries, keys; // of a patch
+    Precision precision;
+} Tiles;
 
 // A short trip is left to attend(), which rounds alike however many tokens it gets.
 static bool takes_tiles(const Mixing *m) { return m->tiled && m->length > SHORT_TRIP; }
 
+// A larger patch uses each number more, so that rounding to 16 bits pays, but wastes more beyond the causal edge.
+static Tiles tiles_for(const Mixing *m) {
+    long seen = head_of(m, 0, 0).window;
+    if (seen >= 768 && m->shape.head_size >= 48 && m->precision != FP32 && FAST_INT16) return (Tiles){128, 192, INT16};
+    return (Tiles){seen > 128 ? 64 : 32, 96, FP32};
+}
+
 // For each query, the log of its softmax's denominator. Each head's lie together, apart from other threads'.
-static real *log_sums_of(const Mixing *m, const Matrix *buffers, long sequence, long head) {
-    return buffers->data + (sequence * m->shape.heads + head) * m->length;
+static real *log_sums_of(const Mixing *m, long sequence, long head) {
+    return m->buffers->data + (sequence * m->shape.heads + head) * m->length;
 }
 
-// More queries at once share the work of packing the keys, but waste more on scores beyond the causal edge.
-static long patch_queries(Head h) {
-    if (h.window > 1024) return 128;
-    return h.window > 128 ? 64 : 32;
+// The head with only `count` queries from `first` on, and no key after them.
+static Head some_queries(Head h, long first, long count) {
+    count = MIN(count, h.q.rows - first);
+    h.k.rows = last_key(h, first + count - 1) + 1;
+    for (Matrix **m = (Matrix *[]){&h.q, &h.out, &h.d_q, &h.d_out, NULL}; *m; m++) **m = rows(**m, first, count);
+    return h;
 }
 
-// The queries from `query` on, and the keys from `start` up to `end` that any of them sees.
-static Patch patch_at(Head h, long query, long start, long end) {
-    long queries = MIN(patch_queries(h), h.q.rows - query);
-    long key = MAX(start, first_key(h, query) / 32 * 32); // rounded down to whole vectors
-    return (Patch){query, queries, key, MIN(end, last_key(h, query) + queries) - key};
-}
-
-static Matrix patch_scores(const Mixing *m, Head h, Patch patch) {
-    Matrix scores = scratch(SCRATCH_ONE, patch.queries, patch.keys);
-    matmul(scores, rows(h.q, patch.query, patch.queries), transposed(rows(h.k, patch.key, patch.keys)),
-           .precision = m->precision);
+// Q^T / sqrt(head size)
+static void scale_queries(Matrix q_t, Head h) {
     real scale = 1 / square_root((real)h.q.columns);
-    int window = (int)h.window;
-    for (long i = 0; i < patch.queries; i++) {
-        real *score = row(scores, i);
-        int own = (int)(last_key(h, patch.query + i) - patch.key);
-        VECTORISED (j, patch.keys) {
-            real value = score[j] * scale;
-            score[j] = own - j >= 0 && own - j < window ? value : -INFINITY;
-        }
+    transpose(q_t, h.q);
+    for (long i = 0; i < q_t.rows; i++)
+        VECTORISED (t, q_t.columns) row(q_t, i)[t] *= scale;
+}
+
+// The scores of the keys from `key` on. A key that is after its query, or outside the window, scores -infinity.
+// A head's rows lie far apart, where the CPU does not foresee them, so those that come next are asked for meanwhile.
+static void score_patch(Matrix scores, Head h, Matrix q_t, long key, Tiles tiles, bool backward) {
+    thin_matmul(scores, rows(h.k, key, scores.rows), q_t, .precision = tiles.precision);
+    for (long s = 0; s < scores.rows; s++) {
+        int first = (int)(key + s - last_key(h, 0)), end = first + (int)h.window; // the queries that see it
+        real *score = row(scores, s);
+        fetch_row(backward ? h.d_k : h.v, key + s);
+        fetch_row(backward ? h.d_v : h.k, key + s + (backward ? 0 : tiles.keys));
+        if (backward) fetch_row(h.k, key + s + tiles.keys);
+        if (backward) fetch_row(h.v, key + s + tiles.keys);
+        if (first > 0 || end < scores.columns)
+            VECTORISED (t, scores.columns) score[t] = (int)t >= first && (int)t < end ? score[t] : -INFINITY;
     }
-    return scores;
+}
+
+static void attend_tiled(Head h, Tiles tiles, real *log_sums) {
+    long n = h.q.rows, size = h.q.columns;
+    Matrix room = scratch(SCRATCH_ONE, 2 * size + tiles.keys + 2, n);
+    Matrix q_t = rows(room, 0, size), out_t = rows(room, size, size);
+    real peaks[MOST_QUERIES], totals[MOST_QUERIES] = {0}, fades[MOST_QUERIES];
+    VECTORISED (t, n) peaks[t] = -1e30f;
+    for (long t = 0; t < n; t++) {
+        fetch_row(h.q, t);
+        fetch_row(h.k, last_key(h, t));
+        fetch_row(h.out, t);
+    }
+    scale_queries(q_t, h);
+    clear(out_t);
+
+    for (long key = first_key(h, 0); key < h.k.rows; key += tiles.keys) {
+        Matrix patch = rows(room, 2 * size, MIN(tiles.keys, h.k.rows - key));
+        score_patch(patch, h, q_t, key, tiles, false);
+        VECTORISED (t, n) fades[t] = peaks[t];
+        for (long s = 0; s < patch.rows; s++)
+            VECTORISED (t, n) peaks[t] = MAX(peaks[t], row(patch, s)[t]);
+        VECTORISED (t, n) {
+            fades[t] = exponential(fades[t] - peaks[t]);
+            totals[t] *= fades[t];
+        }
+
+        for (long s = 0; s < patch.rows; s++)
+            VECTORISED (t, n) {
+                row(patch, s)[t] = exponential(row(patch, s)[t] - peaks[t]);
+                totals[t] += row(patch, s)[t];
+            }
+        for (long i = 0; i < size; i++)
+            VECTORISED (t, n) row(out_t, i)[t] *= fades[t];
+        thin_matmul(out_t, transposed(rows(h.v, key, patch.rows)), patch, .plus = out_t, .precision = tiles.precision);
+    }
+
+    VECTORISED (t, n) fades[t] = 1 / totals[t];
+    for (long i = 0; i < size; i++)
+        VECTORISED (t, n) row(out_t, i)[t] *= fades[t];
+    transpose(h.out, out_t);
+    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + logarithm(totals[t]);
 }
 
 static void tiled_attention(const Mixing *m) {
-    long step = patch_queries(head_of(m, 0, 0)), patches = divide_up(m->length, step);
-#pragma omp parallel for collapse(3) schedule(dynamic)
+    Tiles tiles = tiles_for(m);
+    long step = tiles.queries, patches = divide_up(m->length, step);
+#pragma omp parallel for collapse(3) schedule(dynamic, m->length > SPAN ? 1 : patches)
     for (long sequence = 0; sequence < m->sequences; sequence++)
         for (long head = 0; head < m->shape.heads; head++)
-            for (long n = patches - 1; n >= 0; n--) { // the short ones last, so that threads finish together
-                Head h = head_of(m, sequence, head);
-                Patch patch = patch_at(h, n * step, 0, h.k.rows);
-                Matrix probabilities = patch_scores(m, h, patch);
-                for (long i = 0; i < patch.queries; i++) {
-                    real *x = row(probabilities, i), peak = maximum(x, patch.keys);
-                    VECTORISED (j, patch.keys) x[j] = exponential(x[j] - peak);
-                    real total = sum(x, patch.keys), scale = 1 / total;
-                    VECTORISED (j, patch.keys) x[j] *= scale;
-                    log_sums_of(m, m->buffers, sequence, head)[patch.query + i] = peak + (real)log(total);
-                }
-                matmul(rows(h.out, patch.query, patch.queries), probabilities, rows(h.v, patch.key, patch.keys),
-                       .precision = m->precision);
-            }
+            for (long n = patches - 1; n >= 0; n--) // the short ones last, so that threads finish together
+                attend_tiled(some_queries(head_of(m, sequence, head), n * step, step), tiles,
+                             log_sums_of(m, sequence, head) + n * step);
 }
 
-// P = e^(scores - log sum), and d_log_sum = -d_out . out
-static void patch_backward(const Mixing *m, Head h, Patch patch, const real *log_sums, const real *d_log_sums) {
-    Matrix q = rows(h.q, patch.query, patch.queries), d_q = rows(h.d_q, patch.query, patch.queries);
-    Matrix k = rows(h.k, patch.key, patch.keys), d_k = rows(h.d_k, patch.key, patch.keys);
-    Matrix v = rows(h.v, patch.key, patch.keys), d_v = rows(h.d_v, patch.key, patch.keys);
-    Matrix d_out = rows(h.d_out, patch.query, patch.queries);
-    Matrix probabilities = patch_scores(m, h, patch), d_scores = scratch(SCRATCH_TWO, patch.queries, patch.keys);
-    matmul(d_scores, d_out, transposed(v), .precision = m->precision);
+// The part of the gradients that comes through the keys from `start` up to `end`. P = e^(score - log sum).
+static void attend_tiled_backward(Head h, Tiles tiles, const real *log_sums, long start, long end) {
+    long n = h.q.rows, size = h.q.columns;
+    Matrix room = scratch(SCRATCH_ONE, 3 * size + 2 * tiles.keys + 2, n), wide = scratch(SCRATCH_TWO, 2 * n + 2, size);
+    Matrix q_t = rows(room, 0, size), d_q_t = rows(room, size, size), d_out_t = rows(room, 2 * size, size);
+    Matrix q = rows(wide, 0, n), d_out = rows(wide, n, n);
+    real scale = 1 / square_root((real)size), means[MOST_QUERIES];
+    for (long t = 0; t < n; t++) {
+        for (Matrix *next = (Matrix[]){h.q, h.out, h.d_out, {0}}; next->data; next++) fetch_row(*next, t + 8);
+        fetch_row(h.k, last_key(h, t));
+        fetch_row(h.v, last_key(h, t));
+        means[t] = dot(row(h.d_out, t), row(h.out, t), size);
+        VECTORISED (i, size) row(q, t)[i] = row(h.q, t)[i] * scale;
+        VECTORISED (i, size) row(d_out, t)[i] = row(h.d_out, t)[i];
+    }
+    transpose(q_t, q);
+    transpose(d_out_t, d_out);
 
-    real scale = 1 / square_root((real)q.columns);
-    for (long i = 0; i < patch.queries; i++) {
-        real *probability = row(probabilities, i), *d_score = row(d_scores, i);
-        real log_sum = log_sums[patch.query + i], d_log_sum = d_log_sums[patch.query + i];
-        VECTORISED (j, patch.keys) {
-            probability[j] = exponential(probability[j] - log_sum);
-            d_score[j] = probability[j] * (d_score[j] + d_log_sum) * scale;
-        }
+    for (long key = start; key < end; key += tiles.keys) {
+        long keys = MIN(tiles.keys, end - key);
+        Matrix patch = rows(room, 3 * size, keys), d_scores = rows(room, 3 * size + tiles.keys, keys);
+        Matrix d_k = rows(h.d_k, key, keys), d_v = rows(h.d_v, key, keys);
+        score_patch(patch, h, q_t, key, tiles, true);
+        thin_matmul(d_scores, rows(h.v, key, keys), d_out_t, .precision = tiles.precision);
+        for (long s = 0; s < keys; s++)
+            VECTORISED (t, n) {
+                row(patch, s)[t] = exponential(row(patch, s)[t] - log_sums[t]);
+                row(d_scores, s)[t] = row(patch, s)[t] * (row(d_scores, s)[t] - means[t]);
+            }
+
+        thin_matmul(d_v, patch, d_out, .plus = d_v, .precision = tiles.precision);
+        thin_matmul(d_k, d_scores, q, .plus = d_k, .precision = tiles.precision);
+        thin_matmul(d_q_t, transposed(rows(h.k, key, keys)), d_scores, .plus = key > start ? d_q_t : (Matrix){0},
+                    .precision = tiles.precision);
     }
 
-    matmul(d_v, transposed(probabilities), d_out, .plus = d_v, .precision = m->precision);
-    matmul(d_q, d_scores, k, .plus = d_q, .precision = m->precision);
-    matmul(d_k, transposed(d_scores), q, .plus = d_k, .precision = m->precision);
+    transpose(q, d_q_t);
+    for (long t = 0; t < n; t++) add_scaled(row(h.d_q, t), scale, row(q, t), size);
 }
 
 // The queries of one span, with the keys of the span that lies `back` tokens before it.
 static void span_backward(const Mixing *m, long sequence, long head, long span, long back) {
-    Head h = head_of(m, sequence, head);
-    real *d_log_sums = log_sums_of(m, m->d_buffers, sequence, head);
-    long end = MIN(span + SPAN, m->length);
-    for (long t = span; !back && t < end; t++) d_log_sums[t] = -dot(row(h.d_out, t), row(h.out, t), h.out.columns);
-
-    for (long query = span; query < end; query += patch_queries(h)) {
-        Patch patch = patch_at(h, query, span - back, span - back + SPAN);
-        if (patch.keys > 0) patch_backward(m, h, patch, log_sums_of(m, m->buffers, sequence, head), d_log_sums);
+    Head whole = head_of(m, sequence, head);
+    Tiles tiles = tiles_for(m);
+    for (long query = span; query < MIN(span + SPAN, m->length); query += tiles.queries) {
+        Head h = some_queries(whole, query, tiles.queries);
+        long start = MAX(span - back, first_key(h, 0)), end = MIN(span - back + SPAN, h.k.rows);
+        if (start < end) attend_tiled_backward(h, tiles, log_sums_of(m, sequence, head) + query, start, end);
     }
 }
 
@@ -134,7 +195,6 @@ static bool agree_on_trip(Shape s, long position, void (*attend)(Head), void (*a
     Arena arena = {0};
     s.head_size = SIZE;
     long queries = s.heads * SIZE, keys = s.kv_heads * SIZE;
-    Matrix buffers[] = {new_matrix(&arena, LENGTH, s.heads), new_matrix(&arena, LENGTH, s.heads)};
     Mixing plain = {.shape = s, .sequences = 1, .length = LENGTH, .position = position};
     plain.in = random_matrix(&arena, LENGTH, queries + 2 * keys, "in");
     plain.d_out = random_matrix(&arena, LENGTH, queries, "d_out");
@@ -145,8 +205,7 @@ static bool agree_on_trip(Shape s, long position, void (*attend)(Head), void (*a
     Mixing tiled = plain;
     tiled.out = new_matrix(&arena, LENGTH, queries);
     tiled.d_in = new_matrix(&arena, LENGTH, queries + 2 * keys);
-    tiled.buffers = buffers;
-    tiled.d_buffers = buffers + 1;
+    tiled.buffers = (Matrix[]){new_matrix(&arena, LENGTH, s.heads)};
 
     each_head(&plain, attend);
     tiled_attention(&tiled);

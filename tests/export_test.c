@@ -82,7 +82,8 @@ static void test_forks(void) {
     CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
     CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, family_for(lm.model.shape, "it"));
-    CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4,
+                  family_for(lm.model.shape, "it"));
     CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)),
                   stock_tensors(m, &GPT_NEOX, true));
     CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, &GPT_NEOX, true));

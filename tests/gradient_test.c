@@ -165,7 +165,7 @@ int main(int count, char **words) {
     for (char *c = fixed.data; c && (c = strchr(c, '='));)
         for (; *c != ' '; c++) *c = (char)tolower(*c);
 
-    const char *lengthy = format("layers=1 context=%d", SPAN + 70);
+    const char *lengthy = "layers=1 context=210";
     const char **variants = list_variants(fixed.data);
     for (const char **variant = variants; *variant; variant++) {
         check_gradients(*variant, "context=5", 2, 0);
@@ -175,6 +175,8 @@ int main(int count, char **words) {
         check_twins(*variant, format("%s window=40", lengthy));
         if (variant == variants || MIXER != ATTENTION) check_gradients(*variant, lengthy, 1, 0);
     }
+    check_twins(*variants, format("layers=1 kv_heads=2 context=%d", SPAN + 70));
+    check_twins(*variants, format("layers=1 window=90 context=%d", 2 * SPAN + 9));
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

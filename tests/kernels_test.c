@@ -61,6 +61,70 @@ static void check_matmul(long m, long n, long k, bool bf16) {
     free(c[2].data);
 }
 
+// The error of each element, as a share of what Cauchy-Schwarz allows that element to be.
+static double relative_error(Matrix c, Matrix a, Matrix b) {
+    double most = 0;
+    for (long n = 0; n < c.rows * c.columns; n++) {
+        double want = 0, a_squares = 0, b_squares = 0;
+        for (long k = 0; k < a.columns; k++) {
+            double x = *at(a, n / c.columns, k), y = *at(b, k, n % c.columns);
+            want += x * y;
+            a_squares += x * x;
+            b_squares += y * y;
+        }
+        most = worse(most, fabs(*at(c, n / c.columns, n % c.columns) - want) / (sqrt(a_squares * b_squares) + 1e-300));
+    }
+    return most;
+}
+
+// Each row of a is of a kind: zeros, all alike (the largest sums), one outlier, tiny, huge, or plain.
+static void check_integers(long m, long n, long k, Precision precision) {
+    Matrix a = gapped_matrix(m, k, any_between(0, 1)), b = gapped_matrix(k, n, any_between(0, 1));
+    Matrix c = gapped_matrix(m, n, false), threaded = gapped_matrix(m, n, false), bias = gapped_matrix(1, n, false);
+    for (long j = 0; j < k; j++) {
+        *at(b, j, 0) = -3;
+        for (long i = 0; i < m; i++) {
+            real x = *at(a, i, j);
+            *at(a, i, j) = (real[]){0, 5, j == k / 2 ? 1e4f : x, x * 1e-25f, x * 1e25f, x, x}[i % 7];
+        }
+    }
+
+    use_threads(1);
+    matmul(c, a, b, .precision = precision);
+    double error = relative_error(c, a, b), limit = precision == INT8 ? 0.012 : 3e-4;
+    CHECK(error < limit && gaps_are_untouched(c), "precision %d, %ld x %ld x %ld is out by %g", precision, m, n, k,
+          error);
+    use_threads(any_between(2, 7));
+    matmul(threaded, a, b, .precision = precision);
+    CHECK(largest_difference(c, threaded) == 0, "precision %d, %ld x %ld x %ld depends on the threads", precision, m, n,
+          k);
+
+    matmul(threaded, a, b, bias.data, threaded, precision);
+    for (long j = 0; j < n; j++) *at(c, 5, j) += *at(c, 5, j) + bias.data[j];
+    CHECK(largest_difference(rows(c, 5, 1), rows(threaded, 5, 1)) < 1e-6 * (double)k + 1e-6,
+          "the bias and what is added");
+    for (real **data = (real *[]){a.data, b.data, c.data, threaded.data, bias.data, NULL}; *data; data++) free(*data);
+}
+
+// What is not finite spoils its own row or column of c, as in fp32, and no other.
+static void check_not_finite(Precision precision, real bad, bool flipped) {
+    Matrix a = gapped_matrix(9, 70, flipped), b = gapped_matrix(70, 5, flipped), c = gapped_matrix(9, 5, false);
+    *at(a, 2, 69) = *at(b, 3, 4) = bad;
+    matmul(c, a, b, .precision = precision);
+    for (long n = 0; n < 45; n++)
+        CHECK(!isfinite(*at(c, n / 5, n % 5)) == (n / 5 == 2 || n % 5 == 4), "precision %d loses or spreads %g",
+              precision, bad);
+}
+
+// Integer sums are exact, so every CPU and every emulation must give these very bytes.
+static void int8_is_the_same_everywhere(void) {
+    Matrix a = random_matrix(&lasting, 13, 701, "a"), b = random_matrix(&lasting, 701, 70, "b"),
+           c = new_matrix(&lasting, 13, 70);
+    matmul(c, a, b, .precision = INT8);
+    uint64_t total = checksum(0, c.data, sizeof(real) * 13 * 70);
+    CHECK(total == 0x931c5d3694e909f4, "int8 gives the checksum %llx", (unsigned long long)total);
+}
+
 // However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.
 static void check_helpers(long threads, bool flip_a) {
     long m = 3L * BLOCK_ROWS + 1, n = 2L * BLOCK_COLUMNS + 1, k = 3L * BLOCK_DEPTH + 1;
@@ -191,6 +255,25 @@ static void check_attention(long length, long window) {
     free(m.out.data);
 }
 
+// Long sequences take large patches in 16 bits.
+static void check_attention_in_integers(long window) {
+    enum { LENGTH = SPAN + 150, SIZE = 48 };
+    Mixing m[2] = {{.shape = {.heads = 2, .kv_heads = 1, .head_size = SIZE, .window = window}, 1, LENGTH}};
+    m->in = random_matrix(&lasting, LENGTH, 4L * SIZE, "in");
+    m->d_out = random_matrix(&lasting, LENGTH, 2L * SIZE, "d_out");
+    m->buffers = (Matrix[]){new_matrix(&lasting, LENGTH, 2)};
+    m[1] = m[0];
+    m[1].precision = INT8;
+    for (int i = 0; i < 2; i++) {
+        m[i].out = copy_of(m->d_out);
+        m[i].d_in = copy_of(m->in);
+        tiled_attention(&m[i]);
+        tiled_attention_backward(&m[i]);
+    }
+    double error = largest_difference(m[0].out, m[1].out) + largest_difference(m[0].d_in, m[1].d_in);
+    CHECK(error < 1e-3 && (error > 0) == FAST_INT16, "attention in integers is out by %g", error);
+}
+
 static void attend_to_less(Head h) {
     h.window = MIN(h.window, 100);
     attend(h);
@@ -251,6 +334,14 @@ int main(void) {
         check_matmul(TILE_ROWS + any_size(20), any_size(600), any_size(1100), true); // one strip alone stays in fp32
     }
     for (int i = 0; i < 100; i++) check_matmul(TILE_ROWS + any_size(60), any_size(80), any_size(80), true);
+    for (Precision precision = BF16; precision <= INT8; precision++) {
+        for (int i = 0; i < 60 && precision != BF16; i++)
+            check_integers(TILE_ROWS + any_size(i % 6 ? 60 : 10), any_size(i % 6 == 1 ? 500 : 70),
+                           any_size(i % 6 ? 80 : 1700), precision);
+        for (int i = 0; i < 6; i++)
+            check_not_finite(precision, (real[]){NAN, -INFINITY, float_of(0x7fffffff)}[i / 2], i % 2);
+    }
+    int8_is_the_same_everywhere();
     for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
     for (int i = 0; i < 20; i++) check_ahead(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) {
@@ -259,6 +350,8 @@ int main(void) {
     }
     for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
     tiles_are_used_unless_attention_is_edited();
+    check_attention_in_integers(0);
+    check_attention_in_integers(800);
     check_empty_matmuls();
     a_counted_matrix_may_be_filled();
     check_functions();

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2086 # $tiny, $recipe and $launch are lists of words
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
+tiny="$tiny --precision fp32" # integers round by the batch, which ranks cut up
 alone=$train parallel=$root/build/mpi/train
 launch="mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1"
 cat >launcher <<END

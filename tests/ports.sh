@@ -7,7 +7,7 @@
 unset MAKEFLAGS MAKELEVEL CC CFLAGS
 export OMP_NUM_THREADS=2
 warnings="-Wall -Wextra -Wshadow -Wpedantic -Wno-missing-field-initializers -Werror"
-recipe="--layers 2 --heads 2 --width 36 --context 20 --batch 3 --steps 8"
+recipe="--layers 2 --heads 2 --width 36 --context 20 --batch 3 --steps 8 --precision fp32"
 
 # port NAME RUNNER MAKE-ARGUMENT...: RUNNER is `env`, an emulator, or `none` to compile only.
 port() {
@@ -22,6 +22,7 @@ port() {
 in_turn() { mkdir "$1" 2>/dev/null && port "$@" >"$1/log" 2>&1 && touch "$1/passed"; }
 all_ports() {
     in_turn neon "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8-a LDFLAGS=-static
+    in_turn neon-dot "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8.2-a+dotprod LDFLAGS=-static
     in_turn gcc env CC=gcc CFLAGS="-O3 $warnings"
     in_turn clang env CC=clang OPENMP=-fopenmp
     in_turn gcc-plain-x86-64 env CC=gcc ARCH=-march=x86-64
@@ -41,6 +42,13 @@ wide_kernels() {
     make -s -C "$root" TEST_BUILD="$work/wide-$1" CC="$1" CPPFLAGS="-DVECTOR_BYTES=64 -Wno-psabi" \
         "$work/wide-$1/kernels_test" && "wide-$1/kernels_test"
 }
+# native_kernels FLAG ARCH: instructions that this machine's own build passes over, if it has them.
+native_kernels() {
+    grep -qw "$1" /proc/cpuinfo || return 0
+    make -s -C "$root" TEST_BUILD="$work/$1" ARCH="$2" "$work/$1/kernels_test" && "$1/kernels_test"
+}
+check "the kernels work with 256-bit VNNI" native_kernels avx_vnni "-march=x86-64-v3 -mavxvnni"
+check "and with AVX-512 that has no VNNI" native_kernels avx512bw -march=x86-64-v4
 for compiler in gcc clang; do check "$compiler's kernels work with 512-bit vectors" wide_kernels "$compiler"; done
 check "the gradient check works with two doubles to a vector" \
     make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
@@ -99,9 +107,16 @@ for name in $others; do check "$name trains" "$name/train" text.txt $recipe --ou
 head -c 2000 text.txt >held.txt
 train=gcc/train
 wanted=$(loss_of gcc/run held.txt)
+$train text.txt $recipe --precision int8 --out narrow >/dev/null 2>&1
+cp -R narrow narrow-end
+$train resume narrow-end --steps 10 >/dev/null 2>&1
 for run in */run; do
     name=${run%/run} runner=env
-    [ "$name" = neon ] && runner=qemu-aarch64
+    [ "${name%-dot}" = neon ] && runner=qemu-aarch64
+    rm -rf moved && cp -R narrow moved
+    check "$name resumes a run in int8" $runner "$name/train" resume moved --steps 10
+    check "in int8" equal "$(saved moved --precision)" int8
+    check "to the same loss" near "$(saved moved final_loss)" "$(saved narrow-end final_loss)" 2e-3
     here=$($runner "$name/train" eval gcc/run held.txt --json | sed 's/.*"loss": \([^,]*\),.*/\1/')
     check "$name evaluates gcc's model alike" near "$here" "$wanted" 1e-5
     check "$name trains the same model" near "$(loss_of "$run" held.txt)" "$wanted" 1e-4

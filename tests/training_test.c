@@ -2,7 +2,7 @@
 #include "training.h"
 
 static Run small_run(const char *variant, const char *settings) {
-    Shape shape = use_variant(variant, format("context=%d width=48 ffn=80 vocab=257", SPAN + 9));
+    Shape shape = use_variant(variant, format("context=%d width=48 ffn=80 vocab=257", 137));
     return random_run(shape, format("%s lr=0.01 steps=100 dropout=0.1", settings));
 }
 
@@ -69,12 +69,43 @@ static void the_rate_rises_holds_and_falls(void) {
     check_rate(run, 299, 1);
 }
 
-static void muon_evens_out_singular_values(void) {
-    Matrix x = new_matrix(&lasting, 4, 9), gram = new_matrix(&lasting, 4, 4);
-    for (long i = 0; i < 4; i++) *at(x, i, 2 * i) = (real)(0.9 * pow(0.25, (double)i));
-    x = orthogonalise(x, new_matrix(&lasting, 4, 9), gram, new_matrix(&lasting, 4, 4), FP32);
-    for (long i = 0; i < 4; i++)
-        CHECK(fabs(*at(x, i, 2 * i) - 1) < 0.33, "singular value %ld is %g", i, *at(x, i, 2 * i));
+// Against the plain rounds in double, on a matrix whose singular values fall a thousandfold.
+static void muon_takes_its_rounds(long height, long width, long rounds, Precision precision) {
+    Matrix x = random_matrix(&lasting, height, width, "x");
+    double *plain = allocate(height * width, sizeof *plain), *turned = allocate(height * width, sizeof *plain);
+    double *gram = allocate(height * height, sizeof *gram), error = 0, size = 0;
+    for (long i = 0; i < height * width; i++) {
+        x.data[i] =
+            x.data[i] * (real)(pow(1e-3, (double)(i / width) / (double)height) / sqrt((double)(height * width)));
+        if (i >= width) x.data[i] += x.data[i - width] / 2;
+        plain[i] = x.data[i];
+    }
+
+    for (long round = 0; round < rounds; round++) {
+        for (long i = 0; i < height * height; i++) {
+            gram[i] = 0;
+            for (long k = 0; k < width; k++) gram[i] += plain[i / height * width + k] * plain[i % height * width + k];
+        }
+        for (long i = 0; i < height * width; i++) turned[i] = 2.0315 * plain[i];
+        for (int power = 0; power < 2; power++) { // by Horner's rule
+            double *next = allocate(height * width, sizeof *next);
+            for (long i = 0; i < height * width; i++) {
+                next[i] = (power ? 3.4445 : -4.7750) * plain[i];
+                for (long k = 0; k < height; k++)
+                    next[i] += gram[i / width * height + k] * turned[k * width + i % width];
+            }
+            turned = next;
+        }
+        memcpy(plain, turned, height * width * sizeof *plain);
+    }
+
+    x = orthogonalise(x, new_matrix(&lasting, height, width), rounds, precision);
+    for (long i = 0; i < height * width; i++) {
+        error += pow(x.data[i] - plain[i], 2);
+        size += pow(plain[i], 2);
+    }
+    CHECK(sqrt(error / size) < (precision == FP32 ? 1e-4 : 0.02), "%ld rounds in precision %d are out by %g", rounds,
+          precision, sqrt(error / size));
 }
 
 static void threads_change_no_bit(const char *variant, const char *settings) {
@@ -157,7 +188,8 @@ static void muon_keeps_one_state(void) {
 }
 
 static void accumulating_equals_a_larger_batch(void) {
-    Run whole = small_run("head=tied", "batch=6"), parts = small_run("head=tied", "batch=2 accumulate=3");
+    Run whole = small_run("head=tied", "batch=6 precision=fp32"),
+        parts = small_run("head=tied", "batch=2 accumulate=3 precision=fp32");
     CHECK(fabs(compute_gradient(&whole) - compute_gradient(&parts)) < 1e-6, "the loss depends on --accumulate");
     CHECK(distance_between(&whole, &parts, true) < 1e-6, "the gradient depends on --accumulate");
 }
@@ -195,7 +227,8 @@ int main(void) {
     use_threads(1);
     adamw_follows_its_formula();
     the_rate_rises_holds_and_falls();
-    muon_evens_out_singular_values();
+    for (long rounds = 1; rounds <= 7; rounds++) muon_takes_its_rounds(9 * rounds, 70, rounds, FP32);
+    muon_takes_its_rounds(100, 130, 5, INT16);
     accumulating_equals_a_larger_batch();
     variants_start_from_the_same_weights();
     memory_is_linear_in_the_context();
@@ -205,7 +238,8 @@ int main(void) {
     weights_start_as_their_roles_say();
     scoring_takes_the_windows_that_it_says();
     threads_change_no_bit("head=tied", "optimizer=muon");
-    threads_change_no_bit("head=tied", "precision=bf16");
+    for (const char **precision = WORDS("fp32", "bf16", "int16", "int8"); *precision; precision++)
+        threads_change_no_bit("head=tied", format("optimizer=muon precision=%s", *precision));
     EACH_VARIANT (variant, NULL) threads_change_no_bit(*variant, "");
     return report("training_test");
 }

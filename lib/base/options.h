@@ -61,6 +61,7 @@ static const struct Command {
     X(steps, long, "2000", 1, 1e9, RECIPE | RESUME | BENCH, "N", "steps in all") \
     X(minutes, double, NULL, 1e-4, 1e6, RECIPE | RESUME, "M", "minutes in all, in place of --steps") \
     X(optimizer, Choice, "adamw", 0, 0, STEP, "adamw|muon", "how gradients become updates") \
+    X(muon_rounds, long, "5", 1, 20, STEP, "N", "of Newton-Schulz, in each step of Muon") \
     X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", \
       "peak learning rate (default: one that suits the width and optimizer)") \
     X(warmup, long, NULL, 0, 1e9, RECIPE, "N", "steps over which the rate rises (default: a tenth of the run)") \
@@ -71,7 +72,8 @@ static const struct Command {
     X(dropout, double, NULL, 0, 0.99, STEP, "X", \
       "share of activations dropped (default 0, or 0.1 if --steps make over 10 passes over the text)") \
     X(seed, long, "1", 0, 9e15, RECIPE | SAMPLE, "N", "the same seed gives the same result") \
-    X(precision, Choice, "fp32", 0, 0, STEP, "fp32|bf16", "of the products in matmuls") \
+    X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|auto", \
+      "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
     X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
     X(field, String, "text", 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", "the field of JSON Lines that holds the text") \

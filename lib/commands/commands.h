@@ -29,6 +29,7 @@ static Options begin_program(int count, char **words) {
 static void print_version(void) {
     printf("train.c %s\nswitches: %s\n", VERSION, describe_switches());
     printf("vectors: %d bits%s\n", 8 * VECTOR_BYTES, NATIVE_BF16 ? ", with bf16" : "");
+    printf("precision: %s\n", choice_at(find_option("precision")->value_name, fastest_precision()));
     printf("threads: %ld%s\n", thread_count(), HAS_THREADS ? "" : " (built without OpenMP)");
 }
 

@@ -36,6 +36,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
     EACH_OPTION (option) {
         const char *text = option_text(typed, option), *saved = option_text(o, option);
         if (!*was_given(typed, option) || same(text, saved)) continue;
+        if (same(option->field, "precision") && typed->precision == AUTO_PRECISION) continue; // it is what it became
         if (!(option->commands & RESUME))
             fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
                        flag_of(option), text, saved ? saved : "none", quoted(o->out));

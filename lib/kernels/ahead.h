@@ -14,7 +14,7 @@ static Ahead ahead_of(Matrix m) { return (Ahead){m.column_step == 1 ? m : transp
 // The next `count` lines, one below the other, from ahead[0] or else ahead[1]. With both used up, one line stands in.
 INLINE Matrix take_ahead(Ahead ahead[2], long count) {
     Ahead *x = ahead + (ahead->m.rows <= 0);
-    if (x->m.rows <= 0) return (Matrix){(real *)ahead};
+    if (x->m.rows <= 0 || !count) return (Matrix){(real *)ahead};
     Matrix lines = {x->m.data + x->column, .row_step = x->m.row_step};
     x->column += LINE_REALS;
     if (x->column >= x->m.columns) {

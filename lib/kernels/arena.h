@@ -65,9 +65,9 @@ static Matrix new_buffer(Arena *arena, long height, long width) {
     return columns(new_matrix(arena, height, padded(width)), 0, width);
 }
 
-// Memory of the calling thread, holding anything, until its next call with the same slot. The first three
-// are the matmul's, and the other two its callers'.
-enum { SCRATCH_A, SCRATCH_B, SCRATCH_PAIRS, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SLOTS };
+// Memory of the calling thread, holding anything, until its next call with the same slot. The first two are the
+// matmul's, and the others its callers'.
+enum { SCRATCH_A, SCRATCH_B, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SLOTS };
 static Arena scratch_arena;
 static _Thread_local Matrix scratches[SCRATCH_SLOTS];
 

@@ -6,23 +6,29 @@
 #ifdef DOUBLE
 static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
 #define matmul(...) plain_matmul((Product){.c = __VA_ARGS__})
+#define thin_matmul matmul
+static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
+enum { FAST_INT16 = false };
+static Precision at_least_16_bits(Precision precision) { return precision; }
 #else
+#define thin_matmul(...) multiply_thin(&(Product){.c = __VA_ARGS__})
 #define matmul(...) tuned_matmul((Product){.c = __VA_ARGS__})
 #include "tile.h"
 #include <limits.h>
 #include <stdatomic.h>
 
 // A packed block of b, and the next on its way in, fit in the L2 cache, which is larger on CPUs with wider vectors.
-enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256, BLOCK_ROWS = 8 * TILE_ROWS };
+enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256 };
 
 // The product that gives a rectangle of c.
 INLINE Product part_of(Product p, long top, long height, long left, long width) {
-    return (Product){columns(rows(p.c, top, height), left, width),
-                     rows(p.a, top, height),
-                     columns(p.b, left, width),
-                     p.bias ? p.bias + left : NULL,
-                     columns(rows(p.plus, top, height), left, width),
-                     p.precision};
+    p.c = columns(rows(p.c, top, height), left, width);
+    p.plus = columns(rows(p.plus, top, height), left, width);
+    p.a = rows(p.a, top, height);
+    p.b = columns(p.b, left, width);
+    if (p.bias) p.bias += left;
+    p.diagonal += top - left;
+    return p;
 }
 
 // The size of the fewest equal pieces, at most `most` and a multiple of `unit`, that cover `size`.
@@ -30,36 +36,48 @@ static long piece_size(long size, long most, long unit) {
     return size <= most ? size : round_up(divide_up(size, divide_up(size, most)), unit);
 }
 
+// For a small b that is in the cache: nothing is packed. b must have two more rows that may be read.
+INLINE void multiply_in_place(const Product *p) {
+    strips_fp32(p, 0, &(Panels){p->b.data, TILE_COLUMNS, p->b.row_step}, NULL);
+}
+
 // With one strip, as in generation, b is used once: packing cannot pay, and the time goes to reading b.
 static void multiply_strip(Product p) {
     long whole = p.c.columns / TILE_COLUMNS * TILE_COLUMNS;
     Product left = part_of(p, 0, p.c.rows, 0, whole), edge = part_of(p, 0, p.c.rows, whole, p.c.columns - whole);
-    Ahead nothing[2] = {0};
-    strip_fp32(&left, (Panels){p.b.data, TILE_COLUMNS, p.b.row_step}, nothing);
-    if (edge.c.columns) strip_fp32(&edge, pack(edge.b, TILE_COLUMNS, SCRATCH_B), nothing);
+    multiply_in_place(&left);
+    if (edge.c.columns) strips_fp32(&edge, 0, (Panels[]){pack(edge.b, TILE_COLUMNS, SCRATCH_B)}, NULL);
+}
+
+static Matrix round_rows(Precision format, Matrix a) {
+    long words = divide_up(a.columns, numbers_in_word(format));
+    Matrix to = a.row_step != 1 ? scratch(SCRATCH_A, BLOCK_ROWS, words + 1)
+                                : transposed(scratch(SCRATCH_A, words + 1, BLOCK_ROWS));
+    round_columns(format, transposed(to), transposed(a), true);
+    return columns(to, 0, words);
 }
 
 // Some rows of a, strip by strip, times a packed block of b.
 static void multiply_rows(Product p, Panels b, Ahead *ahead) {
-    if (p.precision == BF16) p.a = transposed(pair_rows(transposed(p.a), SCRATCH_PAIRS));
-    bool packs_a = p.a.column_step != 1 && p.c.columns > 64; // if it is used often enough
-    Panels a = packs_a ? pack(transposed(p.a), TILE_ROWS, SCRATCH_A) : (Panels){0};
-    for (long i = 0, height; i < p.c.rows; i += height) {
-        height = MIN(TILE_ROWS, p.c.rows - i);
-        if (!packs_a && p.c.rows - i == TILE_ROWS + 2) height = 4; // 4 + 4: two rows are too few to keep a core busy
-        Product strip = part_of(p, i, height, 0, p.c.columns);
-        if (packs_a) strip.a = (Matrix){a.data + i / TILE_ROWS * a.panel_step, strip.c.rows, p.a.columns, 1, TILE_ROWS};
-        (p.precision == BF16 ? strip_bf16 : strip_fp32)(&strip, b, ahead);
-    }
+    if (p.precision != FP32) {
+        p.a = round_rows(p.precision, p.a);
+        strips_narrow(&p, &b, ahead);
+    } else if (p.a.column_step != 1 && p.c.columns > 64) { // a transpose that is used often enough to pack
+        Panels a = pack(transposed(p.a), TILE_ROWS, SCRATCH_A);
+        p.a = (Matrix){a.data, p.a.rows, p.a.columns, 1, TILE_ROWS};
+        strips_fp32(&p, a.panel_step, &b, ahead);
+    } else strips_fp32(&p, 0, &b, ahead);
 }
 
 // What the block of b at row k and column j adds to c; all zeros if there is no such block.
 static Product block_of(Product p, long k, long depth, long j, long width) {
     if (j >= p.c.columns) return (Product){0};
     p = part_of(p, 0, p.c.rows, j, MIN(width, p.c.columns - j));
-    depth = MIN(depth, p.a.columns - k);
-    return (Product){p.c,        columns(p.a, k, depth), rows(p.b, k, depth), k ? NULL : p.bias, k ? p.c : p.plus,
-                     p.precision};
+    p.a = columns(p.a, k, MIN(depth, p.a.columns - k));
+    p.b = rows(p.b, k, p.a.columns);
+    if (k) p.bias = NULL;
+    if (k) p.plus = p.c;
+    return p;
 }
 
 // A task is BLOCK_ROWS rows of a times one block of b.
@@ -75,7 +93,8 @@ typedef struct {
 
 // Takes the tasks of p in order until none is left, as other threads may be doing too.
 static void multiply_blocks(Product p, Tasks *tasks) {
-    long most = p.precision == BF16 ? 2 * BLOCK_DEPTH : BLOCK_DEPTH, depth = piece_size(p.a.columns, most, 8);
+    long most = BLOCK_DEPTH * (long[]){1, 2, 2, 4}[p.precision];
+    long depth = piece_size(p.a.columns, most, p.precision == FP32 ? 8 : 64);
     long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
     long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);
     for (long j = 0; j < p.c.columns; j += width)
@@ -84,11 +103,12 @@ static void multiply_blocks(Product p, Tasks *tasks) {
             bool deepest = k + depth >= p.a.columns;
             Product block = block_of(p, k, depth, j, width);
             Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
-            Panels b = pack(p.precision == BF16 ? pair_rows(block.b, SCRATCH_PAIRS) : block.b, TILE_COLUMNS, SCRATCH_B);
+            Panels b = p.precision == FP32 ? pack(block.b, TILE_COLUMNS, SCRATCH_B) : pack_narrow(p.precision, block.b);
             while (tasks->done < first) sched_yield(); // a helper may still be adding the block before
             for (Ahead ahead[2] = {0}; task < first + count; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
-                long soon = top + (p.a.column_step == 1 ? 2 * TILE_ROWS : BLOCK_ROWS); // a transpose is packed whole
+                bool in_place = p.a.column_step == 1 && p.precision == FP32; // else a task's rows are read at once
+                long soon = top + (in_place ? 2 * TILE_ROWS : BLOCK_ROWS);
                 ahead[0] = ahead_of(soon < p.c.rows ? task_at(block, soon).a : task_at(next, 0).a);
                 if (task == first + MAX(0, count - 3)) ahead[1] = ahead_of(next.b);
                 multiply_rows(task_at(block, top), b, ahead);
@@ -123,7 +143,8 @@ static void tuned_matmul(Product p) {
 
     long height = m, width = n, least = LONG_MAX;
     for (long down = 1; down <= threads; down++) {
-        long h = round_up(divide_up(m, down), 2), w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
+        long h = round_up(divide_up(m, down), p.precision == FP32 ? 2 : TILE_ROWS),
+             w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
         long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);
         if (m <= TILE_ROWS ? down == 1 : cost <= least) {
             least = cost;
@@ -143,4 +164,6 @@ static void tuned_matmul(Product p) {
         }
     free(tasks);
 }
+
+INLINE void multiply_thin(const Product *p) { p->precision == FP32 ? multiply_in_place(p) : tuned_matmul(*p); }
 #endif

@@ -15,7 +15,7 @@ typedef struct {
 } Matrix;
 
 // What a matmul rounds a and b to, in the order of --precision's values. c is always fp32.
-typedef enum { FP32, BF16 } Precision;
+typedef enum { FP32, BF16, INT16, INT8, AUTO_PRECISION } Precision;
 
 // c = a b + bias + plus. The last two may be left out; `bias` is one row, and `plus` may be c itself.
 typedef struct {
@@ -23,6 +23,8 @@ typedef struct {
     const real *bias;
     Matrix plus;
     Precision precision;
+    bool symmetric; // then what lies above c's diagonal need not be computed
+    long diagonal;  // the column of the diagonal in c's first row
 } Product;
 
 static inline real *row(Matrix m, long i) { return m.data + i * m.row_step; }

@@ -1,6 +1,6 @@
 // Packing: copying a block of a matrix into the order in which tiles will read it.
 #pragma once
-#include "bf16.h"
+#include "rounding.h"
 
 // A matrix cut into narrow panels. Row k of panel n is at n * panel_step + k * row_step. The last panel may be padded
 // with anything, as what comes of the padding is never stored.
@@ -59,6 +59,30 @@ INLINE void transpose_panel(real *to, long width, Matrix m) {
         }
     for (long j = whole_rows < m.rows ? 0 : whole_columns; j < m.columns; j++) // the ragged edges
         for (long k = j < whole_columns ? whole_rows : 0; k < m.rows; k++) to[k * width + j] = *at(m, k, j);
+}
+
+// to = from^T
+static void transpose(Matrix to, Matrix from) { transpose_panel(to.data, to.row_step, transposed(from)); }
+
+// Rounds a block of b into panels. After a panel's words come its units, and then what a's offset adds to its sums.
+static Panels pack_narrow(Precision format, Matrix b) {
+    long words = divide_up(b.rows, numbers_in_word(format));
+    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), (words + 2) * TILE_COLUMNS);
+    for (long n = 0; n < panels.rows; n++) {
+        Matrix part = columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
+        Matrix panel = {row(panels, n), words + 1, part.columns, TILE_COLUMNS, 1};
+        Matrix lines = scratch(SCRATCH_A, part.columns, words + 1);
+        round_columns(format, b.column_step == 1 ? panel : transposed(lines), part, false);
+        if (b.column_step != 1) transpose(panel, lines);
+        if (format != INT8 || !A_OFFSET) continue;
+
+        Vector sums[TILE_VECTORS] = {0};
+        for (long w = 0; w < words; w++)
+            UNROLLED (v, TILE_VECTORS)
+                sums[v] = add_int8(sums[v], 0x80808080 - (Words){0}, (Words)load(row(panel, w) + v * LANES));
+        memcpy(row(panel, words + 1), sums, sizeof sums);
+    }
+    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
 }
 
 // Copies m into panels of `width` columns, each of which is then read straight through.

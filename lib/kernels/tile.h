@@ -1,16 +1,7 @@
 // The innermost loops of the matmul: a tile of c whose sums stay in registers.
 #pragma once
 #include "ahead.h"
-#include "bf16.h"
 #include "pack.h"
-
-// The tile fills the registers, less the few that hold a and b: 12 sums where there are 16, and 24 where there are 32.
-#if VECTOR_BYTES == 64 || defined(__aarch64__)
-enum { TILE_VECTORS = 4 };
-#else
-enum { TILE_VECTORS = 2 };
-#endif
-enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 // Writes element (i, j) of c, given its sum of products.
 INLINE void finish(const Product *p, long i, long j, real total) {
@@ -18,13 +9,24 @@ INLINE void finish(const Product *p, long i, long j, real total) {
     row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
 }
 
-// The same from `column` to the ragged right edge of c. Inlined, it would take registers from the tile.
-__attribute__((noinline)) static void finish_edge(Product p, long column, real totals[][TILE_COLUMNS]) {
-    for (long i = 0; i < p.c.rows; i++) {
-#pragma omp simd
-        for (long j = column; j < p.c.columns; j++) finish(&p, i, j, totals[i][j - column]);
+// The same for a tile at a ragged edge of c. Inlined, it would take registers from the tile.
+__attribute__((noinline)) static void finish_edge(const Product *p, long top, long height, long left,
+                                                  real totals[][TILE_COLUMNS]) {
+    long width = MIN(TILE_COLUMNS, p->c.columns - left);
+    for (long i = 0; i < MIN(height, p->c.rows - top); i++) {
+        real *total = totals[i];
+        if (p->bias) add_scaled(total, 1, p->bias + left, width);
+        if (p->plus.data) add_scaled(total, 1, row(p->plus, top + i) + left, width);
+        memcpy(row(p->c, top + i) + left, total, width * sizeof(real));
     }
 }
+
+// Where a tile is: in c, and in a and b as they lie for it.
+typedef struct {
+    long top, left;
+    const real *a, *b;
+    long b_step;
+} Spot;
 
 // Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
 // shares the core. This has been measured on x86 only.
@@ -34,15 +36,11 @@ enum { TURN_STEPS = 16 / TILE_VECTORS };
 enum { TURN_STEPS = 1 };
 #endif
 
-// Given a long run of these in C, gcc reorders them and moves the sums from register to register. Named, they stay put.
-INLINE Vector add_product(bool bf16, Vector sum, Vector a, Vector b) {
-    if (bf16) return add_pair_products(sum, (Words)a, (Words)b);
-#if defined(__FMA__) && (VECTOR_BYTES < 64 || defined(__AVX512F__))
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-#else
-    return sum + a * b;
-#endif
+INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
+    if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
+    if (format == INT16) return add_int16(sum, (Words)a, (Words)b);
+    if (format == INT8) return add_int8(sum, (Words)a, (Words)b);
+    return add_fp32(sum, a, b);
 }
 
 // x, but the compiler forgets where it came from, and so keeps one pointer in place of a table of offsets.
@@ -51,81 +49,100 @@ INLINE const real *opaque(const real *x) {
     return x;
 }
 
-// Subtracting zeros copies to every lane. A pair of bf16 is no float, so it is copied as an integer.
-INLINE Vector in_every_lane(bool bf16, const real *x) {
-    if (bf16) return (Vector)(*(const Word *)x - (Words){0});
-    return *x - (Vector){0};
+// Subtracting zeros copies to every lane. A word of narrow numbers is no float, so it is copied as an integer.
+INLINE Vector in_every_lane(Precision format, const real *x) {
+    if (format == FP32) return *x - (Vector){0};
+    return (Vector)(*(const Word *)x - (Words){0});
 }
 
 // One step of k: a row of b is used for every row i of a. Each load is named, or clang repeats it for every product.
-#define STEP(a_i, b_row)                                                                                               \
+#define STEP(a_i)                                                                                                      \
     do {                                                                                                               \
         Vector across[TILE_VECTORS];                                                                                   \
-        UNROLLED (v, vectors) across[v] = load((b_row) + v * LANES);                                                   \
+        UNROLLED (v, vectors) across[v] = load(b + v * LANES);                                                         \
         UNROLLED (i, height) {                                                                                         \
-            Vector down = in_every_lane(bf16, a_i);                                                                    \
-            UNROLLED (v, vectors) sums[i][v] = add_product(bf16, sums[i][v], down, across[v]);                         \
+            Vector down = in_every_lane(format, a_i);                                                                  \
+            UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], down, across[v]);                       \
         }                                                                                                              \
+        b = opaque(b + spot.b_step);                                                                                   \
     } while (0)
 
-// `height` rows and `vectors` vectors of c, from `column` on. The first three arguments are constants where this is
-// inlined, so the short loops vanish and the sums are registers.
-INLINE void tile(bool bf16, int height, int vectors, const Product *p, Panels panel, long column, Ahead *ahead) {
+// `height` rows and `vectors` vectors of c. The first three arguments are constants where this is inlined, so the short
+// loops vanish and the sums are registers. With no `ahead`, all is in the cache.
+INLINE void tile(Precision format, int height, int vectors, const Product *p, Spot spot, Ahead *ahead) {
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    const real *a = p->a.data, *b = panel.data, *end = b + p->a.columns * panel.row_step, *a_rows[TILE_ROWS];
-    long a_row = p->a.row_step, a_step = p->a.column_step, width = p->c.columns - column;
-    UNROLLED (i, height) {
+    const real *a = spot.a, *b = spot.b, *a_rows[TILE_ROWS];
+    long a_row = p->a.row_step, a_step = p->a.column_step;
+    long turns = height == TILE_ROWS || height == 4 ? p->a.columns / TURN_STEPS : 0;
+    UNROLLED (i, height)
         UNROLLED (v, vectors) sums[i][v] = (Vector){0};
-        UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
-            __builtin_prefetch(row(p->plus.data ? p->plus : p->c, i) + column + j * LINE_REALS);
+
+    Matrix soon = {(real *)b};
+    if (ahead) {
+        soon = take_ahead(ahead, turns);
+        const Matrix *old = p->plus.data ? &p->plus : &p->c;
+        UNROLLED (i, height)
+            UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
+                __builtin_prefetch(row(*old, spot.top + i) + spot.left + j * LINE_REALS);
     }
-    if (TURN_STEPS > 1 && (height == TILE_ROWS || height == 4) && vectors == TILE_VECTORS &&
-        panel.row_step == TILE_COLUMNS) {
-        Matrix soon = take_ahead(ahead, p->a.columns / TURN_STEPS);
-        const real *last = end - (long)TURN_STEPS * TILE_COLUMNS;
-        if (a_step == 1) {
-            UNROLLED (i, height) a_rows[i] = a + i * a_row;
-            for (; b <= last; a = a_rows[0], b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data, 0, 2);
-                soon.data += soon.row_step;
-                UNROLLED (k, TURN_STEPS) STEP(a_rows[i] + k, b + k * TILE_COLUMNS);
-                UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + TURN_STEPS);
-            }
-        } else { // a is a transpose, so a_row is 1
-            for (; b <= last; b = opaque(b + (long)TURN_STEPS * TILE_COLUMNS)) {
-                __builtin_prefetch(soon.data, 0, 2);
-                soon.data += soon.row_step;
-                UNROLLED (k, TURN_STEPS) {
-                    STEP(a + i, b + k * TILE_COLUMNS);
-                    a = opaque(a + a_step);
-                }
+
+    const real *end = b + p->a.columns * spot.b_step, *last_turn = b + turns * TURN_STEPS * spot.b_step;
+    if (turns && a_step == 1) {
+        UNROLLED (i, height) a_rows[i] = a + i * a_row;
+        for (; b != last_turn; soon.data += soon.row_step) {
+            __builtin_prefetch(soon.data, 0, 2);
+            UNROLLED (k, TURN_STEPS) STEP(a_rows[i] + k);
+            UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + TURN_STEPS);
+        }
+        a = a_rows[0];
+    } else if (turns) { // a is a transpose, so a_row is 1
+        for (; b != last_turn; soon.data += soon.row_step) {
+            __builtin_prefetch(soon.data, 0, 2);
+            UNROLLED (k, TURN_STEPS) {
+                STEP(a + i);
+                a = opaque(a + a_step);
             }
         }
     }
 #pragma GCC unroll 1
-    for (; b != end; a += a_step, b += panel.row_step) STEP(a + i * a_row, b);
-    if (width < vectors * LANES) {
+    for (; b != end; a += a_step) STEP(a + i * a_row);
+
+    // a and b have come to their units. After b's is what a's offset has added to each sum.
+    if (format == INT16 || format == INT8)
+        UNROLLED (i, height)
+            UNROLLED (v, vectors) {
+                Words total = as_integers(sums[i][v]);
+                if (format == INT8 && A_OFFSET > 0) total -= (Words)load(b + spot.b_step + v * LANES);
+                sums[i][v] = __builtin_convertvector((Integers)total, Vector) * a[i * a_row] * load(b + v * LANES);
+            }
+
+    if (p->c.columns - spot.left < vectors * LANES || p->c.rows - spot.top < height) {
         real edge[TILE_ROWS][TILE_COLUMNS];
         UNROLLED (i, height)
             UNROLLED (v, vectors) store(edge[i] + v * LANES, sums[i][v]);
-        finish_edge(*p, column, edge);
+        finish_edge(p, spot.top, height, spot.left, edge);
         return;
     }
     if (p->bias)
         UNROLLED (i, height)
-            UNROLLED (v, vectors) sums[i][v] += load(p->bias + column + v * LANES);
+            UNROLLED (v, vectors) sums[i][v] += load(p->bias + spot.left + v * LANES);
     if (p->plus.data)
         UNROLLED (i, height)
-            UNROLLED (v, vectors) sums[i][v] += load(row(p->plus, i) + column + v * LANES);
-    Matrix c = p->c;
+            UNROLLED (v, vectors) sums[i][v] += load(row(p->plus, spot.top + i) + spot.left + v * LANES);
+    real *c = row(p->c, spot.top) + spot.left;
+    long c_row = p->c.row_step;
     UNROLLED (i, height)
-        UNROLLED (v, vectors) store(row(c, i) + column + v * LANES, sums[i][v]);
+        UNROLLED (v, vectors) store(c + i * c_row + v * LANES, sums[i][v]);
 }
 
-INLINE void tiles(bool bf16, int height, const Product *p, Panels b, Ahead *ahead) {
-    for (long j = 0; j < p->c.columns; j += TILE_COLUMNS, b.data += b.panel_step)
-        if (p->c.columns - j > TILE_COLUMNS / 2) tile(bf16, height, TILE_VECTORS, p, b, j, ahead);
-        else tile(bf16, height, TILE_VECTORS / 2, p, b, j, ahead);
+// A strip is up to TILE_ROWS rows of c. Its rows of a start at `a`.
+INLINE void strip(Precision format, int height, const Product *p, long top, const real *a, const Panels *b,
+                  Ahead *ahead) {
+    long end = p->symmetric ? MIN(p->c.columns, p->diagonal + top + height) : p->c.columns;
+    for (Spot spot = {top, 0, a, b->data, b->row_step}; spot.left < end;
+         spot.left += TILE_COLUMNS, spot.b += b->panel_step)
+        if (end - spot.left > TILE_COLUMNS / 2) tile(format, height, TILE_VECTORS, p, spot, ahead);
+        else tile(format, height, TILE_VECTORS / 2, p, spot, ahead);
 }
 
 // The same for a b whose columns lie along memory, read in place: `height` by `width` dot products at once.
@@ -156,9 +173,9 @@ INLINE void all_dots(int height, const Product *p) {
     for (; j < p->c.columns; j++) dots(height, 1, p, j);
 }
 
-// A strip is up to TILE_ROWS rows of c. Each height gets its own copy of the loops above.
-#define FOR_HEIGHT(call)                                                                                               \
-    switch (p->c.rows) {                                                                                               \
+// Each height gets its own copy of the loops above.
+#define FOR_HEIGHT(height, call)                                                                                       \
+    switch (height) {                                                                                                  \
     case 1: call(1); break;                                                                                            \
     case 2: call(2); break;                                                                                            \
     case 3: call(3); break;                                                                                            \
@@ -166,9 +183,24 @@ INLINE void all_dots(int height, const Product *p) {
     case 5: call(5); break;                                                                                            \
     default: call(TILE_ROWS);                                                                                          \
     }
-#define FP32_TILES(height) tiles(false, height, p, b, ahead)
-#define BF16_TILES(height) tiles(true, height, p, b, ahead)
 #define DOTS(height) all_dots(height, p)
-__attribute__((noinline)) static void strip_fp32(const Product *p, Panels b, Ahead *ahead) { FOR_HEIGHT(FP32_TILES) }
-__attribute__((noinline)) static void strip_bf16(const Product *p, Panels b, Ahead *ahead) { FOR_HEIGHT(BF16_TILES) }
-__attribute__((noinline)) static void strip_of_dots(const Product *p) { FOR_HEIGHT(DOTS) }
+__attribute__((noinline)) static void strip_of_dots(const Product *p) { FOR_HEIGHT(p->c.rows, DOTS) }
+
+// All of c. If a is packed, its strips lie `a_panel_step` apart.
+__attribute__((noinline)) static void strips_fp32(const Product *p, long a_panel_step, const Panels *b, Ahead *ahead) {
+    for (long top = 0, height; top < p->c.rows; top += height) {
+        height = MIN(TILE_ROWS, p->c.rows - top);
+        if (!a_panel_step && p->c.rows - top == TILE_ROWS + 2) height = 4; // two rows are too few to keep a core busy
+        const real *a = a_panel_step ? p->a.data + top / TILE_ROWS * a_panel_step : row(p->a, top);
+#define FP32_STRIP(height) strip(FP32, height, p, top, a, b, ahead)
+        FOR_HEIGHT(height, FP32_STRIP)
+    }
+}
+
+// A rounded a is a copy of our own, with room to read whole strips.
+__attribute__((noinline)) static void strips_narrow(const Product *p, const Panels *b, Ahead *ahead) {
+    for (long top = 0; top < p->c.rows; top += TILE_ROWS)
+        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), b, ahead);
+        else if (p->precision == INT8 && NATIVE_INT8) strip(INT8, TILE_ROWS, p, top, row(p->a, top), b, ahead);
+        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), b, ahead);
+}

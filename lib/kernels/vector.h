@@ -28,7 +28,14 @@ typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(r
 // A loop whose turns do not depend on each other, so that it may run in vectors.
 #define VECTORISED(i, count) _Pragma("omp simd") for (long i = 0; i < (count); i++)
 
-enum { TILE_ROWS = 6 }; // of c, that the matmul computes at once
+// The matmul computes a tile of c at once. It fills the registers, less the few that hold a and b: 12 sums where there
+// are 16, and 24 where there are 32.
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+enum { TILE_VECTORS = 4 };
+#else
+enum { TILE_VECTORS = 2 };
+#endif
+enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
 INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
@@ -63,6 +70,11 @@ INLINE real add_lanes(Vector v) {
 #define PRODUCTS(i, count) (load_some(x + (i), count, 0) * load_some(y + (i), count, 0))
 INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
+
+// Asks for a row to be brought into the cache. One past the matrix does no harm.
+INLINE void fetch_row(Matrix m, long i) {
+    for (long j = 0; j < m.columns; j += LINE_REALS) __builtin_prefetch(row(m, i) + j, 0, 2);
+}
 
 // y += scale x
 INLINE void add_scaled(real *y, real scale, const real *x, long n) {
@@ -108,9 +120,11 @@ static void add_column_sums(real *totals, Matrix m) {
 
 #ifdef DOUBLE
 INLINE real exponential(real x) { return exp(x); }
+INLINE real logarithm(real x) { return log(x); }
 INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
+INLINE real logarithm(real x) { return logf(x); }
 INLINE real square_root(real x) { return sqrtf(x); }
 INLINE uint32_t bits_of(float x) { return *(uint32_t *)memcpy(&(uint32_t){0}, &x, sizeof x); }
 INLINE float float_of(uint32_t bits) { return *(float *)memcpy(&(float){0}, &bits, sizeof bits); }

@@ -69,6 +69,7 @@ static double progress(const Run *run) {
 // Gives the run's model its optimizers with their state, and a pass.
 static void allocate_training(Run *run) {
     Model *m = &run->lm.model;
+    if (run->options.precision == AUTO_PRECISION) run->options.precision = fastest_precision();
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)

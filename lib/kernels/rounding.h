@@ -1,0 +1,139 @@
+// Rounding a block of a matmul's operand to narrow numbers. Each column gets W words, and word w holds the numbers of
+// rows w, W + w, and so on: any order serves that both operands share, and this one needs no shuffles.
+//
+// For integers each column has its own scale, and its unit, 1 / scale, follows the words. With 8 bits the peak becomes
+// 127. With 16 the length becomes at most sqrt(2^31), so by Cauchy-Schwarz no sum of products can overflow.
+#pragma once
+#include "narrow.h"
+
+enum { BLOCK_ROWS = 8 * TILE_ROWS };          // of a, that the matmul takes at once
+enum { MOST_DEPTH = 768, MOST_ROUNDED = 64 }; // rows and columns at once
+
+INLINE long numbers_in_word(Precision format) {
+    if (format == FP32) return 1;
+    return format == INT8 && NATIVE_INT8 ? 4 : 2;
+}
+
+// Sizes are compared as integers, among which NaN is the largest; it and infinity give a unit of NaN.
+INLINE uint32_t size_bits(real x) { return bits_of(x) & 0x7fffffff; }
+
+INLINE Words larger_words(Words a, Words b) {
+    Words most;
+    VECTORISED (i, LANES) most[i] = MAX(a[i], b[i]);
+    return most;
+}
+
+INLINE uint32_t largest_lane(Words x) {
+    uint32_t most = 0;
+    for (int i = 0; i < LANES; i++) most = MAX(most, x[i]);
+    return most;
+}
+
+INLINE real unit_for(Precision format, uint32_t peak_bits, real squares, long depth) {
+    real peak = float_of(MAX(peak_bits, bits_of(1e-33f)));
+    peak += peak - peak;
+    if (format == INT8) return peak * (1.0f / 127);
+    real by_length = square_root(squares) * (1.0f / 46300), by_peak = peak * (1.0f / 32767); // rounding adds under 14
+    real fallback = peak * (square_root((real)depth + 1) / 46300);                           // if squares leave fp32
+    return peak > 1e-15f && peak < 1e15f ? MAX(by_length, by_peak) : fallback;
+}
+
+// To the nearest, ties to even. Adding 1.5 x 2^23 leaves a float's whole part in its low bits.
+INLINE uint32_t rounded(Precision format, real x, real scale) {
+    uint32_t bits = bits_of(x);
+    if (format == BF16) return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return bits_of(x * scale + (0x1.8p23f + (numbers_in_word(format) == 4 ? 128 : 32768)));
+}
+
+// Word j, from element j of each source. Integers come with an offset; flipping their top bits takes it off.
+INLINE uint32_t word_of(Precision format, const real *const *sources, long j, real scale, bool keeps_offset) {
+    int count = (int)numbers_in_word(format);
+    uint32_t word = rounded(format, sources[0][j], scale) + (rounded(format, sources[1][j], scale) << 32 / count);
+    if (count == 4)
+        word += (rounded(format, sources[2][j], scale) << 16) + (rounded(format, sources[3][j], scale) << 24);
+    if (format == BF16) return word;
+    word -= bits_of(0x1.8p23f) + (bits_of(0x1.8p23f) << 32 / count);
+    return word ^ (count == 4 ? 0x80808080 : 0x80008000) * !keeps_offset;
+}
+
+// m's columns lie along memory, and so do those of `to`.
+INLINE void round_along(Precision format, Matrix to, Matrix m, bool keeps_offset) {
+    long words = to.rows - 1, whole = words * numbers_in_word(format);
+    real units[MOST_ROUNDED], scales[MOST_ROUNDED], squares[MOST_ROUNDED], padded_line[MOST_DEPTH + 4];
+    uint32_t peaks[MOST_ROUNDED];
+    for (long j = 0; j < m.columns; j++) {
+        const real *x = at(m, 0, j);
+        Words peak = {0};
+        Vector square = {0};
+        for (long k = 0; k < m.rows; k += LANES) {
+            __builtin_prefetch(x + 4 * m.column_step + k);
+            Vector some = load_some(x + k, m.rows - k, 0);
+            peak = larger_words(peak, (Words)some & 0x7fffffff);
+            if (format == INT16) square += some * some;
+        }
+        peaks[j] = largest_lane(peak);
+        squares[j] = add_lanes(square);
+    }
+    VECTORISED (j, m.columns) {
+        units[j] = unit_for(format, peaks[j], squares[j], m.rows);
+        scales[j] = 1 / units[j];
+    }
+
+    for (long j = 0; j < m.columns; j++) {
+        const real *x = at(m, 0, j);
+        if (whole > m.rows) {
+            memset(padded_line + m.rows, 0, 4 * sizeof(real));
+            x = memcpy(padded_line, x, m.rows * sizeof(real));
+        }
+        const real *sources[4] = {x, x + words, x + 2 * words, x + 3 * words};
+        Word *line = (Word *)at(to, 0, j);
+        real scale = scales[j];
+        VECTORISED (w, words) line[w] = word_of(format, sources, w, scale, keeps_offset);
+        *at(to, words, j) = units[j];
+    }
+}
+
+// m's rows lie along memory, and so do those of `to`.
+INLINE void round_across(Precision format, Matrix to, Matrix m, bool keeps_offset) {
+    static const real zeros[MOST_ROUNDED];
+    long words = to.rows - 1, n = m.columns;
+    real scales[MOST_ROUNDED], squares[MOST_ROUNDED] = {0}, *units = row(to, words);
+    uint32_t peaks[MOST_ROUNDED] = {0};
+    for (long k = 0; format != BF16 && k < m.rows; k += 2) {
+        const real *x = row(m, k), *y = k + 1 < m.rows ? row(m, k + 1) : zeros;
+        for (long j = 0; j < n; j += LINE_REALS) {
+            __builtin_prefetch(x + 16 * m.row_step + j);
+            __builtin_prefetch(x + 17 * m.row_step + j);
+        }
+        VECTORISED (j, n) {
+            uint32_t a = size_bits(x[j]), b = size_bits(y[j]), larger_one = MAX(a, b);
+            peaks[j] = MAX(peaks[j], larger_one);
+            if (format == INT16) squares[j] += x[j] * x[j] + y[j] * y[j];
+        }
+    }
+    VECTORISED (j, n) {
+        units[j] = unit_for(format, peaks[j], squares[j], m.rows);
+        scales[j] = 1 / units[j];
+    }
+
+    for (long w = 0; w < words; w++) {
+        const real *sources[4];
+        UNROLLED (i, 4) sources[i] = i * words + w < m.rows ? row(m, i * words + w) : zeros;
+        Word *line = (Word *)row(to, w);
+        VECTORISED (j, n) line[j] = word_of(format, sources, j, scales[j], keeps_offset);
+    }
+}
+
+INLINE void round_as(Precision format, Matrix to, Matrix m, bool keeps_offset) {
+    if (m.column_step != 1) round_along(format, to, m, keeps_offset);
+    else if (m.columns == TILE_COLUMNS) round_across(format, to, columns(m, 0, TILE_COLUMNS), keeps_offset); // unrolls
+    else if (m.columns == BLOCK_ROWS) round_across(format, to, columns(m, 0, BLOCK_ROWS), keeps_offset);
+    else round_across(format, to, m, keeps_offset);
+}
+
+// Up to MOST_ROUNDED columns. `to` has a row for each word and one for the units, and lies in m's direction.
+__attribute__((noinline)) static void round_columns(Precision format, Matrix to, Matrix m, bool is_a) {
+    if (format == BF16) round_as(BF16, to, m, false);
+    if (format == INT16) round_as(INT16, to, m, false);
+    if (format == INT8) round_as(INT8, to, m, is_a && A_OFFSET > 0);
+}
