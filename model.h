@@ -26,7 +26,9 @@
 #include "lib/base/random.h"
 #include "lib/base/switches.h"
 #include "lib/kernels/matmul.h"
+#include "parts/convolution.h"
 #include "parts/gru.h"
+#include "parts/ngrams.h"
 #include "parts/tiled_attention.h"
 
 // ---- Switches: `make BLOCK=sequential POS=learned`. The first value is the default. ---------------------------------
@@ -76,12 +78,14 @@ typedef struct {
     Linear out, down;         // from attention and the FFN back to the stream
     Linear qkv_up, out_down;  // each pair as one matrix, of which the two are views
     Weight own[MIXER_PIECES]; // what the mixer has besides; attention has nothing
+    Weight taps, ffn_taps;    // --conv
 } Layer;
 
 typedef struct {
     Shape shape;
     Mixer mixer;
     Weight tokens, positions;
+    Ngrams ngrams; // --ngrams
     Layer *layers;
     Norm final_norm;
     Linear head; // turns the top of the stream into logits. Tied, its weight is `tokens`, which gets two gradients.
@@ -139,6 +143,9 @@ static Layer declare_layer(Model *m, const char *name) {
     Layer w = {.norm = declare_norm(m, name, "norm")};
     if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
 
+    if (s.conv) w.taps = declare(m, name, "conv", TAPS, new_weight(m, s.conv, s.width));
+    if (s.conv && !is_parallel(s)) w.ffn_taps = declare(m, name, "ffn_conv", TAPS, new_weight(m, s.conv, s.width));
+
     // All that reads the stream is one matrix, so that the parallel block can multiply by it in one go.
     w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
@@ -160,21 +167,32 @@ static Layer declare_layer(Model *m, const char *name) {
     return w;
 }
 
+static void declare_ngrams(Model *m) {
+    Shape s = m->shape;
+    m->ngrams = (Ngrams){s.ngrams - 1, .lookups = new_array(m->arena, s.ngrams, sizeof(Lookups))};
+    for (long i = 0; i < m->ngrams.count; i++) {
+        m->ngrams.tables[i] = new_matrix(m->arena, s.ngram_rows, s.width);
+        declare(m, "embedding", format("%ld-grams", i + 2), TABLE, (Weight){m->ngrams.tables[i]});
+        m->tensors[m->tensor_count - 1].lookups = &m->ngrams.lookups[i];
+    }
+}
+
 static Mixer choose_mixer(Shape s);
 
 // All zeros, and with gradients only if it is for training.
 static Model new_model(Arena *arena, Shape s, bool training) {
     Model m = {.shape = s, .mixer = choose_mixer(s), .arena = arena, .training = training};
-    m.tokens = declare(&m, "embedding", "tokens", EMBEDDING, new_weight(&m, s.vocab, s.width));
-    if (POS == LEARNED)
-        m.positions = declare(&m, "embedding", "positions", EMBEDDING, new_weight(&m, s.context, s.width));
+    Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
+    m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
+    if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
+    if (s.ngrams > 1) declare_ngrams(&m);
 
     m.layers = new_array(arena, s.layers, sizeof(Layer));
     for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, format("layer.%ld", l));
 
     m.final_norm = declare_norm(&m, "final", "norm");
     m.head.weight = m.tokens;
-    if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", EMBEDDING, new_weight(&m, s.vocab, s.width));
+    if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", HEAD, new_weight(&m, s.vocab, s.width));
     if (s.bias == FFN_BIASES) m.head.bias = declare(&m, "final", "head.bias", BIAS, new_weight(&m, 1, s.vocab));
     return m;
 }
@@ -182,7 +200,8 @@ static Model new_model(Arena *arena, Shape s, bool training) {
 // What writes to the residual stream starts at zero, so each block starts as the identity. Its gradient is not zero, so
 // it moves first, and what feeds it learns from the second step on.
 static double initial_deviation(const Tensor *t) {
-    if (t->role == EMBEDDING) return 0.02;
+    if (t->role == EMBEDDING) return 0.02; // it is the head too, whose first logits should be small
+    if (t->role == UNTIED_EMBEDDING) return 1;
     if (t->role == READS_RESIDUAL) return 0.7 / sqrt((double)t->value.columns); // gives outputs of about 0.7
     return 0;
 }
@@ -193,6 +212,7 @@ static void initialise(Model *m, uint64_t seed) {
         long width = t->value.columns;
         double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
         uint64_t key = key_for(seed, t->name);
+        if (!mean && !deviation) continue;
 #pragma omp parallel for
         for (long i = 0; i < t->value.rows; i++)
             for (long j = 0; j < width; j++)
@@ -210,6 +230,7 @@ typedef struct {
     Matrix middle, ffn_normed;          // [tokens, width]  x with attention added, and the FFN's own norm
     Matrix own[MIXER_PIECES];           // the mixer's
     Matrix cache;                       // [context, 2 width]  in generation, the KV cache
+    Convolved conv, ffn_conv;           // --conv
 } Activations;
 
 // One trip of a batch through the model. Token t of sequence s is row s * length + t.
@@ -219,7 +240,7 @@ typedef struct {
     long sequences, length;
     long position; // in generation, how many tokens came before this trip; they are in the KV cache
     Precision precision;
-    real dropout;
+    real dropout, ngram_dropout;
     uint64_t dropout_key;
     long first_sequence; // this batch's place in its step, so that dropout is the same however a step is split
 
@@ -251,6 +272,8 @@ static Activations new_activations(Arena *arena, const Model *m, long tokens) {
 
     if (!is_parallel(m->shape)) a.middle = new_buffer(arena, tokens, width);
     if (!is_parallel(m->shape)) a.ffn_normed = new_buffer(arena, tokens, width);
+    if (m->layers->taps.value.data) a.conv.input = new_buffer(arena, tokens, width);
+    if (m->layers->ffn_taps.value.data) a.ffn_conv.input = new_buffer(arena, tokens, width);
     for (long i = 0; m->mixer.buffers[i]; i++) a.own[i] = new_buffer(arena, tokens, m->mixer.buffers[i]);
     return a;
 }
@@ -273,12 +296,18 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
     p.losses = new_matrix(arena, 1, tokens);
     if (training) p.d = new_activations(arena, m, tokens);
+    if (training) make_room_for_lookups(arena, &m->ngrams, tokens);
     return p;
 }
 
 // Lets a pass of one sequence go on, trip after trip, for `context` tokens.
 static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
-    for (long l = 0; l < m->shape.layers; l++) p->layers[l].cache = new_cache(arena, &m->mixer, context);
+    for (Activations *a = p->layers; a < p->layers + m->shape.layers; a++) {
+        a->cache = new_cache(arena, &m->mixer, context);
+        if (a->conv.input.data) a->conv.history = new_matrix(arena, history_rows(m->shape.conv), m->shape.width);
+        if (a->ffn_conv.input.data)
+            a->ffn_conv.history = new_matrix(arena, history_rows(m->shape.conv), m->shape.width);
+    }
 }
 
 // ---- Linear: y = x W^T + b ------------------------------------------------------------------------------------------
@@ -587,6 +616,15 @@ static void mix_backward(const Model *m, const Pass *p, long layer) {
 
 // ---- The block ------------------------------------------------------------------------------------------------------
 
+// With --conv, each channel of a norm's output also hears itself in the last few tokens.
+static void conv(const Pass *p, Matrix x, Convolved kept, Weight taps) {
+    if (p->shape.conv) convolve((Convolution){p->length, p->position, kept, taps, 1}, used(p, x));
+}
+
+static void conv_backward(const Pass *p, Matrix d_x, Convolved kept, Weight taps) {
+    if (p->shape.conv) convolve_backward((Convolution){p->length, p->position, kept, taps, 1}, used(p, d_x));
+}
+
 // The last argument of linear_add numbers its dropout site; the embedding has 0.
 static void block(const Model *m, const Pass *p, long layer) {
     const Layer *w = &m->layers[layer];
@@ -594,6 +632,7 @@ static void block(const Model *m, const Pass *p, long layer) {
     Matrix next = p->layers[layer + 1].x;
 
     norm(p, a->normed, a->x, w->norm);
+    conv(p, a->normed, a->conv, w->taps);
     if (is_parallel(m->shape)) {                    // x += Attn(LN x) + FFN(LN x)
         linear(p, a->qkv_up, a->normed, w->qkv_up); // both branches in one matmul
         mix(m, p, layer);
@@ -605,6 +644,7 @@ static void block(const Model *m, const Pass *p, long layer) {
         linear_add(p, a->middle, a->x, a->mixed, w->out, 2 * layer + 1);
 
         norm(p, a->ffn_normed, BLOCK == NEOX ? a->x : a->middle, w->ffn_norm);
+        conv(p, a->ffn_normed, a->ffn_conv, w->ffn_taps);
         linear(p, a->up, a->ffn_normed, w->up); // x = middle + FFN(LN2 middle), or for neox + FFN(LN2 x)
         activate(p, a->hidden, a->up);
         linear_add(p, next, a->middle, a->hidden, w->down, 2 * layer + 2);
@@ -625,6 +665,7 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
         linear_add_backward(p, d->hidden, a->hidden, w->down, 2 * layer + 2);
         activate_backward(p, d->up, d->hidden, a->up);
         linear_backward(p, d->ffn_normed, d->up, a->ffn_normed, w->up);
+        conv_backward(p, d->ffn_normed, a->ffn_conv, w->ffn_taps);
         if (BLOCK == SEQUENTIAL) norm_backward(p, d->x, d->ffn_normed, a->middle, w->ffn_norm);
 
         linear_add_backward(p, d->mixed, a->mixed, w->out, 2 * layer + 1);
@@ -633,6 +674,7 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
         mix_backward(m, p, layer);
         linear_backward(p, d->normed, d->qkv, a->normed, w->qkv);
     }
+    conv_backward(p, d->normed, a->conv, w->taps);
     norm_backward(p, d->x, d->normed, a->x, w->norm);
 }
 
@@ -665,6 +707,12 @@ static void embed_backward(const Model *m, const Pass *p, Matrix d_xs) {
         }
 }
 
+// What the tables of --ngrams need of a trip.
+static Phrases phrases_of(const Pass *p) {
+    return (Phrases){p->tokens,        p->length,     p->position, p->first_sequence * p->length,
+                     p->ngram_dropout, p->dropout_key};
+}
+
 // ---- The whole model ------------------------------------------------------------------------------------------------
 
 // From p->tokens to the top of the residual stream. Training, evaluation and generation all come through here.
@@ -674,6 +722,7 @@ static void forward(const Model *m, const Pass *p) {
     if (POS == SINUSOIDAL) fill_sinusoids(p, 10000);
 
     embed(m, p, bottom->x);
+    if (m->ngrams.count) add_ngrams(&m->ngrams, phrases_of(p), used(p, bottom->x));
     if (p->dropout) dropout(p, bottom->x, bottom->x, (Matrix){0}, 0);
     for (long l = 0; l < m->shape.layers; l++) block(m, p, l);
     norm(p, top->normed, top->x, m->final_norm);
@@ -685,6 +734,7 @@ static void backward(const Model *m, const Pass *p) {
     norm_backward(p, p->d.x, p->d.normed, p->layers[m->shape.layers].x, m->final_norm);
     for (long l = m->shape.layers - 1; l >= 0; l--) block_backward(m, p, l);
     if (p->dropout) dropout(p, p->d.x, p->d.x, (Matrix){0}, 0);
+    if (m->ngrams.count) add_ngrams_backward(&m->ngrams, phrases_of(p), used(p, p->d.x));
     embed_backward(m, p, p->d.x);
 }
 

@@ -28,6 +28,7 @@ static double compute_gradient(Run *run) {
     Pass p = run->pass;
     p.precision = (Precision)o->precision;
     p.dropout = (real)o->dropout;
+    p.ngram_dropout = (real)o->ngram_dropout;
     p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
 
     double loss = 0, share = 1.0 / (double)step_tokens(o);
@@ -40,7 +41,7 @@ static double compute_gradient(Run *run) {
         backward(m, &p);
     }
 
-    sum_gradients_across_ranks(m);
+    sum_gradients_across_ranks(m, first * o->context, last * o->context);
     sum_across_ranks(&loss, 1);
     return loss;
 }
@@ -95,6 +96,17 @@ static void choose_optimizer(const Options *o, Tensor *t) {
     t->rate_share = 1;
     t->decay = is_vector(t) ? 0 : o->weight_decay;
     if (o->optimizer == MUON) offer_to_muon(t);
+
+    // A new model's untied embedding starts 50 times as large as a tied one, so it needs larger steps.
+    if (t->role == UNTIED_EMBEDDING && !o->init) {
+        double boost = 25;
+        t->rate_share *= boost;
+        t->decay /= boost;
+    }
+    if (t->role == TABLE) {
+        t->optimizer = &ROW_OPTIMIZER;
+        t->rate_share = o->ngram_lr / o->lr;
+    }
 }
 
 // ---- One step -------------------------------------------------------------------------------------------------------

@@ -13,16 +13,28 @@ static double loss_of(const Model *m, const Pass *p, bool with_gradient) {
     return loss;
 }
 
+// A table's is put together from its lookups.
+static Matrix gradient_of(const Tensor *t) {
+    if (!t->lookups) return t->gradient;
+    Matrix whole = new_matrix(&lasting, t->value.rows, t->value.columns);
+    for (long token = 0; token < t->lookups->rows.columns; token++) {
+        long number = (long)t->lookups->rows.data[token];
+        if (number) add_scaled(row(whole, number - 1), 1, row(t->lookups->gradients, token), whole.columns);
+    }
+    return whole;
+}
+
 // ---- Gradients
 
 // w += step * direction, where the direction is random and follows from `key`. Returns gradient . direction.
 static double move_along(const Tensor *t, uint64_t key, double step) {
     double slope = 0;
+    Matrix gradient = gradient_of(t);
     for (long i = 0; i < t->value.rows; i++)
         for (long j = 0; j < t->value.columns; j++) {
             double direction = random_bell(subkey(key, i * t->value.columns + j));
             *at(t->value, i, j) += step * direction;
-            slope += *at(t->gradient, i, j) * direction;
+            slope += *at(gradient, i, j) * direction;
         }
     return slope;
 }
@@ -45,7 +57,7 @@ static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
 static void check_gradients(const char *variant, const char *sizes, long sequences, double rate) {
     Model m = random_model(use_variant(variant, sizes), true);
     Pass p = random_batch(&m, sequences, m.shape.context, true);
-    p.dropout = rate;
+    p.dropout = p.ngram_dropout = rate;
     p.dropout_key = any_bits();
     p.targets[1] = -1;                     // it does not count
     p.logits.rows = MIN(p.logits.rows, 7); // the head then takes several turns
@@ -90,7 +102,7 @@ static Matrix gradients_of(const Model *m, const Pass *p) {
     Matrix all = new_matrix(&lasting, 1, m->parameters);
     real *next = all.data;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
-        copy((Matrix){next, t->value.rows, t->value.columns, t->value.columns, 1}, t->gradient);
+        copy((Matrix){next, t->value.rows, t->value.columns, t->value.columns, 1}, gradient_of(t));
         next += t->value.rows * t->value.columns;
         clear(t->gradient);
     }

@@ -8,7 +8,7 @@
 // The same weights and text every time.
 static Run random_run(Shape shape, const char *settings) {
     Run run = {.options = default_options(), .trainer = &TRAINER};
-    suggest(&run.options, settings);
+    suggest(&run.options, format("%s lr=0.01 ngram_lr=0.1", settings));
     run.options.shape = shape;
 
     test_seed = 1;

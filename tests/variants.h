@@ -22,7 +22,8 @@ static Switch *switch_named(const char *name) {
 }
 
 // The things that vary: every switch, every field of Shape that is a choice, and these, for four heads of four.
-static const char *const NUMBERS_TRIED = "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1 ffn=10|0";
+static const char *const NUMBERS_TRIED =
+    "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1  ffn=10|0 conv=0|3 ngrams=1|3";
 enum { MOST_FACTORS = 48, MOST_VALUES = 12 };
 
 typedef struct {
@@ -92,7 +93,7 @@ static Shape use_variant(const char *variant, const char *sizes) {
     Bytes settings = {0};
     EACH_SETTING (s, variant)
         if (find_option(s.name)) append_format(&settings, "%s=%s ", s.name, s.value);
-    return shape_of(format("%s %s layers=2 heads=4 width=16 ffn=10 vocab=11", sizes, settings.data));
+    return shape_of(format("%s %s layers=2 heads=4 width=16 ffn=10 vocab=11 ngram_rows=13", sizes, settings.data));
 }
 
 // A fresh model has zeros where it writes to the residual stream, which would hide everything before them.

@@ -45,6 +45,9 @@ static const struct Command {
     X(bias, Choice, "all", 0, 0, STEP, "all|ffn|none", \
       "where there are biases: all but the head; all but attention; or nowhere") \
     X(head, Choice, "tied", 0, 0, STEP, "tied|untied", "whether the logits come from the embedding's own table") \
+    X(conv, long, "0", 0, 64, STEP, "N", "taps of a causal convolution after each block's norms") \
+    X(ngrams, long, "1", 1, 8, STEP, "N", "adds hashed embeddings of the last 2 to N tokens") \
+    X(ngram_rows, long, NULL, 0, 1 << 24, STEP, "N", "rows in each of their tables (default: sized to the text)") \
     X(head_size, long, NULL, 1, 65536, 0, "N", "numbers in each head") \
     X(rotated, long, NULL, 0, 65536, 0, "N", "those of them that RoPE turns") \
     X(rotary_base, double, "10000", 1, 1e12, 0, "X", "RoPE's slowest frequency is about 1 / this") \
@@ -71,6 +74,8 @@ static const struct Command {
     X(clip, double, "1", 0, 1e9, RECIPE, "X", "largest gradient norm; 0 is no limit") \
     X(dropout, double, NULL, 0, 0.99, STEP, "X", \
       "share of activations dropped (default 0, or 0.1 if --steps make over 10 passes over the text)") \
+    X(ngram_lr, double, NULL, 1e-12, 1e30, STEP, "X", "the tables' peak rate (default: lower as the text repeats)") \
+    X(ngram_dropout, double, NULL, 0, 0.99, STEP, "X", "share of their rows dropped (default: more as it repeats)") \
     X(seed, long, "1", 0, 9e15, RECIPE | SAMPLE, "N", "the same seed gives the same result") \
     X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|auto", \
       "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
@@ -171,6 +176,8 @@ static Shape complete_shape(const Options *o) {
     if (!s.vocab) s.vocab = 257;
     if (!s.ffn && !o->given.ffn) // three matrices of 8/3 weigh as much as two of 4
         s.ffn = s.activation == SWIGLU ? 32 * MAX(1, lround((double)s.width * 8 / 3 / 32)) : 4 * s.width;
+    if (s.ngrams == 1) s.ngram_rows = 0;
+    if (s.ngrams > 1 && !s.ngram_rows) s.ngram_rows = 1 << 16;
     if (!s.kv_heads) s.kv_heads = s.heads;
     if (!s.head_size) s.head_size = s.width / s.heads;
     if (!s.rotated && !o->given.rotated) s.rotated = rotated_for(s.head_size, o->rotary_share);

@@ -23,11 +23,11 @@ static Run start_bench(const Options *options, const Trainer *trainer) {
     Options *o = &run.options;
     Shape shape = shape_from_options(o);
     require_training_memory(&run, shape);
+    o->lr = o->ngram_lr = 1e-4;
     run.lm.model = new_model(new_arena(), shape, true);
     initialise(&run.lm.model, o->seed);
     allocate_training(&run);
 
-    o->lr = 1e-4;
     o->steps = MANY;
     o->given.warmup = true;
     run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};

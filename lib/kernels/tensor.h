@@ -16,7 +16,13 @@ static Weight weight_columns(Weight w, long first, long count) {
 }
 
 // A role says how a tensor starts (initialise() in model.h) and how it learns (choose_optimizer() in train.c).
-typedef enum { EMBEDDING, READS_RESIDUAL, WRITES_RESIDUAL, GAIN, BIAS } Role;
+typedef enum { EMBEDDING, UNTIED_EMBEDDING, HEAD, READS_RESIDUAL, WRITES_RESIDUAL, GAIN, BIAS, TAPS, TABLE } Role;
+
+// A table's gradient, which is zero but for a few rows: for each token of a step, what it adds, and to which row.
+typedef struct {
+    Matrix gradients; // [tokens, width]
+    Matrix rows;      // [1, tokens]  from 1; 0 is none
+} Lookups;
 
 enum { MOST_STATES = 2 };
 
@@ -24,6 +30,7 @@ typedef struct {
     const char *name;
     Role role;
     Matrix value, gradient;
+    Lookups *lookups; // a TABLE has these in place of a gradient
 
     const struct Optimizer *optimizer;
     double rate_share, decay; // its part of the learning rate, and its weight decay
@@ -46,4 +53,5 @@ typedef struct Optimizer {
     const char *name;
     void (*update)(const Tensor *, const Update *);
     const char *state[MOST_STATES];
+    bool one_for_a_row; // then the state has one column
 } Optimizer;

@@ -11,7 +11,7 @@ typedef struct {
     Pass pass;
     long context;
     long base, end; // tokens base .. end of the text are in the cache
-    long earliest;  // a recurrent mixer can take back only the tokens from here on
+    long earliest;  // a recurrent mixer or a convolution can take back only the tokens from here on
 } Generator;
 
 // For a text of up to `most_tokens`, of which up to `prompt` come at once.
@@ -42,6 +42,7 @@ static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
     if (start < g->earliest) start = g->base;
 
     Pass p = g->pass;
+    bool forgets = g->model->mixer.recurrent || g->model->shape.conv;
     for (long i = 0; i < switch_count; i++) *switches[i].value = g->switches[i];
     for (; start < count; start += p.length) {
         p.length = (count - start - 1) % g->pass.length + 1; // so that the last trip is a whole one
@@ -49,10 +50,10 @@ static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
         p.tokens = text + start;
         forward(g->model, &p);
         if (!p.position) g->earliest = 0;
-        if (g->model->mixer.recurrent && p.length > SHORT_TRIP) g->earliest = start + p.length;
+        if (forgets && p.length > SHORT_TRIP) g->earliest = start + p.length;
     }
 
     g->end = count;
-    if (g->model->mixer.recurrent) g->earliest = MAX(g->earliest, count - SHORT_TRIP);
+    if (forgets) g->earliest = MAX(g->earliest, count - SHORT_TRIP);
     return logits_of(g->model, &p, p.length - wanted, wanted);
 }

@@ -44,6 +44,11 @@ static void free_model(Model *m) {
     free_arena(m->arena);
 }
 
+// All but those of the n-gram tables, which cost no arithmetic.
+static long dense_parameters(const Model *m) {
+    return m->parameters - m->ngrams.count * m->shape.ngram_rows * m->shape.width;
+}
+
 // Matmul work of forward and backward for one token.
 static double flops_per_token(const Model *m) {
     const Layer *w = m->layers;

@@ -48,7 +48,8 @@ static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS
 
 // A matrix may be a view with gaps, so its rows travel packed, about 4 MB at a time.
 static void sum_matrix_across_ranks(Matrix m) {
-    for (long first = 0, at_once = divide_up(1 << 20, m.columns); rank_count > 1 && first < m.rows; first += at_once) {
+    for (long first = 0, at_once = divide_up(1 << 20, MAX(m.columns, 1)); rank_count > 1 && first < m.rows;
+         first += at_once) {
         TIMED("all-reduce", 0);
         Matrix part = rows(m, first, MIN(at_once, m.rows - first)), packed = part;
         packed.data = scratch(SCRATCH_ONE, 1, part.rows * m.columns).data;
@@ -59,7 +60,14 @@ static void sum_matrix_across_ranks(Matrix m) {
     }
 }
 
-static void sum_gradients_across_ranks(Model *m) {
+// A table's lookups are summed too: those of the tokens from `first` up to `last` are this rank's, and the rest zeros.
+static void sum_gradients_across_ranks(Model *m, long first, long last) {
+    for (long i = 0; rank_count > 1 && m->ngrams.count && i <= m->ngrams.count; i++) {
+        Matrix by_token = i ? transposed(m->ngrams.lookups[i - 1].rows) : m->ngrams.lookups->gradients;
+        clear(rows(by_token, 0, first));
+        clear(rows(by_token, last, by_token.rows - last));
+        sum_matrix_across_ranks(by_token);
+    }
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) sum_matrix_across_ranks(t->gradient);
 }
 

@@ -73,12 +73,13 @@ static void allocate_training(Run *run) {
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
-            t->state[i] = new_matrix(m->arena, t->value.rows, t->value.columns);
+            t->state[i] = new_matrix(m->arena, t->value.rows, t->optimizer->one_for_a_row ? 1 : t->value.columns);
 
         const Optimizer **listed = run->optimizers;
         while (*listed && *listed != t->optimizer) listed++;
         *listed = t->optimizer;
     }
+    make_room_for_lookups(m->arena, &m->ngrams, step_tokens(&run->options));
     run->pass = new_pass(m->arena, m, divide_up(run->options.batch, rank_count), run->options.context, true);
 }
 
@@ -109,7 +110,8 @@ static int check_clock_and_signals(Run *run) {
     return (int)seen[1];
 }
 
-static bool is_large(const Run *run) { return run->lm.model.parameters > 10000000; } // a step may take seconds
+// Then a step may take seconds.
+static bool is_large(const Run *run) { return dense_parameters(&run->lm.model) > 10000000; }
 
 static double usual_rate(const Run *run) {
     const Options *o = &run->options;

@@ -26,9 +26,15 @@ static void set_sequence(Pass *p, long sequence, const Tokens *text, long start)
 // than the pass goes through its KV cache in several trips.
 static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const Tokens *text, const long *starts,
                           long length) {
-    for (p.position = 0; p.position < length; p.position += p.length) {
-        p.length = MIN(p.length, length - p.position);
-        for (long s = 0; s < p.sequences; s++) set_sequence(&p, s, text, starts[s] + p.position);
+    long room = p.length;
+    int *memory = allocate(2 * p.sequences * length, sizeof(int));
+    p.tokens = memory;
+    p.targets = memory + p.sequences * length;
+    p.length = length;
+    for (long s = 0; s < p.sequences; s++) set_sequence(&p, s, text, starts[s]);
+
+    for (; p.position < length; p.position += p.length, p.tokens += p.length, p.targets += p.length) {
+        p.length = MIN(room, length - p.position);
         forward(&lm->model, &p);
         tally->nats += cross_entropy(&lm->model, &p, 0);
 
@@ -39,6 +45,7 @@ static void tally_windows(Tally *tally, const LanguageModel *lm, Pass p, const T
         tally->seen += (double)token_count(&p);
         if (!this_rank) show_meter(&tally->meter, tally->seen / tally->to_see);
     }
+    free(memory);
 }
 
 // Cuts the text into back-to-back windows of `context`, and scores `windows` of them, evenly spread. Asking for more

@@ -1,0 +1,107 @@
+// --ngrams N: for each n from 2 to N, a hash of the last n tokens picks a row of a table, which is added to the token's
+// embedding. The tables cost memory and no matmul, and a step touches only the rows that it looked up.
+#pragma once
+#include "../lib/base/containers.h"
+#include "../lib/base/profile.h"
+#include "../lib/base/random.h"
+#include "../lib/kernels/tensor.h"
+#include "../lib/kernels/vector.h"
+
+enum { MOST_NGRAMS = 8 };
+
+typedef struct {
+    long count;
+    Matrix tables[MOST_NGRAMS - 1];
+    Lookups *lookups; // one for each table, and all with the same `gradients`
+} Ngrams;
+
+// A trip's tokens. With a position, those before them may be read too.
+typedef struct {
+    const int *tokens;
+    long length, position;
+    long first; // its first token's place in the step
+    real dropout;
+    uint64_t key;
+} Phrases;
+
+// For a step of up to `tokens`.
+static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long tokens) {
+    if (!ngrams->count || ngrams->lookups->gradients.rows >= tokens) return;
+    Matrix gradients = new_matrix(arena, tokens, ngrams->tables->columns);
+    for (long i = 0; i < ngrams->count; i++) ngrams->lookups[i] = (Lookups){gradients, new_matrix(arena, 1, tokens)};
+}
+
+// The row of a table for token t; -1 if it is dropped. Saved models depend on this hash.
+static long ngram_row(const Ngrams *ngrams, const Phrases *p, long table, long t) {
+    if (p->dropout && random_uniform(subkey(subkey(p->key, -1 - table), p->first + t)) < p->dropout) return -1;
+    uint64_t hash = 0;
+    for (long back = 0; back < table + 2 && back <= p->position + t % p->length; back++)
+        hash = subkey(hash, p->tokens[t - back]);
+    return (long)((hash >> 32) * (uint64_t)ngrams->tables[table].rows >> 32);
+}
+
+static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
+    TIMED("ngrams", 0);
+    enum { AT_ONCE = 16 }; // their rows are all asked for before the first is used
+#pragma omp parallel for
+    for (long first = 0; first < xs.rows; first += AT_ONCE)
+        for (long table = 0; table < ngrams->count; table++) {
+            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
+            for (long i = 0; i < count; i++) {
+                found[i] = ngram_row(ngrams, &p, table, first + i);
+                fetch_row(ngrams->tables[table], MAX(found[i], 0));
+            }
+            for (long i = 0; i < count; i++)
+                if (found[i] >= 0)
+                    add_scaled(row(xs, first + i), 1 / (1 - p.dropout), row(ngrams->tables[table], found[i]),
+                               xs.columns);
+        }
+}
+
+static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
+    TIMED("ngrams", 0);
+#pragma omp parallel for
+    for (long t = 0; t < d_xs.rows; t++) {
+        real *gradient = row(ngrams->lookups->gradients, p.first + t), boost = 1 / (1 - p.dropout);
+        VECTORISED (i, d_xs.columns) gradient[i] = boost * row(d_xs, t)[i];
+        for (long table = 0; table < ngrams->count; table++)
+            ngrams->lookups[table].rows.data[p.first + t] = (real)(ngram_row(ngrams, &p, table, t) + 1);
+    }
+}
+
+// For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
+// So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
+static void update_rows(const Tensor *t, const Update *u) {
+    enum { PARTS = 8 }; // of the table, each for one thread
+    const Lookups *lookups = t->lookups;
+    long width = t->value.columns;
+#pragma omp for nowait
+    for (long part = 0; part < PARTS; part++) {
+        Matrix sums = scratch(SCRATCH_ONE, lookups->gradients.rows, width + 1); // each with its row's number
+        Lookup places = {0};
+        for (long token = 0; token < sums.rows; token++) {
+            long number = (long)lookups->rows.data[token] - 1;
+            if (number < 0 || number % PARTS != part) continue;
+            long place = lookup_get(&places, number);
+            if (place < 0) {
+                place = places.count;
+                lookup_set(&places, number, place);
+                clear(rows(sums, place, 1));
+                row(sums, place)[width] = (real)number;
+                fetch_row(t->value, number);
+                fetch_row(t->state[0], number);
+            }
+            add_scaled(row(sums, place), 1, row(lookups->gradients, token), width);
+        }
+
+        for (long place = 0; place < places.count; place++) {
+            real *g = row(sums, place), *s = row(t->state[0], (long)g[width]);
+            *s = 0.95f * *s + dot(g, g, width) / (real)width;
+            add_scaled(row(t->value, (long)g[width]), (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g,
+                       width);
+        }
+        free(places.slots);
+    }
+}
+
+static const Optimizer ROW_OPTIMIZER = {"ngram rows", update_rows, {"square"}, .one_for_a_row = true};
