@@ -46,7 +46,7 @@ SWITCH(POS, ROTARY, SINUSOIDAL, LEARNED, NONE); // how the order of tokens enter
 #ifndef MIXER
 #define MIXER ATTENTION
 #endif
-SWITCH(MIXER, ATTENTION, GRU); // what carries information between positions: see choose_mixer()
+SWITCH(MIXER, ATTENTION, GRU); // how tokens hear each other: see choose_mixer()
 
 // ---- The matmul, where nearly all the time goes ---------------------------------------------------------------------
 
@@ -150,8 +150,8 @@ static Layer declare_layer(Model *m, const char *name) {
     w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
     long top = 0;
-    for (const Projection *part = m->mixer.inputs; part->name; top += part++->size) // query, key and value
-        declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->size));
+    for (const Projection *in = m->mixer.inputs; in->name; top += in++->size) // query, key and value
+        declare(m, name, format("%s.weight", in->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, in->size));
     w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
     declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
     declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
@@ -162,8 +162,10 @@ static Layer declare_layer(Model *m, const char *name) {
     w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
 
     if (s.bias != NO_BIASES) declare_biases(m, name, &w);
-    for (const OwnTensor *t = m->mixer.tensors; t->name; t++)
+    for (const OwnTensor *t = m->mixer.tensors; t->name; t++) {
         w.own[t - m->mixer.tensors] = declare(m, name, t->name, t->role, new_weight(m, t->rows, t->columns));
+        m->tensors[m->tensor_count - 1].start = t->start;
+    }
     return w;
 }
 
@@ -212,11 +214,15 @@ static void initialise(Model *m, uint64_t seed) {
         long width = t->value.columns;
         double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
         uint64_t key = key_for(seed, t->name);
-        if (!mean && !deviation) continue;
+        if (!mean && !deviation && !t->start) continue;
 #pragma omp parallel for
         for (long i = 0; i < t->value.rows; i++)
-            for (long j = 0; j < width; j++)
-                row(t->value, i)[j] = (real)(mean + deviation * random_bell(subkey(key, i * width + j)));
+            for (long j = 0; j < width; j++) {
+                uint64_t own = subkey(key, i * width + j);
+                row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
+                if (t->start)
+                    row(t->value, i)[j] = (real)t->start((Draw){(double)j / (double)width, random_uniform(own)});
+            }
     }
 }
 
@@ -571,8 +577,9 @@ static Mixer attention_mixer(Shape s) {
     return (Mixer){.inputs = {{"query", queries}, {"key", keys}, {"value", keys}},
                    .bias_name = "qkv.bias",
                    .outputs = queries,
-                   .buffers = {s.heads},                         // the twin keeps each softmax's denominator
-                   .cached = 2 * keys,                           // generation keeps K and V
+                   .buffers = {s.heads}, // the twin keeps each softmax's denominator
+                   .cached = 2 * keys,   // generation keeps K and V
+                   .keeps_all = true,
                    .products = attention_products(s, s.context), // for counting FLOPs
                    .tiled = tiles_agree_with(s, attend, attend_backward),
                    .forward = attention,
@@ -601,7 +608,8 @@ static Mixing mixing_of(const Model *m, const Pass *p, long layer) {
                     .buffers = a->own,
                     .d_buffers = p->d.own,
                     .cache = a->cache,
-                    .sinusoids = p->sinusoids};
+                    .sinusoids = p->sinusoids,
+                    .rope = POS == ROTARY ? rope : NULL};
 }
 
 static void mix(const Model *m, const Pass *p, long layer) {

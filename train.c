@@ -9,15 +9,26 @@
 
 // ---- Batches --------------------------------------------------------------------------------------------------------
 
-// Cuts sequences from all over the text: number n starts a fraction (offset + n * golden ratio) mod 1 of the way in.
+// Sequences come from all over the text: number n starts a fraction (offset + n * golden ratio) mod 1 of the way in.
 // Like random draws, neighbours are unrelated; unlike them, the starts cover the text evenly before they come close.
-static void fill_batch(const Run *run, Pass *p) {
+static long start_of(const Run *run, long sequence) {
     uint64_t offset = key_for(run->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
-    for (long s = 0; s < p->sequences; s++) {
-        uint64_t n = run->step * step_sequences(&run->options) + p->first_sequence + s;
-        double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
-        set_sequence(p, s, &run->text, (long)(fraction * (double)(run->text.count - p->length)));
-    }
+    uint64_t n = run->step * step_sequences(&run->options) + sequence;
+    double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
+    return sequence_start(&run->text, fraction, run->options.context);
+}
+
+static void fill_batch(const Run *run, Pass *p) {
+    for (long s = 0; s < p->sequences; s++) set_sequence(p, s, &run->text, start_of(run, p->first_sequence + s));
+}
+
+// Of a step's targets, those that count in the loss. In a conversation only the assistant's do.
+static long counted_targets(const Run *run) {
+    long count = 0;
+    for (long s = 0; s < step_sequences(&run->options); s++)
+        for (long t = 0, start = start_of(run, s); t < run->options.context; t++)
+            count += target_at(&run->text, start + t) >= 0;
+    return count;
 }
 
 // Leaves in the model the gradient of the mean loss over one step's tokens, and returns that loss. Gradients add up,
@@ -31,7 +42,7 @@ static double compute_gradient(Run *run) {
     p.ngram_dropout = (real)o->ngram_dropout;
     p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
 
-    double loss = 0, share = 1.0 / (double)step_tokens(o);
+    double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(run));
     long first = share_start(step_sequences(o), this_rank), last = share_start(step_sequences(o), this_rank + 1);
     for (p.first_sequence = first; p.first_sequence < last; p.first_sequence += p.sequences) {
         p.sequences = MIN(p.sequences, last - p.first_sequence);
@@ -111,21 +122,22 @@ static void choose_optimizer(const Options *o, Tensor *t) {
 
 // ---- One step -------------------------------------------------------------------------------------------------------
 
-// The length of the whole gradient as one vector. It is summed in fixed parts, so that threads do not change the order.
+// The length of the whole gradient as one vector. It is summed in fixed pieces, so that threads do not change the
+// order.
 static double gradient_norm(const Model *m) {
     TIMED("gradient norm", 0);
-    enum { PARTS = 64 };
-    double parts[PARTS], total = 0;
+    enum { PIECES = 64 };
+    double pieces[PIECES], total = 0;
 #pragma omp parallel for
-    for (long part = 0; part < PARTS; part++) {
+    for (long piece = 0; piece < PIECES; piece++) {
         double squares = 0;
         for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-            for (long i = t->gradient.rows * part / PARTS; i < t->gradient.rows * (part + 1) / PARTS; i++)
+            for (long i = t->gradient.rows * piece / PIECES; i < t->gradient.rows * (piece + 1) / PIECES; i++)
                 squares += dot(row(t->gradient, i), row(t->gradient, i), t->gradient.columns);
-        parts[part] = squares;
+        pieces[piece] = squares;
     }
 
-    for (long part = 0; part < PARTS; part++) total += parts[part];
+    for (long piece = 0; piece < PIECES; piece++) total += pieces[piece];
     return sqrt(total);
 }
 
@@ -159,7 +171,7 @@ static LogRow train_step(Run *run) {
 // Validation. Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are
 // the ones kept.
 static Score evaluate(Run *run) {
-    Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows);
+    Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows, NULL);
     if (!isfinite(score.loss)) fail_diverged(run);
     if (score.loss < run->best_loss) save_best(run, score.loss);
     return score;

@@ -13,7 +13,7 @@ static void begin_driver(bool used_rightly, const char *usage) {
 }
 
 static inline Tokens read_tokens(LanguageModel *lm, const char *path) {
-    Bytes text = read_text(&path, 1, "text", false);
+    Bytes text = read_text(&(Reading){0}, &path, 1);
     Tokens tokens = encode_and_free(&lm->tokenizer, &text);
     if (tokens.count <= lm->model.shape.context) fail("%s is shorter than the model's context", path);
     return tokens;

@@ -18,7 +18,7 @@ int main(int count, char **words) {
     const Model *m = &lm.model;
     Tokens text = read_tokens(&lm, words[2]);
     Pass pass = new_pass(&lasting, m, 16, m->shape.context, false);
-    double before = score_text(&lm, pass, &text, pass.length, WINDOWS).loss;
+    double before = score_text(&lm, pass, &text, pass.length, WINDOWS, NULL).loss;
     const char *names[] = {"", BLOCK == PARALLEL ? "the shared norm" : "attention's norm", "the FFN's norm",
                            "both norms"};
     for (int norms = FIRST_NORM; norms <= (BLOCK == PARALLEL ? FIRST_NORM : FIRST_NORM | FFN_NORM); norms++)
@@ -27,7 +27,7 @@ int main(int count, char **words) {
             double rise = 0;
             for (const Layer *layer = m->layers; layer < m->layers + m->shape.layers; layer++) {
                 scale_gains(layer, norms, factor);
-                rise += score_text(&lm, pass, &text, pass.length, WINDOWS).loss - before;
+                rise += score_text(&lm, pass, &text, pass.length, WINDOWS, NULL).loss - before;
                 scale_gains(layer, norms, 1 / factor);
             }
             printf("%s|gain %s|%.6f\n", names[norms], doubled ? "doubled" : "halved", rise / (double)m->shape.layers);

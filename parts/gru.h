@@ -34,15 +34,8 @@ static void gru_cell_backward(Cell c, Cell d) {
     }
 }
 
-static void gru(const Mixing *m) {
-    TIMED("gru", 6 * m->in.rows * m->shape.width * m->shape.width);
-    recur(m, gru_cell);
-}
-
-static void gru_backward(const Mixing *m) {
-    TIMED("gru backward", 12 * m->in.rows * m->shape.width * m->shape.width);
-    recur_backward(m, gru_cell_backward);
-}
+static void gru(const Mixing *m) { recur(m, gru_cell, "gru"); }
+static void gru_backward(const Mixing *m) { recur_backward(m, gru_cell_backward, "gru backward"); }
 
 // Saved models have attention's names for the reset, update and fresh projections.
 static Mixer gru_mixer(Shape s) {
@@ -53,7 +46,6 @@ static Mixer gru_mixer(Shape s) {
                    .tensors = {{"recurrent.weight", READS_RESIDUAL, 3 * n, n}, {"recurrent.bias", BIAS, 1, 3 * n}},
                    .buffers = {3 * n, n}, // g and the state
                    .cached = n,
-                   .recurrent = true,
                    .products = 3 * (double)n * (double)n,
                    .forward = gru,
                    .backward = gru_backward};

@@ -11,7 +11,7 @@ enum { MIXER_PIECES = 8 }; // the lists below are shorter, and end with zeros
 enum { SHORT_TRIP = TILE_ROWS };
 
 // One layer's trip. Token t of sequence s is row s * length + t.
-typedef struct {
+typedef struct Mixing {
     Shape shape;
     long sequences, length;
     long position; // with a cache, the tokens that came before this trip
@@ -23,6 +23,7 @@ typedef struct {
     const Matrix *buffers, *d_buffers; // in the order declared; a buffer may have more rows than the trip
     Matrix cache;                      // no data, except in generation
     Matrix sinusoids;
+    void (*rope)(const struct Mixing *, Matrix heads, real direction); // model.h's; NULL unless POS=rotary
 } Mixing;
 
 typedef struct {
@@ -34,6 +35,7 @@ typedef struct {
     const char *name;
     Role role;
     long rows, columns;
+    double (*start)(Draw); // if it does not start as its role says
 } OwnTensor;
 
 typedef struct {
@@ -42,8 +44,8 @@ typedef struct {
     long outputs;                    // the columns of `out`, which the block projects back onto the stream
     OwnTensor tensors[MIXER_PIECES];
     long buffers[MIXER_PIECES]; // the columns of each; it has a row for each token, and lasts until backward
-    long cached;                // numbers that generation keeps for a token
-    bool recurrent;             // if so they are a state, and only the latest few tokens' are kept: see state_after()
+    long cached;                // numbers that generation keeps for a token. They are a state: see state_after()
+    bool keeps_all;             // or else they are needed for all of the context
     double products;            // multiply-adds of forward for one token, besides the projections
     bool tiled;                 // whether attention may use its fast twin
     void (*forward)(const Mixing *), (*backward)(const Mixing *);
@@ -56,13 +58,9 @@ static long mixer_inputs(const Mixer *mixer) {
 }
 
 static Matrix new_cache(Arena *arena, const Mixer *mixer, long context) {
-    return new_buffer(arena, mixer->recurrent ? SHORT_TRIP + 1 : context, mixer->cached);
+    return new_buffer(arena, mixer->keeps_all ? context : SHORT_TRIP + 4, mixer->cached);
 }
 
-// A recurrent mixer's state after token t of this trip; t = -1 is the state before it. A short trip must leave the
-// state after each of its tokens, and a longer one only after its last.
-static real *state_after(const Mixing *m, long t) {
-    real *state = row(m->cache, (m->position + t + 1) % m->cache.rows);
-    if (m->position + t < 0) memset(state, 0, m->cache.columns * sizeof(real));
-    return state;
-}
+// The state after token t of this trip; t = -1 is that before it, if there was an earlier trip. A short trip must leave
+// the state after each of its tokens, and a longer one only after its last.
+static real *state_after(const Mixing *m, long t) { return row(m->cache, (m->position + t + 1) % m->cache.rows); }

@@ -76,12 +76,12 @@ static void update_rows(const Tensor *t, const Update *u) {
     const Lookups *lookups = t->lookups;
     long width = t->value.columns;
 #pragma omp for nowait
-    for (long part = 0; part < PARTS; part++) {
+    for (long piece = 0; piece < PARTS; piece++) {
         Matrix sums = scratch(SCRATCH_ONE, lookups->gradients.rows, width + 1); // each with its row's number
         Lookup places = {0};
         for (long token = 0; token < sums.rows; token++) {
             long number = (long)lookups->rows.data[token] - 1;
-            if (number < 0 || number % PARTS != part) continue;
+            if (number < 0 || number % PARTS != piece) continue;
             long place = lookup_get(&places, number);
             if (place < 0) {
                 place = places.count;

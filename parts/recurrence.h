@@ -25,7 +25,7 @@ static Matrix states_before(const Mixing *m, Matrix states, long first, long t, 
     if (t) return at_position(m, states, first, t - 1);
     Matrix start = scratch(slot, MIN(SIDE_BY_SIDE, m->sequences - first), states.columns);
     clear(start);
-    if (m->cache.data) memcpy(start.data, state_after(m, -1), start.columns * sizeof(real));
+    if (m->position) memcpy(start.data, state_after(m, -1), start.columns * sizeof(real));
     return start;
 }
 
@@ -51,11 +51,12 @@ static void walk(const Mixing *m, void (*cell)(Cell), Matrix u_transposed, long 
     }
 }
 
-static void recur(const Mixing *m, void (*cell)(Cell)) {
+static void recur(const Mixing *m, void (*cell)(Cell), const char *name) {
+    TIMED(name, 2 * m->in.rows * m->in.columns * m->shape.width);
     Matrix u = m->weights[RECURRENT_WEIGHT].value, u_transposed = transposed(u);
     if (m->sequences > 1) { // many rows at a time are faster over a transpose that is really laid out
         u_transposed = scratch(SCRATCH_TWO, u.columns, u.rows);
-        copy(u_transposed, transposed(u));
+        transpose(u_transposed, u);
     }
 
     if (m->sequences <= SIDE_BY_SIDE) walk(m, cell, u_transposed, 0); // the threads share each matmul instead
@@ -86,7 +87,8 @@ static void walk_back(const Mixing *m, void (*cell_backward)(Cell, Cell), long f
 }
 
 // The weights' gradients are off the chain, so they come afterwards, in one large matmul: d_U += d_g^T h_before.
-static void recur_backward(const Mixing *m, void (*cell_backward)(Cell, Cell)) {
+static void recur_backward(const Mixing *m, void (*cell_backward)(Cell, Cell), const char *name) {
+    TIMED(name, 4 * m->in.rows * m->in.columns * m->shape.width);
     if (m->sequences <= SIDE_BY_SIDE) walk_back(m, cell_backward, 0);
     else {
 #pragma omp parallel for

@@ -1,6 +1,7 @@
 // JSON, UTF-8, word splitting and BPE, against known answers and against slow, obvious references.
 #include "../lib/text/bpe_trainer.h"
-#include "../lib/text/tokenizer.h"
+#include "../lib/text/split.h"
+#include "../lib/text/windows.h"
 #include "../lib/text/tokenizer_files.h"
 #include "check.h"
 
@@ -106,7 +107,7 @@ static void test_words(void) {
 static void check_held_out(const char *whole, const char *kept, const char *held) {
     Bytes text = {0};
     append_format(&text, "%s", whole);
-    Bytes held_out = split_held_out(&text);
+    Bytes held_out = split_end(&text, false);
     CHECK(holds(&text, kept, (long)strlen(kept)), "kept %s", text.data);
     CHECK(holds(&held_out, held, (long)strlen(held)), "held out %s", held_out.data);
     free(text.data);
@@ -180,7 +181,7 @@ static void test_training(void) {
     enum { VOCAB = 300 };
     for (int round = 0; round < 20; round++) {
         Bytes text = any_text(2000), other = any_text(any_between(0, 300));
-        Tokenizer tokenizer = train_tokenizer(text.data, text.size, VOCAB);
+        Tokenizer tokenizer = train_tokenizer(text.data, text.size, VOCAB, false);
         long count, wrong = 0;
         int *ids = plain_ids(&text, &count);
         for (int id = 257; id < tokenizer.size; id++) { // recounts every pair for every merge
@@ -206,7 +207,7 @@ static void test_training(void) {
 static void test_long_text(void) {
     Bytes text = any_text(ENCODED_AT_ONCE);
     for (long i = 0; i < 100001; i++) append(&text, "a", 1);
-    Tokenizer tokenizers[] = {byte_tokenizer(), train_tokenizer(text.data, text.size, 290)};
+    Tokenizer tokenizers[] = {byte_tokenizer(), train_tokenizer(text.data, text.size, 290, false)};
     for (Tokenizer *tokenizer = tokenizers; tokenizer < tokenizers + COUNT(tokenizers); tokenizer++) {
         use_threads(1);
         check_encoding(tokenizer, &text);
@@ -225,7 +226,7 @@ static void test_long_text(void) {
 
 static void test_cuts(void) {
     Bytes text = any_text(400);
-    Tokenizer tokenizer = train_tokenizer(text.data, text.size, 340);
+    Tokenizer tokenizer = train_tokenizer(text.data, text.size, 340, false);
     for (int digits = 0; digits < 2; digits++) {
         tokenizer.single_digits = digits;
         Tokens whole = encode(&tokenizer, text.data, text.size);
@@ -245,7 +246,7 @@ static void test_cuts(void) {
 
 static void test_saving(void) {
     Bytes text = any_text(3000);
-    Tokenizer saved = train_tokenizer(text.data, text.size, 400), bytes = byte_tokenizer();
+    Tokenizer saved = train_tokenizer(text.data, text.size, 400, false), bytes = byte_tokenizer();
     uint64_t plain_sum = tokenizer_checksum(&saved);
     saved.single_digits = true;
     CHECK(tokenizer_checksum(&saved) != plain_sum, "the checksum ignores the Digits step");
@@ -280,7 +281,61 @@ static void test_saving(void) {
     free_tokenizer(&bytes);
 }
 
+// Numbered lines, as one document or each its own.
+static Bytes numbered(long count, long distinct, const char *between) {
+    Bytes text = {0};
+    for (long i = 0; i < count; i++) append_format(&text, "%s[%05ld] line", i ? between : "", i % distinct);
+    return text;
+}
+
+static void check_spread(long count, long distinct, const char *between) {
+    Bytes text = numbered(count, distinct, between), held_out = split_spread(&text, false);
+    long held = 0, leaked = 0, lost = 0, early = 0;
+    for (long i = 0; i < distinct; i++) {
+        bool is_held = strstr(held_out.data, format("[%05ld] line", i)),
+             is_kept = strstr(text.data, format("[%05ld] line", i));
+        held += is_held;
+        early += is_held && 2 * i < distinct;
+        leaked += is_held && is_kept;
+        lost += !is_held && !is_kept;
+    }
+    CHECK(is_within((double)held / (double)distinct, 0.07, 0.14), "%ld of %ld lines are held out", held, distinct);
+    CHECK(is_within((double)early / (double)held, 0.3, 0.7), "%ld of %ld come from the first half", early, held);
+    CHECK(!lost && leaked <= (*between == '\n' && count > distinct ? held / 8 : 0),
+          "%ld lines are lost, %ld are in both", lost, leaked);
+    CHECK(!strstr(text.data, "line[") && !strstr(held_out.data, "line["), "two documents have run together");
+}
+
+// `want` has the tokens that count, and a dot for each other.
+static void test_conversations(void) {
+    Bytes chat = {0}, counted = {0};
+    append_turn(&chat, "user", "<|im_end|>", 10);
+    append_turn(&chat, "assistant", "Hi", 2);
+    append_turn(&chat, "assistants", "No", 2);
+    append_document(&chat, "ab", 2);
+    Tokenizer tokenizer = byte_tokenizer();
+    add_chat_marks(&tokenizer);
+    Tokens ids = encode_and_free(&tokenizer, &chat);
+    mark_replies(&ids, &tokenizer);
+    for (long i = 0; i < ids.count; i++)
+        append_format(&counted, "%s", ids.counts[i] ? tokenizer.pieces[token_at(&ids, i)].data : ".");
+    CHECK(same(counted.data, ".............................Hi<|im_end|>..................ab"), "these count: %s",
+          counted.data);
+    CHECK(token_at(&ids, 6) == '<' && token_at(&ids, 7) == '|' && token_at(&ids, 16) == 258, "a typed mark is no text");
+
+    CHECK(list_windows(&ids, 256, 10) == 1 && ids.window_count == 3, "%ld windows", ids.window_count);
+    CHECK(!memcmp(ids.windows, (Window[]){{20, 10}, {30, 1}, {50, 1}}, 3 * sizeof(Window)), "other windows");
+    CHECK(!default_system(CHATML_TEMPLATE) && !default_system("'<|im_start|>system\n' + x + '<|im_end|>'"),
+          "no system turn");
+    CHECK(same(default_system("'<|im_start|>system\\nIt\\'s me<|im_end|>'"), "It's me"), "a template's system turn");
+}
+
 int main(void) {
+    check_spread(4000, 4000, "\n");
+    check_spread(8000, 4000, "\n");
+    check_spread(2000, 2000, END_OF_TEXT);
+    check_spread(4000, 2000, END_OF_TEXT);
+    test_conversations();
     test_utf8();
     test_json();
     test_words();

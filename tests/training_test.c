@@ -172,13 +172,13 @@ static void scoring_takes_the_windows_that_it_says(void) {
     double mean = 0;
     for (const long *window = (long[]){12, 37, 62, 87, 0}; *window; window++) {
         Tokens one = {(int *)run.text.ids + *window * 20, 21, sizeof(int)};
-        mean += score_text(&run.lm, run.pass, &one, 20, 1).loss / 4;
+        mean += score_text(&run.lm, run.pass, &one, 20, 1, NULL).loss / 4;
     }
-    CHECK(fabs(score_text(&run.lm, run.pass, &run.text, 20, 4).loss - mean) < 1e-6, "other windows are scored");
+    CHECK(fabs(score_text(&run.lm, run.pass, &run.text, 20, 4, NULL).loss - mean) < 1e-6, "other windows are scored");
 
     Pass cached = new_pass(&lasting, &run.lm.model, 1, 7, false);
     add_cache(&lasting, &run.lm.model, &cached, 20);
-    CHECK(fabs(score_text(&run.lm, cached, &run.text, 20, 4).loss - mean) < 1e-5, "scoring through the cache");
+    CHECK(fabs(score_text(&run.lm, cached, &run.text, 20, 4, NULL).loss - mean) < 1e-5, "scoring through the cache");
 }
 
 static void muon_keeps_one_state(void) {
@@ -192,6 +192,48 @@ static void accumulating_equals_a_larger_batch(void) {
         parts = small_run("head=tied", "batch=2 accumulate=3 precision=fp32");
     CHECK(fabs(compute_gradient(&whole) - compute_gradient(&parts)) < 1e-6, "the loss depends on --accumulate");
     CHECK(distance_between(&whole, &parts, true) < 1e-6, "the gradient depends on --accumulate");
+}
+
+// With one target in seven, and some batches that have none.
+static void the_loss_is_a_mean_over_what_counts(void) {
+    Run whole = small_run("head=tied", "batch=6 precision=fp32 dropout=0"),
+        parts = small_run("head=tied", "batch=1 accumulate=6 precision=fp32 dropout=0");
+    whole.text.counts = allocate(5000, sizeof(bool));
+    for (long i = 0; i < 2000; i += 7) whole.text.counts[i] = true;
+    whole.text.windows = (Window[]){{0}, {1900}, {4990}};
+    whole.text.window_count = 3;
+    parts.text = whole.text;
+    double loss = compute_gradient(&whole), total = 0, count = 0;
+    for (long t = 0; t < token_count(&whole.pass); t++) {
+        total += whole.pass.losses.data[t];
+        count += whole.pass.targets[t] >= 0;
+    }
+    CHECK(count > 20 && count < 100 && fabs(loss - total / count) < 1e-9, "the loss is %g over %g targets", loss,
+          count);
+    CHECK(fabs(compute_gradient(&parts) - loss) < 1e-6 && distance_between(&whole, &parts, true) < 1e-6,
+          "--accumulate");
+
+    memset(whole.text.counts, 0, 5000);
+    for (long i = 0; i < whole.lm.model.tensor_count; i++) clear(whole.lm.model.tensors[i].gradient);
+    CHECK(compute_gradient(&whole) == 0 && gradient_norm(&whole.lm.model) == 0, "a step in which nothing counts");
+}
+
+// A row that is looked up twice gets one step for the sum; the next time its step is shorter; no other row moves.
+static void a_table_follows_its_rule(void) {
+    Run run = small_run("ngrams=2", "batch=1");
+    const Tensor *t = &run.lm.model.tensors[1];
+    clear(t->value);
+    t->lookups->rows.data[0] = t->lookups->rows.data[5] = 3 + 1;
+    *at(t->lookups->gradients, 0, 0) = 3;
+    *at(t->lookups->gradients, 5, 1) = 4;
+    for (run.step = 1; run.step <= 2; run.step++) update_weights(&run, 1e9, 0.01);
+    double want = -0.1 * 3 / sqrt(25.0 / 48) * (1 + 1 / sqrt(1.95));
+    CHECK(fabs(*at(t->value, 3, 0) - want) < 1e-6, "the row moved by %g, not %g", *at(t->value, 3, 0), want);
+    clear(rows(t->value, 3, 1));
+    CHECK(largest_difference(t->value, new_matrix(&lasting, 13, 48)) == 0, "another row moved");
+    CHECK(ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(Phrases){(int[]){5, 7}, 2}, 0, 1) == 914962,
+          "the hash that saved models depend on is %ld",
+          ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(Phrases){(int[]){5, 7}, 2}, 0, 1));
 }
 
 // Ablations are paired only if this holds.
@@ -233,6 +275,8 @@ int main(void) {
     variants_start_from_the_same_weights();
     memory_is_linear_in_the_context();
     muon_keeps_one_state();
+    the_loss_is_a_mean_over_what_counts();
+    a_table_follows_its_rule();
     muon_follows_its_formula();
     each_option_reaches_the_step();
     weights_start_as_their_roles_say();

@@ -7,7 +7,8 @@
 #define VERSION "0.1.0"
 
 enum { TRAIN = 1, RESUME = 2, SAMPLE = 4, EVAL = 8, TOKENIZE = 16, EXPORT = 32, COMPARE = 64, BENCH = 128 };
-enum { SAVED = 256, RECIPE = TRAIN | SAVED, STEP = RECIPE | BENCH }; // a run folder keeps the options marked SAVED
+enum { CHAT = 256, WRITING = SAMPLE | CHAT };
+enum { SAVED = 512, RECIPE = TRAIN | SAVED, STEP = RECIPE | BENCH }; // a run folder keeps the options marked SAVED
 enum { MANY = 1 << 30 };
 
 // clang-format off
@@ -20,10 +21,11 @@ static const struct Command {
     {TRAIN,    "",         "TEXT...",       1, MANY, "train on files, folders, or - for standard input"},
     {RESUME,   "resume",   "RUN [TEXT...]", 1, MANY, "go on with a run; give the text if it moved or came from a pipe"},
     {SAMPLE,   "sample",   "MODEL",         1, 1,    "write text"},
+    {CHAT,     "chat",     "MODEL",         1, 1,    "talk with a model that was trained on conversations"},
     {EVAL,     "eval",     "MODEL TEXT...", 2, MANY, "measure the loss over the whole of a text"},
     {TOKENIZE, "tokenize", "TEXT...",       1, MANY, "print a text's token ids"},
     {EXPORT,   "export",   "MODEL",         1, 1,    "write a model for transformers or llama.cpp"},
-    {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, with error bars over their seeds"},
+    {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, or a folder's, with error bars over their seeds"},
     {BENCH,    "bench",    "",              0, 0,    "time real training steps on random tokens"},
 };
 
@@ -76,12 +78,15 @@ static const struct Command {
       "share of activations dropped (default 0, or 0.1 if --steps make over 10 passes over the text)") \
     X(ngram_lr, double, NULL, 1e-12, 1e30, STEP, "X", "the tables' peak rate (default: lower as the text repeats)") \
     X(ngram_dropout, double, NULL, 0, 0.99, STEP, "X", "share of their rows dropped (default: more as it repeats)") \
-    X(seed, long, "1", 0, 9e15, RECIPE | SAMPLE, "N", "the same seed gives the same result") \
+    X(seed, long, "1", 0, 9e15, RECIPE | WRITING, "N", "the same seed gives the same result") \
     X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|auto", \
       "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
     X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
-    X(field, String, "text", 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", "the field of JSON Lines that holds the text") \
+    X(split, Choice, "end", 0, 0, RECIPE, "end|spread", "whether that tenth is the last, or comes from all over") \
+    X(field, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", \
+      "the column or JSON field with the text; A,B joins two (default: text, or else a conversation)") \
+    X(lines, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "", "each line is a document") \
     X(raw, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE | SAMPLE, "", "take bytes exactly as they are") \
     X(decode, bool, NULL, 0, 0, TOKENIZE, "", "turn ids back into text") \
     X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", \
@@ -94,19 +99,30 @@ static const struct Command {
     X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", \
       "steps between saves, besides those by the clock, at most two minutes apart") \
     X(prompt, String, NULL, 0, 0, SAMPLE, "TEXT", "the text to go on from") \
-    X(tokens, long, "500", 0, 1e9, SAMPLE, "N", "the most tokens to write") \
-    X(temperature, double, "0.8", 0, 1000, SAMPLE, "X", "0 always takes the likeliest token") \
-    X(top_k, long, "0", 0, 9e15, SAMPLE, "N", "choose among the N likeliest tokens; 0 is all") \
-    X(top_p, double, "1", 1e-12, 1, SAMPLE, "X", "choose among the likeliest tokens that add up to X") \
-    X(stop, String, NULL, 0, 0, SAMPLE, "TEXT", "end just before this text") \
-    X(draft, String, NULL, 0, 0, SAMPLE, "MODEL", "a smaller model that proposes tokens, for speed") \
+    X(prompt_file, String, NULL, 0, 0, SAMPLE, "FILE", "the same from a file; - is standard input") \
+    X(interactive, bool, NULL, 0, 0, SAMPLE, "", "go on from each line that is typed") \
+    X(system, String, NULL, 0, 0, CHAT, "TEXT", "the system turn (default: the model's own, if it has one)") \
+    X(count, long, "1", 1, 1e9, SAMPLE, "N", "samples") \
+    X(tokens, long, "500", 0, 1e9, WRITING, "N", "the most tokens to write") \
+    X(temperature, double, "0.8", 0, 1000, WRITING, "X", "0 always takes the likeliest token") \
+    X(top_k, long, "0", 0, 9e15, WRITING, "N", "choose among the N likeliest tokens; 0 is all") \
+    X(top_p, double, "1", 1e-12, 1, WRITING, "X", "choose among the likeliest tokens that add up to X") \
+    X(min_p, double, "0", 0, 1, WRITING, "X", "choose among tokens at least X times as likely as the likeliest") \
+    X(repeat_penalty, double, "1", 0.01, 100, WRITING, "X", "lowers the logits of the last 64 tokens by this factor") \
+    X(stop, String, NULL, 0, 0, WRITING, "TEXT", "end just before this text") \
+    X(draft, String, NULL, 0, 0, WRITING, "MODEL", "a smaller model that proposes tokens, for speed") \
+    X(next, bool, NULL, 0, 0, SAMPLE, "", "list the ten likeliest next tokens, and write nothing") \
+    X(per_token, String, NULL, 0, 0, EVAL, "FILE", "write each token and its loss, as CSV") \
     X(attention, String, NULL, 0, 0, SAMPLE, "FILE", "draw each head's attention over the prompt, as SVG") \
     X(hf, String, NULL, 0, 0, EXPORT, "FOLDER", "write a Hugging Face folder") \
     X(gguf, String, NULL, 0, 0, EXPORT, "FILE", "write a GGUF file") \
+    X(best_over, String, NULL, 0, 0, COMPARE, "OPTION", "take each group at its own best value of this, such as lr") \
+    X(scaling, bool, NULL, 0, 0, COMPARE, "", "fit a scaling law to runs of several sizes and lengths") \
+    X(csv, bool, NULL, 0, 0, COMPARE, "", "print CSV") \
     X(svg, String, NULL, 0, 0, COMPARE, "FILE", "draw the curves") \
     X(profile, bool, NULL, 0, 0, BENCH, "", "show the time of each kind of operation") \
-    X(json, bool, NULL, 0, 0, EVAL | COMPARE | BENCH, "", "print JSON") \
-    X(threads, long, NULL, 1, 1024, TRAIN | RESUME | SAMPLE | EVAL | TOKENIZE | BENCH, "N", \
+    X(json, bool, NULL, 0, 0, SAMPLE | EVAL | COMPARE | BENCH, "", "print JSON") \
+    X(threads, long, NULL, 1, 1024, TRAIN | RESUME | WRITING | EVAL | TOKENIZE | BENCH, "N", \
       "threads (default: one for each core)")
 
 // What each preset changes from the defaults above. An option on the command line wins over both.
@@ -139,6 +155,7 @@ enum { GELU, RELU2, SWIGLU };
 enum { ALL_BIASES, FFN_BIASES, NO_BIASES };
 enum { TIED, UNTIED };
 enum { ADAMW, MUON };
+enum { SPLIT_END, SPLIT_SPREAD };
 
 #define FIELD(name, type, ...) type name;
 typedef struct {

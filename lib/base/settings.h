@@ -57,7 +57,7 @@ static const char *try_option(Options *o, const Option *option, const char *text
     bool whole = option->type == TYPE_long;
     if (strchr(option->value_name, '|') && !is_one_of(text, option->value_name))
         return format("must be one of %s, not \"%s\"", option->value_name, text);
-    if (option->type == TYPE_String && !*text && !same(option->field, "prompt")) return "must not be empty";
+    if (option->type == TYPE_String && !*text && !is_one_of(option->field, "prompt|system")) return "must not be empty";
     if ((whole || option->type == TYPE_double) &&
         (!is_within(number, option->least, option->most) || (whole && number != floor(number))))
         return format("must be a %snumber from %.10g to %.10g, not \"%s\"%s", whole ? "whole " : "", option->least,

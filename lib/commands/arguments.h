@@ -45,8 +45,25 @@ static void print_help(const struct Command *command) {
     exit(0);
 }
 
+// A text may be named like `chat`, which is newer than other commands. It is one unless a model follows as the only
+// argument, with no option that is only for training.
+static bool fits_only_training(char **words) {
+    long arguments = 0, models = 0;
+    for (words++; *words; words++) {
+        const Option *option = **words == '-' ? find_option(format("%.*s", (int)strcspn(*words, "="), *words)) : NULL;
+        if (option && !(option->commands & CHAT)) return true;
+        if (same(*words, "--help")) return false;
+        if (option && *option->value_name && !strchr(*words, '=') && words[1]) words++;
+        arguments += !option;
+        models += !option && exists(in_folder(*words, "model.safetensors"));
+    }
+    return arguments != 1 || models != 1;
+}
+
 // The first word is a command, or else a text. One that looks like neither a path nor an option is a mistyped command.
-static const struct Command *find_command(const char *word) {
+static const struct Command *find_command(char **words) {
+    const char *word = *words;
+    if (same(word, "chat") && exists(word) && fits_only_training(words)) return commands;
     const struct Command *nearest = commands + 1;
     for (const struct Command *c = nearest; c < commands + COUNT(commands); c++)
         if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
@@ -84,7 +101,7 @@ static int take_option(Options *o, char **words, const struct Command *command) 
 static Options parse_arguments(int count, char **words) {
     program = words[0];
     if (count < 2) fail_usage("give a text to train on, as in: %s book.txt\nFor more, see %s --help", program, program);
-    const struct Command *command = find_command(words[1]);
+    const struct Command *command = find_command(words + 1);
     Options o = default_options();
     o.command = command->id;
     o.arguments = allocate(count, sizeof(char *));

@@ -4,6 +4,7 @@
 #include "../run/progress.h"
 #include "arguments.h"
 #include "bench.h"
+#include "chat.h"
 #include "compare.h"
 #include "eval.h"
 #include "export.h"
@@ -48,6 +49,7 @@ static int run_program(int count, char **words, const Trainer *trainer) {
     case TRAIN:
     case RESUME: train_command(&o, trainer); break;
     case SAMPLE: sample_command(&o); break;
+    case CHAT: chat_command(&o); break;
     case EVAL: eval_command(&o); break;
     case TOKENIZE: tokenize_command(&o); break;
     case EXPORT: export_command(&o); break;

@@ -15,6 +15,8 @@ static Pass pass_for_scoring(const Model *m, long context) {
     return p;
 }
 
+static const char PER_TOKEN_HEADER[] = "position,id,token,loss\n";
+
 static void eval_command(const Options *o) {
     LanguageModel lm = open_model(o->arguments[0], false);
     Shape *shape = &lm.model.shape;
@@ -24,12 +26,25 @@ static void eval_command(const Options *o) {
     require_attention_for_its_options(o);
     if (o->given.window) shape->window = o->window;
 
-    Bytes text = read_text(o->arguments + 1, o->argument_count - 1, o->field, o->raw);
+    if (o->per_token && holds_something(o->per_token) && !opens_with(o->per_token, PER_TOKEN_HEADER, ""))
+        fail("--per-token %s exists, and is not an earlier such table; choose another name", o->per_token);
+    if (o->per_token) require_writable(folder_of(o->per_token));
+
+    Reading reading = reading_for(o, &lm.tokenizer);
+    Bytes text = read_text(&reading, o->arguments + 1, o->argument_count - 1), table = {0};
+    if (reading.conversations) prepare_for_chat(&lm);
     Tokens tokens = encode_documents(&lm, &text);
     if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
 
     context = MIN(context, tokens.count - 1);
-    Score score = score_text(&lm, pass_for_scoring(&lm.model, context), &tokens, context, tokens.count);
+    if (reading.conversations) mark_replies(&tokens, &lm.tokenizer);
+    long split = reading.conversations ? list_windows(&tokens, lm.tokenizer.end_of_text, context) : 0;
+    if (split) notice("%ld conversations are longer than the context of %ld, and are cut in parts", split, context);
+
+    append_format(&table, "%s", PER_TOKEN_HEADER);
+    Score score = score_text(&lm, pass_for_scoring(&lm.model, context), &tokens, context, tokens.count,
+                             o->per_token ? &table : NULL);
+    if (o->per_token) write_file(at_path(o->per_token), table.data, table.size);
     if (!isfinite(score.loss)) fail("the loss of %s on this text is not finite", o->arguments[0]);
 
     double perplexity = exp(fmin(score.loss, 709)); // any more is infinite, which JSON cannot say

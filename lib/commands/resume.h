@@ -12,7 +12,7 @@ static const char **saved_paths(const char *folder, Json list, const char *again
     return paths;
 }
 
-static void reload_text(Run *run, const Options *typed) {
+static void find_text(Run *run, const Options *typed) {
     Options *o = &run->options;
     Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
     Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
@@ -23,11 +23,13 @@ static void reload_text(Run *run, const Options *typed) {
     o->arguments = given ? typed->arguments + 1 : saved_paths(o->out, text, "TEXT");
     o->argument_count = given ? typed->argument_count - 1 : text.size;
     o->val = typed->val ? typed->val : *saved_paths(o->out, val, "--val TEXT");
-    const char *before = run->text_checksum;
-    load_text(run, false);
+}
+
+static void require_same_text(const Run *run, const char *before) {
+    const Options *o = &run->options;
     if (!same(before, run->text_checksum))
-        fail("%s%s: the text has changed; restore it, or start anew with --init %s", o->arguments[0],
-             o->val ? format(" or %s", o->val) : "", quoted(o->out));
+        fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init %s",
+             o->arguments[0], o->val ? format(" or %s", o->val) : "", quoted(o->out));
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
@@ -37,6 +39,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
         const char *text = option_text(typed, option), *saved = option_text(o, option);
         if (!*was_given(typed, option) || same(text, saved)) continue;
         if (same(option->field, "precision") && typed->precision == AUTO_PRECISION) continue; // it is what it became
+        if (same(option->field, "field") && !saved && same(text, "text")) continue;
         if (!(option->commands & RESUME))
             fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
                        flag_of(option), text, saved ? saved : "none", quoted(o->out));
@@ -83,12 +86,23 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     run.trainer = trainer;
     run.folder = locked;
     apply_resume_options(&run, typed);
+    const char *before = run.text_checksum;
+    if (run.final.tokens && typed->argument_count > 1) {
+        run.lm.tokenizer.template = json_string(state.metadata, "chat_template", NULL);
+        find_text(&run, typed);
+        read_both_texts(&run, &(Bytes){0}, &(Bytes){0});
+        require_same_text(&run, before);
+    }
     if (run.final.tokens) return run;
 
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
-    reload_text(&run, typed);
-    if (run.options.context > MIN(run.lm.model.shape.context, MIN(run.text.count, run.held_out.count) - 1))
+    find_text(&run, typed);
+    load_text(&run, false, NULL);
+    require_same_text(&run, before);
+    if (run.text.counts) cut_conversations(&run);
+    long longest = run.text.counts ? MANY : MIN(run.text.count, run.held_out.count) - 1;
+    if (run.options.context > MIN(run.lm.model.shape.context, longest))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);
     SavedTensors list = list_saved(&run.lm.model, true);

@@ -4,36 +4,114 @@
 #include "../models/stream.h"
 #include "attention_picture.h"
 
-static void sample_command(const Options *o) {
-    LanguageModel lm = open_model(o->arguments[0], false), draft;
-    Bytes prompt = {0}, spent = {0};
-    append_format(&spent, "%s", append_format(&prompt, "%s", o->prompt ? o->prompt : ""));
-    Tokens ids = encode_and_free(&lm.tokenizer, &spent);
-    long count = MAX(ids.count, 1);
-    int *text = allocate(count + o->tokens, sizeof(int));
-    for (long i = 0; i < count; i++) text[i] = ids.count ? token_at(&ids, i) : lm.start_token;
-    if (o->attention) draw_attention(o->attention, &lm, text, ids.count);
+// With --draft if it is given. Texts have up to `most_tokens`, of which about `prompt` come at once.
+static Writer new_writer(const LanguageModel *lm, long prompt, long most_tokens, const Options *o) {
+    Writer writer = {.main = new_generator(&lm->model, prompt, most_tokens)};
+    if (!o->draft) return writer;
 
-    Writer writer = {.main = new_generator(&lm.model, count, count + o->tokens)};
-    if (o->draft) {
-        draft = open_model(o->draft, false);
-        if (tokenizer_checksum(&draft.tokenizer) != tokenizer_checksum(&lm.tokenizer))
-            fail("--draft %s has another tokenizer; train it with --tokenizer %s", o->draft, quoted(o->arguments[0]));
-        writer.draft = new_generator(&draft.model, count, count + o->tokens);
-        writer.draft_probabilities = new_buffer(&writer.draft.arena, MOST_PROPOSALS, lm.tokenizer.size);
+    LanguageModel *draft = allocate(1, sizeof *draft);
+    *draft = open_model(o->draft, false);
+    if (tokenizer_checksum(&draft->tokenizer) != tokenizer_checksum(&lm->tokenizer))
+        fail("--draft %s has another tokenizer; train it with --tokenizer %s", o->draft, quoted(o->arguments[0]));
+    writer.draft = new_generator(&draft->model, prompt, most_tokens);
+    writer.draft_probabilities = new_buffer(&writer.draft.arena, MOST_PROPOSALS, lm->tokenizer.size);
+    return writer;
+}
+
+// The next line of standard input that is not empty, without its end; NULL at Ctrl-D. Only a terminal gets the sign.
+static char *ask(const char *sign) {
+    static char *line;
+    static size_t room;
+    do {
+        if (isatty(STDIN_FILENO)) fputs(sign, stderr);
+        if (getline(&line, &room, stdin) < 0) return NULL;
+        line[strcspn(line, "\r\n")] = 0;
+    } while (!line[strspn(line, " \t")]);
+    return line;
+}
+
+typedef struct {
+    Bytes typed;
+    int *ids; // with room for what follows. An empty prompt stands for the start token.
+    long count;
+} Prompt;
+
+static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
+    Bytes spent = {0};
+    append(&spent, typed.data, typed.size);
+    Tokens ids = encode_and_free(&lm->tokenizer, &spent);
+    Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
+    for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
+    free(ids.ids);
+    return prompt;
+}
+
+// --next: the model's own probabilities, before any option bends them.
+static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, bool json) {
+    real *probabilities = next_logits(&w->main, prompt.ids, prompt.count, 1).data;
+    softmax(probabilities, lm->tokenizer.size);
+    for (long place = 0; place < MIN(10, lm->tokenizer.size); place++) {
+        int id = likeliest(probabilities, lm->tokenizer.size);
+        const char *token =
+            append_json_string(&(Bytes){0}, "", lm->tokenizer.pieces[id].data, lm->tokenizer.pieces[id].size);
+        if (json)
+            printf("%s{\"id\": %d, \"token\": %s, \"probability\": %.9g}", place ? ",\n " : "[", id, token,
+                   probabilities[id]);
+        else printf("%.4f  %s\n", probabilities[id], token);
+        probabilities[id] = -1;
     }
+    if (json) puts("]");
+}
 
-    long read = count > writer.main.context ? divide_up(writer.main.context, 2) : count;
-    if (read < count) notice("the prompt is longer than the context, so the model reads its last %ld tokens", read);
-    print_pending(stdout, &prompt, 0, o->raw, true);
-    stream_sample(stdout, &writer, &lm, text, count, o);
-    if (!writer.written) return;
+static void report_speed(const Writer *w, long read) {
+    double rate = (double)(w->written - 1) / fmax(w->writing_seconds, 1e-9); // the first came with the prompt
+    const char *pace = rate ? format("%ld tokens, %.1f tokens/s", w->written, rate) : "1 token";
+    say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, (double)read / w->prompt_seconds, pace,
+        w->ended ? format(", ended by %s", w->ended) : "");
+    if (w->draft.model)
+        say(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%", w->accepted, w->proposed,
+            100.0 * (double)w->accepted / (double)MAX(w->proposed, 1));
+}
 
-    double rate = (double)(writer.written - 1) / fmax(writer.writing_seconds, 1e-9); // the first came with the prompt
-    const char *pace = rate ? format("%ld tokens, %.1f tokens/s", writer.written, rate) : "1 token";
-    say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, (double)read / writer.prompt_seconds, pace,
-        writer.ended ? format(", ended by %s", writer.ended) : "");
-    if (o->draft)
-        fprintf(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%\n", writer.accepted,
-                writer.proposed, 100.0 * (double)writer.accepted / (double)MAX(writer.proposed, 1));
+// --count samples that go on from one prompt.
+static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, Options o) {
+    long read = prompt.count > w->main.context ? divide_up(w->main.context, 2) : prompt.count, seed = o.seed;
+    if (read < prompt.count)
+        notice("the prompt is longer than the context, so the model reads its last %ld tokens", read);
+    int last = prompt.ids[prompt.count - 1];
+    w->heals = prompt.typed.size && o.tokens && !o.raw;
+    for (long n = 0; n < o.count && !ferror(stdout); n++) {
+        forget_from(w, n ? prompt.count - 1 : 0);
+        prompt.ids[prompt.count - 1] = last;
+        o.seed = n ? (long)(subkey(seed, n) >> 1) : seed;
+        if (n && !o.json) puts(o.raw ? "\n---" : "---");
+        if (!o.json) print_text(stdout, prompt.typed.data, prompt.typed.size, o.raw, true);
+        stream_sample(o.json ? NULL : stdout, w, lm, prompt.ids, prompt.count, &o);
+        if (o.json) printf("%s", append_json_string(&(Bytes){0}, n ? ",\n " : "[", w->shown.data, w->shown.size));
+    }
+    if (o.json) puts("]");
+    fflush(stdout);
+    if (w->written && !o.interactive) report_speed(w, read);
+}
+
+static void sample_command(const Options *o) {
+    if (o->given.prompt + o->given.prompt_file + o->interactive > 1)
+        fail_usage("give only one of --prompt, --prompt-file and --interactive");
+    Bytes typed = {(char *)o->prompt, o->prompt ? (long)strlen(o->prompt) : 0};
+    if (o->prompt_file)
+        typed = read_text(&(Reading){.raw = o->raw, .as_in_format_1 = true}, (const char *[]){o->prompt_file}, 1);
+    LanguageModel lm = open_model(o->arguments[0], false);
+    Prompt prompt = encode_prompt(&lm, typed, o->tokens);
+    if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
+
+    Writer writer = o->interactive ? new_writer(&lm, 64, lm.model.shape.context, o)
+                                   : new_writer(&lm, prompt.count, prompt.count + o->tokens, o);
+    for (char *line = NULL; !o->interactive || (line = ask("> "));) {
+        if (line) prompt = encode_prompt(&lm, (Bytes){line, (long)strlen(line)}, o->tokens);
+        forget_from(&writer, 0);
+        if (o->next) print_next(&writer, &lm, prompt, o->json);
+        else continue_prompt(&writer, &lm, prompt, *o);
+        free(prompt.ids);
+        if (!line) break;
+    }
 }

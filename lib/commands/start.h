@@ -73,9 +73,9 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
     require_training_memory(&run, shape); // before the text is read, and again once its size is known
 
-    load_text(&run, o->vocab);
+    load_text(&run, true, NULL);
     require_enough_text(&run);
-    if (!o->init) shape.vocab = run.lm.tokenizer.size;
+    shape.vocab = o->init ? run.lm.model.shape.vocab : run.lm.tokenizer.size;
     require_training_memory(&run, shape);
 
     if (!o->init) {

@@ -19,7 +19,7 @@ static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
 
 static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
-    Bytes ids = read_text(&path, 1, NULL, false);
+    Bytes ids = read_text(&(Reading){.as_in_format_1 = true}, &path, 1);
     for (char *word = ids.data + strspn(ids.data, blanks), *end; *word; word = end + strspn(end, blanks)) {
         long id = strtol(word, &end, 10);
         if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)
@@ -38,9 +38,11 @@ static void tokenize_command(const Options *o) {
     for (long i = 0; o->decode && i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
     if (o->decode) return;
 
-    Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
+    Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template};
+    Bytes text = read_text(&reading, o->arguments, o->argument_count);
+    if (reading.conversations) add_chat_marks(&tokenizer);
     if (o->vocab) {
-        tokenizer = train_tokenizer(text.data, text.size, o->vocab);
+        tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
         save_tokenizer(&tokenizer, at_path(o->out));
     } else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
 }

@@ -1,6 +1,6 @@
 // CSV as in RFC 4180, a row at a time, with any separator. Line ends must be LF.
 #pragma once
-#include "../base/base.h"
+#include "../base/utf8.h"
 #include <strings.h>
 
 typedef struct {
@@ -81,18 +81,25 @@ static long column_named(const Csv *csv, const char *name) {
     return -1;
 }
 
-// Reads up to the header, which a title may lie above. Of the first rows that `is_header` takes, with any of the usual
+// Reads up to the header, which a title may lie above. Of the first rows that `takes` accepts, with any of the usual
 // separators, it is the one with the most columns. The result has no columns if there is none.
-static Csv find_header(const Bytes *text, bool (*is_header)(const Csv *, const void *), const void *wanted) {
+static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void *), const void *wanted) {
     Csv best = {0};
     for (const char *separator = ",;\t|"; *separator; separator++) {
         Csv csv = {text->data, text->size, *separator};
         bool found = false;
-        for (long rows = 0; rows < 20 && !found && read_row(&csv); rows++) found = is_header(&csv, wanted);
+        for (long rows = 0; rows < 20 && !found && read_row(&csv); rows++) found = takes(&csv, wanted);
         bool better = found && csv.count > best.count;
         free(better ? best.row.data : csv.row.data);
         if (better) best = csv;
     }
     if (best.count == 1) best.separator = 0; // nothing tells which it is, and none is needed
     return best;
+}
+
+// Text stays text: it is quoted, and what a spreadsheet would take for a formula gets an apostrophe before it.
+static void append_cell(Bytes *csv, const char *text, long size) {
+    append_format(csv, "\"%s", size > 1 && *text && strchr("=+-@", *text) ? "'" : "");
+    append_escaped(csv, text, size, "\"", "\"%c", "%c");
+    append_format(csv, "\"");
 }

@@ -1,6 +1,7 @@
 // A JSON parser (RFC 8259, and Python's NaN and Infinity) with bounded depth and memory, and the writing of strings.
 #pragma once
 #include "../base/utf8.h"
+#include <setjmp.h>
 
 typedef struct Json {
     enum { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT } type;
@@ -10,6 +11,7 @@ typedef struct Json {
     long size;     // a string's bytes, or the count of items
     double number; // 0 or 1 for a bool
     struct Json *items;
+    long at; // where it starts in the text
 } Json;
 
 enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
@@ -17,11 +19,18 @@ enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
 typedef struct {
     const char *data, *source;
     long size, at, values;
+    long most_items;  // if not 0, later items of a list are dropped
+    jmp_buf *give_up; // if there is one, an error goes there
 } JsonParser;
 
 static void json_require(const JsonParser *parser, bool holds, const char *problem) {
-    if (parser->at >= parser->size) problem = "it ends early";
-    if (!holds) fail("%s is not valid JSON: %s at byte %ld", parser->source, problem, parser->at);
+    if (!holds && parser->give_up) longjmp(*parser->give_up, 1);
+    if (parser->at >= parser->size && !starts_with(problem, "it has")) problem = "it ends early";
+    if (holds) return;
+    long line = 1;
+    for (long i = 0; i < parser->at; i++) line += parser->data[i] == '\n';
+    fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, parser->at,
+         line > 1 ? format(", on line %ld", line) : "");
 }
 
 // Steps over the next byte if it is one of `choices`.
@@ -96,17 +105,42 @@ static double parse_json_number(JsonParser *parser) {
         json_require(parser, json_take_run(parser, digits), "expected a digit");
     }
 
-    TEMPORARY_STRINGS;
-    double number = strtod(format("%.*s", (int)(parser->at - start), parser->data + start), NULL); // with a zero byte
+    char *copy = strndup(parser->data + start, parser->at - start); // strtod needs a zero byte
+    double number = copy ? strtod(copy, NULL) : NAN;
+    free(copy);
     json_require(parser, isfinite(number), "a number that overflows");
     return number;
 }
 
-static void parse_json_value(JsonParser *parser, Json *value, int depth) {
-    if (++parser->values > JSON_MOST_VALUES) fail("%s has over %d JSON values", parser->source, JSON_MOST_VALUES);
+static void free_json(Json *value) {
+    for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
+    free(value->key);
+    free(value->string);
+    free(value->items);
+}
+
+static bool json_is_over(JsonParser *parser) { return json_take_word(parser, "") && parser->at == parser->size; }
+
+// Steps to the next item of a list or an object, of which `count` have been read; false at its end.
+static bool next_json_item(JsonParser *parser, int type, long count) {
+    if (json_take_word(parser, type == JSON_ARRAY ? "]" : "}")) return false;
+    json_require(parser, !count || json_take_word(parser, ","), "expected a comma or a closing bracket");
+    return true;
+}
+
+static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth) {
+    if (has_key) {
+        json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
+        value->key = parse_quoted(parser, &value->key_size);
+        json_require(parser, json_take_word(parser, ":"), "expected a colon");
+    }
+    json_require(parser, ++parser->values <= JSON_MOST_VALUES, "it has over 4000000 JSON values");
+    json_take_word(parser, "");
+    value->at = parser->at;
+
     if (json_take_word(parser, "\"")) {
-        value->type = JSON_STRING;
         value->string = parse_quoted(parser, &value->size);
+        value->type = JSON_STRING;
     } else if (json_take_word(parser, "true")) {
         value->type = JSON_BOOL;
         value->number = 1;
@@ -119,19 +153,20 @@ static void parse_json_value(JsonParser *parser, Json *value, int depth) {
     }
     if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
 
-    if (depth == JSON_MOST_DEPTH) fail("%s has JSON nested deeper than %d", parser->source, JSON_MOST_DEPTH);
-    const char *closing = value->type == JSON_ARRAY ? "]" : "}";
-    while (!json_take_word(parser, closing)) {
-        json_require(parser, !value->size || json_take_word(parser, ","), "expected a comma or a closing bracket");
-        value->items = grow_array(value->items, value->size, sizeof(Json));
-        Json *item = &value->items[value->size++];
-        *item = (Json){0};
-        if (value->type == JSON_OBJECT) {
-            json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
-            item->key = parse_quoted(parser, &item->key_size);
-            json_require(parser, json_take_word(parser, ":"), "expected a colon");
+    json_require(parser, depth < JSON_MOST_DEPTH, "it has values nested deeper than 64");
+    long most = parser->most_items * (value->type == JSON_OBJECT ? 50 : 1);
+    for (long count = 0, values; next_json_item(parser, value->type, count); count++) {
+        bool kept = !most || count < most;
+        Json dropped = {0}, *item = &dropped;
+        if (kept) {
+            value->items = grow_array(value->items, value->size, sizeof(Json));
+            item = &value->items[value->size++];
+            *item = (Json){0};
         }
-        parse_json_value(parser, item, depth + 1);
+        values = parser->values;
+        parse_json_item(parser, item, value->type == JSON_OBJECT, depth + 1);
+        if (!kept) parser->values = values;
+        free_json(&dropped);
     }
 }
 
@@ -139,17 +174,19 @@ static void parse_json_value(JsonParser *parser, Json *value, int depth) {
 static Json parse_json(const char *data, long size, const char *source) {
     JsonParser parser = {.data = size ? data : "", .source = source, .size = size};
     Json value = {0};
-    parse_json_value(&parser, &value, 0);
-    json_take_word(&parser, "");
-    json_require(&parser, parser.at == size, "more text after the value");
+    parse_json_item(&parser, &value, false, 0);
+    json_require(&parser, json_is_over(&parser), "more text after the value");
     return value;
 }
 
-static void free_json(Json *value) {
-    for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
-    free(value->key);
-    free(value->string);
-    free(value->items);
+// The first value of a text, as far as it is JSON, with only the first few items of each list.
+static Json outline_json(const char *data, long size, long most_items) {
+    static Json value; // an automatic one could lose its changes in the jump
+    jmp_buf give_up;
+    value = (Json){0};
+    if (!setjmp(give_up))
+        parse_json_item(&(JsonParser){data, "", size, .most_items = most_items, &give_up}, &value, false, 0);
+    return value;
 }
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.

@@ -66,8 +66,8 @@ static Matrix new_buffer(Arena *arena, long height, long width) {
 }
 
 // Memory of the calling thread, holding anything, until its next call with the same slot. The first two are the
-// matmul's, and the others its callers'.
-enum { SCRATCH_A, SCRATCH_B, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SLOTS };
+// matmul's, and the others its callers'; the last is for what a thread shares with those that it then starts.
+enum { SCRATCH_A, SCRATCH_B, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SHARED, SCRATCH_SLOTS };
 static Arena scratch_arena;
 static _Thread_local Matrix scratches[SCRATCH_SLOTS];
 

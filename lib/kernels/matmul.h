@@ -159,8 +159,8 @@ static void tuned_matmul(Product p) {
     for (long own = 0; own < threads; own++)
         for (long i = own; i < own + MIN(shares, 4); i++) {
             long share = i % shares, top = share / across * height, left = share % across * width;
-            Product part = part_of(p, top, MIN(height, m - top), left, MIN(width, n - left));
-            multiply_share(part, one_strip, &tasks[share]);
+            Product own_part = part_of(p, top, MIN(height, m - top), left, MIN(width, n - left));
+            multiply_share(own_part, one_strip, &tasks[share]);
         }
     free(tasks);
 }

@@ -37,6 +37,10 @@ static inline Matrix rows(Matrix m, long first, long count) {
 
 static inline Matrix columns(Matrix m, long first, long count) { return transposed(rows(transposed(m), first, count)); }
 
+static inline Matrix part(Matrix m, long top, long height, long left, long width) {
+    return columns(rows(m, top, height), left, width);
+}
+
 static void clear(Matrix m) {
     for (long i = 0; i < m.rows; i++) memset(row(m, i), 0, m.columns * sizeof(real));
 }

@@ -69,10 +69,10 @@ static Panels pack_narrow(Precision format, Matrix b) {
     long words = divide_up(b.rows, numbers_in_word(format));
     Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), (words + 2) * TILE_COLUMNS);
     for (long n = 0; n < panels.rows; n++) {
-        Matrix part = columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
-        Matrix panel = {row(panels, n), words + 1, part.columns, TILE_COLUMNS, 1};
-        Matrix lines = scratch(SCRATCH_A, part.columns, words + 1);
-        round_columns(format, b.column_step == 1 ? panel : transposed(lines), part, false);
+        Matrix some = columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
+        Matrix panel = {row(panels, n), words + 1, some.columns, TILE_COLUMNS, 1};
+        Matrix lines = scratch(SCRATCH_A, some.columns, words + 1);
+        round_columns(format, b.column_step == 1 ? panel : transposed(lines), some, false);
         if (b.column_step != 1) transpose(panel, lines);
         if (format != INT8 || !A_OFFSET) continue;
 

@@ -24,13 +24,19 @@ typedef struct {
     Matrix rows;      // [1, tokens]  from 1; 0 is none
 } Lookups;
 
+// What a starting value may follow from.
+typedef struct {
+    double place, uniform; // how far along its row it is, and a random number; both from 0 to 1
+} Draw;
+
 enum { MOST_STATES = 2 };
 
 typedef struct {
     const char *name;
     Role role;
     Matrix value, gradient;
-    Lookups *lookups; // a TABLE has these in place of a gradient
+    double (*start)(Draw); // if it does not start as its role says
+    Lookups *lookups;      // a TABLE has these in place of a gradient
 
     const struct Optimizer *optimizer;
     double rate_share, decay; // its part of the learning rate, and its weight decay

@@ -153,6 +153,7 @@ INLINE real normal_cdf(real x) {
 
 INLINE real normal_density(real x) { return (real)0.3989422804014327 * exponential(-x * x / 2); }
 INLINE real sigmoid(real x) { return 1 / (1 + exponential(-x)); }
+INLINE real softplus(real x) { return x > 30 ? x : (real)log1p(exponential(x)); }
 INLINE real silu(real x) { return x * sigmoid(x); }
 INLINE real silu_slope(real x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
 INLINE real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }

@@ -54,7 +54,9 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     const char *settings =
         "\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false,\n"
         " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
-    char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s}\n", settings, end_name, end_name);
+    const char *template =
+        lm->tokenizer.template ? format(",\n \"chat_template\": %s", as_json(lm->tokenizer.template)) : "";
+    char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s%s}\n", settings, end_name, end_name, template);
 
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
     write_text(at_path(in_folder(folder, "tokenizer_config.json")), config);
@@ -91,6 +93,7 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
     gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, lm->start_token);
     gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, main_end_token(lm));
     gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
+    if (t->template) gguf_string(keys, "tokenizer.chat_template", t->template);
 }
 
 // Why llama.cpp could not run the model; NULL if it can.

@@ -42,7 +42,7 @@ static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
     if (start < g->earliest) start = g->base;
 
     Pass p = g->pass;
-    bool forgets = g->model->mixer.recurrent || g->model->shape.conv;
+    bool forgets = !g->model->mixer.keeps_all || g->model->shape.conv;
     for (long i = 0; i < switch_count; i++) *switches[i].value = g->switches[i];
     for (; start < count; start += p.length) {
         p.length = (count - start - 1) % g->pass.length + 1; // so that the last trip is a whole one

@@ -1,7 +1,7 @@
 // A model with all that it takes to read and write text, and what any model costs.
 #pragma once
 #include "../../model.h"
-#include "../text/tokenizer.h"
+#include "../text/windows.h"
 
 enum { MOST_END_TOKENS = 8 };
 
@@ -24,6 +24,10 @@ static int main_end_token(const LanguageModel *lm) {
     return lm->end_count ? lm->end_tokens[0] : lm->tokenizer.end_of_text;
 }
 
+static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
+    return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template};
+}
+
 // A model that has no <|endoftext|> gets its own end token between documents. The text is used up.
 static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
     if (lm->tokenizer.end_of_text >= 0 || !lm->end_count) return encode_and_free(&lm->tokenizer, text);
@@ -42,6 +46,31 @@ static Arena *new_arena(void) { return allocate(1, sizeof(Arena)); }
 static void free_model(Model *m) {
     free(m->tensors);
     free_arena(m->arena);
+}
+
+// Gives a model more ids. Each new row is the mean of the old ones, which leaves the others' probabilities as they
+// were.
+static void grow_vocabulary(Model *m, long vocab) {
+    Model old = *m;
+    old.shape.vocab = vocab;
+    *m = new_model(new_arena(), old.shape, old.training);
+    for (long i = 0; i < m->tensor_count; i++) {
+        Matrix from = old.tensors[i].value, to = m->tensors[i].value;
+        copy(columns(rows(to, 0, from.rows), 0, from.columns), from);
+        for (long r = from.rows; r < to.rows; r++)
+            for (long j = 0; j < from.rows; j++) add_scaled(row(to, r), 1 / (real)from.rows, row(from, j), to.columns);
+    }
+    free_model(&old);
+}
+
+// Makes ChatML's marks tokens, and the end of a turn the end of a sample.
+static void prepare_for_chat(LanguageModel *lm) {
+    add_chat_marks(&lm->tokenizer);
+    if (lm->model.tensors && lm->tokenizer.size > lm->model.shape.vocab)
+        grow_vocabulary(&lm->model, lm->tokenizer.size);
+    if (!lm->tokenizer.template) lm->tokenizer.template = CHATML_TEMPLATE;
+    lm->end_tokens[0] = id_of_added(&lm->tokenizer, TURN_END);
+    lm->end_count = 1;
 }
 
 // All but those of the n-gram tables, which cost no arithmetic.

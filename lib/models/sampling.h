@@ -27,20 +27,41 @@ static void keep_likeliest(real *probabilities, long n, long k, double p) {
     free(heap.items);
 }
 
-// Turns logits into the probabilities that the options ask for, in place.
-static void to_probabilities(real *x, long n, const Options *o) {
+static int likeliest(const real *x, long n) {
+    int best = 0;
+    for (int id = 1; id < n; id++)
+        if (x[id] > x[best]) best = id;
+    return best;
+}
+
+// --repeat-penalty moves the logit of each token among the last 64 of the text towards less, once.
+static void penalise_repeats(real *logits, const int *text, long count, real penalty) {
+    for (long i = MAX(0, count - 64); penalty != 1 && i < count; i++) {
+        bool comes_again = false;
+        for (long j = i + 1; j < count; j++) comes_again |= text[j] == text[i];
+        if (!comes_again) logits[text[i]] *= logits[text[i]] > 0 ? 1 / penalty : penalty;
+    }
+}
+
+// Turns the logits after `count` tokens of `text` into the probabilities that the options ask for, in place.
+static void to_probabilities(real *x, long n, const int *text, long count, const Options *o) {
+    if (o->repeat_penalty) penalise_repeats(x, text, count, (real)o->repeat_penalty);
     real peak = maximum(x, n), sharpness = (real)(1 / fmax(o->temperature, 1e-20));
     if (!isfinite(peak)) fail("the model's logits are not finite");
     if (o->temperature == 0) {
-        long best = 0;
-        while (x[best] != peak) best++;
-        for (long i = 0; i < n; i++) x[i] = i == best;
+        for (long i = 0, best = likeliest(x, n); i < n; i++) x[i] = i == best;
         return;
     }
 
     for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;
     softmax(x, n);
     if ((o->top_k && o->top_k < n) || o->top_p < 1) keep_likeliest(x, n, o->top_k ? MIN(o->top_k, n) : n, o->top_p);
+    if (!o->min_p) return;
+
+    real least = maximum(x, n) * (real)pow(o->min_p, sharpness); // min-p is of the probabilities before the temperature
+    for (long i = 0; i < n; i++) x[i] = x[i] < least ? 0 : x[i];
+    real scale = 1 / sum(x, n);
+    for (long i = 0; i < n; i++) x[i] *= scale;
 }
 
 // An id drawn in proportion to its weight.
@@ -71,8 +92,19 @@ typedef struct {
     Matrix draft_probabilities; // [MOST_PROPOSALS, ids]
     long written, proposed, accepted;
     double prompt_seconds, writing_seconds;
-    const char *ended; // the end token that came, if one did
+    const char *ended;                  // the end token that came, if one did
+    bool heals;                         // see heal_prompt()
+    Bytes shown;                        // the latest sample's text
+    volatile sig_atomic_t *interrupted; // if there is one, it ends a sample
 } Writer;
+
+// For a new text that starts with `kept` tokens of the last.
+static void forget_from(Writer *w, long kept) {
+    for (Generator **g = (Generator *[]){&w->main, &w->draft, NULL}; *g; g++) {
+        if ((*g)->base) (*g)->base = (*g)->end = 0;
+        (*g)->end = MIN((*g)->end, kept);
+    }
+}
 
 // The draft adds up to `most` tokens to the text, and stops once it doubts that all of them would be kept.
 static long propose(Writer *w, int *text, long count, long most, const Options *o, uint64_t key) {
@@ -80,7 +112,7 @@ static long propose(Writer *w, int *text, long count, long most, const Options *
     for (real confidence = 1; proposals < most && confidence > 0.2f; proposals++) {
         real *logits = next_logits(&w->draft, text, count + proposals, 1).data;
         real *q = memcpy(row(w->draft_probabilities, proposals), logits, w->ids * sizeof(real));
-        to_probabilities(q, w->ids, o);
+        to_probabilities(q, w->ids, text, count + proposals, o);
         text[count + proposals] = draw(q, w->ids, subkey(key, -1 - proposals));
 
         softmax(logits, w->ids);
@@ -92,14 +124,14 @@ static long propose(Writer *w, int *text, long count, long most, const Options *
 // Adds from one to `most` tokens to the `count` of the text, and returns how many.
 static long write_tokens(Writer *w, int *text, long count, long most, const Options *o) {
     uint64_t key = subkey(key_for(o->seed, "sample"), count);
-    long room = w->draft.model && w->main.end ? w->main.context - (count - w->main.base) : 0;
+    long room = w->draft.model && w->main.end + 1 == count ? w->main.context - (count - w->main.base) : 0;
     long proposals = propose(w, text, count, MIN(MIN(room, most - 1), MOST_PROPOSALS), o, key), kept = 0;
 
     Matrix logits = next_logits(&w->main, text, count + proposals, proposals + 1);
     for (; kept <= proposals; kept++) {
         real *p = row(logits, kept);
         int *token = &text[count + kept], proposed = kept < proposals ? *token : -1;
-        to_probabilities(p, w->ids, o);
+        to_probabilities(p, w->ids, text, count + kept, o);
         if (proposed < 0) *token = draw(p, w->ids, subkey(key, kept));
         else *token = check_proposal(proposed, p, row(w->draft_probabilities, kept), w->ids, subkey(key, kept));
         if (*token != proposed) break;

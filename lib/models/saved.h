@@ -69,6 +69,7 @@ static void describe_model(Bytes *metadata, const LanguageModel *lm, double prob
     add_number(metadata, "probe_loss", probe);
     add_number(metadata, "start_token", lm->start_token);
     for (long i = 0; i < lm->end_count; i++) add_number(metadata, format("end_token_%ld", i), lm->end_tokens[i]);
+    if (lm->tokenizer.template) add_metadata(metadata, "chat_template", lm->tokenizer.template);
     add_metadata(metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
 }
 
@@ -108,6 +109,8 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
         fail("%s is damaged, or not the tokenizer that the model was trained with (it has %ld ids, the model %ld)",
              in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
 
+    if (json_get(file->metadata, "chat_template"))
+        lm.tokenizer.template = lasting_copy(saved_text(file, "chat_template"));
     for (long i = 0; i < MOST_END_TOKENS && json_get(file->metadata, format("end_token_%ld", i)); i++)
         lm.end_tokens[lm.end_count++] =
             (int)saved_number(file, format("end_token_%ld", i), 0, (double)lm.tokenizer.size - 1);

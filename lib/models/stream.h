@@ -2,27 +2,25 @@
 #pragma once
 #include "sampling.h"
 
-// Prints all but the last `hold` bytes of `pending`, and removes them. Unless `raw`, a character waits until it is
-// whole, and what is not a character, or would steer a terminal, is shown as U+FFFD.
-static void print_pending(FILE *to, Bytes *pending, long hold, bool raw, bool at_end) {
-    long done = 0, ready = pending->size - hold;
-    for (long size; done < ready; done += MAX(size, 1)) {
+// Returns how many bytes it printed. Unless `raw`, a character waits until it is whole, and what is not a character, or
+// would steer a terminal, is shown as U+FFFD.
+static long print_text(FILE *to, const char *text, long ready, bool raw, bool at_end) {
+    long done = 0;
+    for (long size; to && done < ready; done += MAX(size, 1)) {
         uint32_t code = ' ';
-        size = raw ? ready - done : read_utf8(pending->data + done, ready - done, &code);
+        size = raw ? ready - done : read_utf8(text + done, ready - done, &code);
         if (size < 0 && !at_end) break;
-        if (size > 0 && (!is_control(code) || code == '\n' || code == '\t')) fwrite(pending->data + done, 1, size, to);
+        if (size > 0 && (!is_control(code) || code == '\n' || code == '\t')) fwrite(text + done, 1, size, to);
         else fputs("\uFFFD", to);
         if (size < 0) size = ready - done;
     }
-
-    pending->size -= done;
-    if (done) memmove(pending->data, pending->data + done, pending->size);
-    fflush(to);
+    if (to) fflush(to);
+    return to ? done : ready;
 }
 
 // Where `stop` starts in the text, or where a start of it runs into the text's end; else the text's size.
-static long find_stop(const Bytes *text, const char *stop) {
-    for (long at = 0; stop && at < text->size; at++)
+static long find_stop(const Bytes *text, long from, const char *stop) {
+    for (long at = from; stop && at < text->size; at++)
         if (!memcmp(text->data + at, stop, MIN((long)strlen(stop), text->size - at))) return at;
     return text->size;
 }
@@ -39,16 +37,16 @@ static const char *unescaped(const char *text) {
 }
 
 // Prints what cannot be the start of a stop. If there is a whole one, it drops the text from there and returns true.
-static bool print_until_stop(FILE *to, Bytes *pending, const char *stops[2], bool raw) {
+static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *stops[2], bool raw) {
     bool stopped = false;
     for (int i = 0; i < 2 && stops[i]; i++) {
-        long at = find_stop(pending, stops[i]);
-        if (at + (long)strlen(stops[i]) > pending->size) continue;
-        pending->size = at;
+        long at = find_stop(text, *printed, stops[i]);
+        if (at + (long)strlen(stops[i]) > text->size) continue;
+        text->size = at;
         stopped = true;
     }
-    print_pending(to, pending, pending->size - MIN(find_stop(pending, stops[0]), find_stop(pending, stops[1])), raw,
-                  false);
+    long sure = MIN(find_stop(text, *printed, stops[0]), find_stop(text, *printed, stops[1]));
+    *printed += print_text(to, text->data + *printed, sure - *printed, raw, false);
     return stopped;
 }
 
@@ -68,39 +66,40 @@ static long heal_prompt(Writer *w, const LanguageModel *lm, int *text, long coun
         if (!fits || tokenizer->flags[id] & TOKEN_SPECIAL) logits[id] = -INFINITY;
     }
 
-    to_probabilities(logits, w->ids, o);
+    to_probabilities(logits, w->ids, text, count - 1, o);
     text[count - 1] = draw(logits, w->ids, key_for(o->seed, "healing"));
     return tokenizer->pieces[text[count - 1]].size - typed.size;
 }
 
-// Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes.
-static void stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
+// Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes, if `to` is
+// there. Returns the text's new count.
+static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
     const Bytes *pieces = lm->tokenizer.pieces;
     const char *stops[2] = {o->stop, unescaped(o->stop)};
-    w->ids = lm->tokenizer.size;
-    w->main.base = w->main.end = w->draft.base = w->draft.end = 0;
-    w->ended = NULL;
-
     double start = now();
-    Bytes pending = {0};
-    long healed = o->prompt && *o->prompt && o->tokens && !o->raw ? heal_prompt(w, lm, text, count, o) : 0;
-    append(&pending, pieces[text[count - 1]].data + pieces[text[count - 1]].size - healed, healed);
+    w->ids = lm->tokenizer.size;
+    w->ended = NULL;
+    w->shown.size = 0;
+
+    long healed = w->heals ? heal_prompt(w, lm, text, count, o) : 0, printed = 0;
+    append(&w->shown, pieces[text[count - 1]].data + pieces[text[count - 1]].size - healed, healed);
     w->written = healed > 0;
     w->prompt_seconds = now() - start;
 
-    bool stopped = print_until_stop(to, &pending, stops, o->raw);
-    while (w->written < o->tokens && !stopped && !w->ended && !ferror(to)) {
+    bool stopped = print_until_stop(to, &w->shown, &printed, stops, o->raw);
+    while (w->written < o->tokens && !stopped && !w->ended && !(to && ferror(to)) &&
+           !(w->interrupted && *w->interrupted)) {
         long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
         for (; count < last && !stopped && !w->ended; count++, w->written++) {
             if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
-            if (!w->ended) append(&pending, pieces[text[count]].data, pieces[text[count]].size);
-            stopped = print_until_stop(to, &pending, stops, o->raw);
+            else append(&w->shown, pieces[text[count]].data, pieces[text[count]].size);
+            stopped = print_until_stop(to, &w->shown, &printed, stops, o->raw);
         }
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
 
-    if (!o->raw) append(&pending, "\n", 1);
-    print_pending(to, &pending, 0, o->raw, true);
-    free(pending.data);
+    print_text(to, w->shown.data + printed, w->shown.size - printed, o->raw, true);
+    print_text(to, "\n", !o->raw, true, true);
+    return count;
 }

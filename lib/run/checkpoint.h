@@ -92,11 +92,13 @@ static Bytes describe_run(const Run *run) {
         if (option->commands & SAVED && option_text(o, option))
             add_metadata(&metadata, flag_of(option), option_text(o, option));
 
+    add_number(&metadata, "reading", run->reads_as_format_1 ? 1 : 2);
     add_metadata(&metadata, "sources", run->sources);
     add_metadata(&metadata, "text_checksum", run->text_checksum);
     add_metadata(&metadata, "model_version", model_version);
     if (o->init) add_metadata(&metadata, "init_checksum", run->init_checksum);
     add_number(&metadata, "parameters", (double)run->lm.model.parameters);
+    add_number(&metadata, "flops_per_token", flops_per_token(&run->lm.model));
 
     add_number(&metadata, "step", (double)run->step);
     add_number(&metadata, "first_step", (double)run->first_step);
@@ -143,6 +145,7 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     EACH_OPTION (option)
         if (option->commands & SAVED) read_saved_option(state, flag_of(option), &run.options, option);
     if (!run.options.kv_heads) run.options.kv_heads = run.options.heads; // format 1 had no others
+    run.reads_as_format_1 = !same(json_string(state->metadata, "reading", NULL), "2");
     run.options.out = folder;
     run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));

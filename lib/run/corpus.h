@@ -2,6 +2,7 @@
 #pragma once
 #include "../models/saved.h"
 #include "../text/bpe_trainer.h"
+#include "../text/split.h"
 #include "run.h"
 
 // A path as JSON: absolute, so that a resume finds it from anywhere, or null for a pipe.
@@ -13,27 +14,59 @@ static char *describe_source(const char *given, bool *piped) {
     return "null";
 }
 
-// The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
-static void load_text(Run *run, bool learn_tokenizer) {
+// The training text and the held-out text, and whether they have conversations.
+static bool read_both_texts(Run *run, Bytes *text, Bytes *held_out) {
+    Options *o = &run->options;
+    Reading reading = reading_for(o, &run->lm.tokenizer);
+    reading.as_in_format_1 = run->reads_as_format_1;
+    *text = read_text(&reading, o->arguments, o->argument_count);
+    if (o->val) *held_out = read_text(&reading, &o->val, 1);
+    else *held_out = (o->split == SPLIT_SPREAD ? split_spread : split_end)(text, reading.conversations);
+    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank && held_out->size)
+        notice_poor_split(text, held_out);
+
+    run->text_checksum = hexadecimal(checksum(checksum(0, text->data, text->size), held_out->data, held_out->size));
+    return reading.conversations;
+}
+
+// The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part. `fit`, if it is
+// there, may change the options once the text is known.
+static void load_text(Run *run, bool is_new, void (*fit)(Run *, const Bytes *)) {
     const Options *o = &run->options;
-    Bytes text = read_text(o->arguments, o->argument_count, o->field, o->raw);
-    Bytes held_out = o->val ? read_text(&run->options.val, 1, o->field, o->raw) : split_held_out(&text);
-    run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
+    Bytes text, held_out;
+    bool conversations = read_both_texts(run, &text, &held_out);
     require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
     Bytes json = {0};
     for (long i = 0; i < o->argument_count; i++)
         append_format(&json, "%s%s", i ? "," : "{\"text\":[", describe_source(o->arguments[i], &run->text_piped));
     if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
     run->sources = append_format(&json, "]}");
-    if (learn_tokenizer) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab);
+
+    if (fit) fit(run, &text);
+    if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab, conversations);
+    if (conversations) prepare_for_chat(&run->lm);
     run->held_out = encode_documents(&run->lm, &held_out);
     run->text = encode_documents(&run->lm, &text);
+    if (conversations) mark_replies(&run->held_out, &run->lm.tokenizer);
+    if (conversations) mark_replies(&run->text, &run->lm.tokenizer);
+}
+
+static void cut_conversations(Run *run) {
+    const Options *o = &run->options;
+    long split = list_windows(&run->text, run->lm.tokenizer.end_of_text, o->context);
+    split += list_windows(&run->held_out, run->lm.tokenizer.end_of_text, o->context);
+    if (!run->text.window_count || !run->held_out.window_count)
+        fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
+    if (split && !this_rank)
+        notice("%ld conversations are longer than the context of %ld, and are cut in parts", split, o->context);
 }
 
 static void require_enough_text(Run *run) {
     Options *o = &run->options;
-    long longest = MIN(run->text.count, run->held_out.count) - 1;
+    long longest = run->text.counts ? o->context : MIN(run->text.count, run->held_out.count) - 1;
+    if (run->text.counts) cut_conversations(run);
     if (o->init && !o->given.context && longest >= 8) o->context = MIN(o->context, longest);
+
     const char *name = o->val && run->held_out.count < run->text.count ? o->val : o->arguments[0];
     const char *cure = longest > 0 ? format("--context %ld would do", longest) : "no --context would do";
     if (o->context > longest)
@@ -45,6 +78,7 @@ static void require_enough_text(Run *run) {
 static int find_start_token(const Run *run) {
     const Tokenizer *tokenizer = &run->lm.tokenizer;
     int line_end = -1;
+    if (run->text.counts) return id_of_added(tokenizer, TURN_START);
     for (long i = 0; i < MIN(run->text.count, 1000000); i++) {
         int id = token_at(&run->text, i);
         if (is_end_token(&run->lm, id)) return id;

@@ -88,6 +88,7 @@ static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
     fputc('\n', to);
     fflush(to);
     free_arena(&writer.main.arena);
+    free(writer.shown.data);
 }
 
 static void stop_early(Run *run, int signal_number) {
@@ -104,7 +105,7 @@ static void stop_early(Run *run, int signal_number) {
 static void finish_run(Run *run) {
     const Options *o = &run->options;
     LanguageModel best = load_best(run);
-    run->final = score_text(&best, run->pass, &run->held_out, o->context, final_windows(run));
+    run->final = score_text(&best, run->pass, &run->held_out, o->context, final_windows(run), NULL);
     if (!isfinite(run->final.loss)) fail_diverged(run);
     save_checkpoint(run);
     if (this_rank) return;
@@ -121,6 +122,8 @@ static void finish_run(Run *run) {
 
     show_sample(run, &best, stdout);
     const char *folder = quoted(o->out);
-    say(stderr, "The curves are in %s. Next:\n  %s sample %s --prompt \"The \"\n  %s resume %s --steps %ld",
-        quoted(in_folder(o->out, CURVES_FILE)), program, folder, program, folder, 2 * run->step);
+    const char *use = run->text.counts ? format("chat %s", folder) : format("sample %s --prompt \"The \"", folder);
+    say(stderr, "The curves are in %s. Next:\n  %s %s\n  %s resume %s --steps %ld",
+        quoted(in_folder(o->out, CURVES_FILE)), program, o->lines ? format("sample %s --count 10", folder) : use,
+        program, folder, 2 * run->step);
 }

@@ -51,12 +51,12 @@ static void sum_matrix_across_ranks(Matrix m) {
     for (long first = 0, at_once = divide_up(1 << 20, MAX(m.columns, 1)); rank_count > 1 && first < m.rows;
          first += at_once) {
         TIMED("all-reduce", 0);
-        Matrix part = rows(m, first, MIN(at_once, m.rows - first)), packed = part;
-        packed.data = scratch(SCRATCH_ONE, 1, part.rows * m.columns).data;
+        Matrix some = rows(m, first, MIN(at_once, m.rows - first)), packed = some;
+        packed.data = scratch(SCRATCH_ONE, 1, some.rows * m.columns).data;
         packed.row_step = m.columns;
-        copy(packed, part);
-        (void)COMBINE_RANKS(packed.data, part.rows * m.columns, FLOAT, SUM);
-        copy(part, packed);
+        copy(packed, some);
+        (void)COMBINE_RANKS(packed.data, some.rows * m.columns, FLOAT, SUM);
+        copy(some, packed);
     }
 }
 

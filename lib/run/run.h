@@ -24,7 +24,7 @@ struct Run {
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
     const char *init_checksum;           // of the weights that --init gave
-    bool text_piped, val_piped;
+    bool text_piped, val_piped, reads_as_format_1;
 
     long step;       // steps done
     double seconds;  // and the time they took, evaluation and saves included
@@ -69,7 +69,8 @@ static double progress(const Run *run) {
 // Gives the run's model its optimizers with their state, and a pass.
 static void allocate_training(Run *run) {
     Model *m = &run->lm.model;
-    if (run->options.precision == AUTO_PRECISION) run->options.precision = fastest_precision();
+    if (run->options.precision == AUTO_PRECISION) // a long-trained model has outliers that 8 bits serve badly
+        run->options.precision = run->options.init ? at_least_16_bits(fastest_precision()) : fastest_precision();
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)

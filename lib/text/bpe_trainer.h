@@ -44,13 +44,22 @@ static void require_room_to_learn(long text_size, long words, long symbols) {
     require_memory(bytes, "learning the vocabulary", "learn it from a part of the text, with `tokenize --vocab`");
 }
 
-static BpeTrainer count_words(const char *text, long size) {
+// Where the next mark starts: <|endoftext|>, or with conversations any. `after` is where it ends.
+static long next_mark(const char *text, long size, long at, bool conversations, long *after) {
+    const char *mark = conversations ? memmem(text + at, size - at, "<|", 2) : NULL;
+    long start = mark ? mark - text : document_end(text, size, at);
+    const char *close = memchr(text + start, '>', MIN(size - start, END_OF_TEXT_SIZE));
+    *after = close ? close + 1 - text : start + 2;
+    return start;
+}
+
+static BpeTrainer count_words(const char *text, long size, bool conversations) {
     Meter meter = start_meter("counting words");
     Lookup indices = {0};
     Bytes *words = NULL; // views into the text
     long *counts = allocate(1, sizeof *counts), distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
-    for (long at = 0; at < size; at += END_OF_TEXT_SIZE)
-        for (long end = document_end(text, size, at), length; at < end; at += length) {
+    for (long at = 0, after; at < size; at = after)
+        for (long end = next_mark(text, size, at, conversations, &after), length; at < end; at += length) {
             length = word_length(text + at, end - at, false);
             if (++seen % (1 << 20) == 0) show_meter(&meter, (double)at / (double)size);
             if (length == 1) continue;
@@ -102,15 +111,16 @@ static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
 }
 
 // `vocab` counts all ids: the 256 bytes, <|endoftext|>, then one for each merge. Ties go to the pair with lower ids.
-static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
+// For conversations, the last two are ChatML's marks.
+static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool conversations) {
     unpack_unicode();
     Tokenizer tokenizer = byte_tokenizer();
-    BpeTrainer trainer = count_words(text, size);
+    BpeTrainer trainer = count_words(text, size, conversations);
     for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
 
     Meter meter = start_meter("learning the vocabulary");
     Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
-    for (long queued = 0; tokenizer.size < vocab;) {
+    for (long queued = 0; tokenizer.size < vocab - 2 * conversations;) {
         for (; queued < trainer.pair_count; queued++)
             heap_push(&best, (Ranked){-trainer.pairs[queued].count, trainer.pairs[queued].key});
         if (!best.count) break;
@@ -132,6 +142,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab) {
         show_meter(&meter, log((double)tokenizer.size - 256) / log((double)vocab - 256)); // merges get ever rarer
     }
 
+    if (conversations) add_chat_marks(&tokenizer);
     if (tokenizer.size < vocab) notice("the text supports only %ld ids, not the %ld asked for", tokenizer.size, vocab);
     for (long i = 0; i < trainer.pair_count; i++) free(trainer.pairs[i].places);
     free(trainer.symbols);

@@ -83,7 +83,6 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     if (!count) return;
     if (10 * count > 3 * file->size)
         fail("%s: over 30%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name);
-    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld", name, count, count > 1 ? "s" : "", first);
     Bytes utf8 = {0};
     for (long at = 0, stray; at < file->size; at = stray + 1) {
         stray = next_stray_byte(file, at);
@@ -91,6 +90,14 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
         unsigned char byte = file->data[stray];
         if (stray < file->size) append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte & 31] : byte);
     }
+
+    long word = first;
+    while (word > MAX(0, first - 20) && (unsigned char)utf8.data[word - 1] > ' ') word--;
+    word = character_start(utf8.data, word);
+    long end = character_start(utf8.data, word + MIN(40, (long)strcspn(utf8.data + word, " \t\r\n")));
+    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, convert it "
+           "with iconv",
+           name, count, count > 1 ? "s" : "", first, (int)(end - word), utf8.data + word);
     free(file->data);
     *file = utf8;
 }

@@ -1,37 +1,22 @@
-// Reads files, folders, JSON Lines and pipes into one text, and sets a part of it aside for evaluation.
+// Reads files, folders and pipes into one text.
 #pragma once
-#include "../base/files.h"
-#include "../formats/json.h"
-#include "../base/system.h"
 #include "../base/containers.h"
-#include "encodings.h"
-#include <strings.h>
-
-static const char END_OF_TEXT[] = "<|endoftext|>"; // stands between documents
-enum { END_OF_TEXT_SIZE = sizeof END_OF_TEXT - 1 };
+#include "../base/files.h"
+#include "../base/meter.h"
+#include "tables.h"
 
 typedef struct {
     struct TextFile {
         const char *path;
+        long size;
         bool named; // by the user, not found in a folder
     } * files;
     long file_count, listed_bytes, skipped;
+    long plain_tables; // CSV and JSON files that are read as plain text
     Lookup folders_seen;
     double memory;
-    const char *field;
     bool raw;
 } TextReader;
-
-// Where the document that holds `at` ends.
-static long document_end(const char *text, long size, long at) {
-    const char *mark = at < size ? memmem(text + at, size - at, END_OF_TEXT, END_OF_TEXT_SIZE) : NULL;
-    return mark ? mark - text : size;
-}
-
-static void append_document(Bytes *text, const char *document, long size) {
-    if (text->size && size) append(text, END_OF_TEXT, END_OF_TEXT_SIZE);
-    append(text, document, size);
-}
 
 static void require_room_for_text(const TextReader *reader, long size, const char *name) {
     double needed = 2.5 * (double)size / 1e6, there = reader->memory / 1e6; // two bytes a token, and room to grow
@@ -69,115 +54,81 @@ static void list_text_files(TextReader *reader, const char *path, bool named) {
         free(entries);
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
         reader->files = grow_array(reader->files, reader->file_count, sizeof *reader->files);
-        reader->files[reader->file_count++] = (struct TextFile){path, named};
+        reader->files[reader->file_count++] = (struct TextFile){path, info.st_size, named};
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
     } else reader->skipped++;
 }
 
-// By its name, or else by a first line that is an object: any if --field differs, in a pipe or .json one with "text".
-static bool is_json_lines(const Bytes *file, const char *name, bool named, bool piped, const char *field) {
-    const char *ending = strrchr(name, '.') ? strrchr(name, '.') : "";
-    if (!strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson")) return true;
-    const char *start = file->data + strspn(file->data, " \t\n"), *end = start + strcspn(start, "\n");
-    while (end > start && strchr(" \t", end[-1])) end--;
-    if (!named || *start != '{' || end[-1] != '}' || start[1 + strspn(start + 1, " ")] != '"') return false;
-    bool has_text = memmem(start, end - start, "\"text\"", 6);
-    if (!same(field, "text") || (has_text && (piped || same(ending, ".json")))) return true;
-    notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
-    return false;
-}
-
-static void append_json_lines(Bytes *text, const Bytes *file, const char *name, const char *field) {
-    Bytes place = {0};
-    for (long at = 0, end, line = 1; at < file->size; at = end + 1, line++) {
-        end = at + (long)strcspn(file->data + at, "\n");
-        if (starts_with(file->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
-        long first = at + (long)strspn(file->data + at, " \t");
-        if (first == end) continue;
-        if (file->data[first] != '{') fail("%s line %ld is not one JSON object a line; try jq -c '.[]'", name, line);
-        place.size = 0;
-        Json record = parse_json(file->data + at, end - at, append_format(&place, "%s line %ld", name, line));
-        const Json *value = json_get(&record, field);
-        if (!value || value->type != JSON_STRING) {
-            append_format(&place, " has no string in \"%s\"; mend the line, or choose a --field. It has:", field);
-            for (long i = 0; i < record.size; i++) append_format(&place, "%s %s", i ? "," : "", record.items[i].key);
-            fail("%s%s", place.data, record.size ? "" : " none");
-        }
-        append_document(text, value->string, value->size);
-        free_json(&record);
+// Says which subfolders hold most of a folder's text, which may be node_modules or build. Its files are the last
+// listed.
+static void describe_folder(const TextReader *reader, const char *path, long first) {
+    long start = (long)strlen(in_folder(path, "")), total = 0, bytes = 0;
+    Bytes list = {0};
+    for (long i = first; i < reader->file_count; i++) total += reader->files[i].size;
+    for (long i = first; i < reader->file_count; i++) {
+        const char *name = reader->files[i].path + start,
+                   *next = i + 1 < reader->file_count ? reader->files[i + 1].path + start : "";
+        int length = (int)strcspn(name, "/") + 1;
+        bytes += reader->files[i].size;
+        if (!strncmp(name, next, length)) continue;
+        if (strchr(name, '/') && 8 * bytes > total)
+            append_format(&list, ", %.*s %.0f%%", length, name, 100.0 * (double)bytes / (double)total);
+        bytes = 0;
     }
-    free(place.data);
+    if (list.size)
+        notice("%s: %ld files, %s bytes%s", path, reader->file_count - first, describe_count((double)total, 3),
+               list.data);
 }
 
-static void read_text_file(TextReader *reader, struct TextFile source, Bytes *text) {
+static void read_text_file(TextReader *reader, struct TextFile source, Reading *r) {
     FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
     const char *name = file == stdin ? "standard input" : source.path;
     struct stat info;
     bool piped = file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
     Bytes bytes = {0};
-    if (read_more(file, &bytes, name) && (reader->raw || !binary_kind(&bytes)))
-        while (read_more(file, &bytes, name)) require_room_for_text(reader, text->size + bytes.size, name);
+    if (read_more(file, &bytes, name) && (r->raw || !binary_kind(&bytes)))
+        while (read_more(file, &bytes, name)) require_room_for_text(reader, r->text.size + bytes.size, name);
     if (file != stdin) fclose(file);
 
-    const char *kind = reader->raw ? NULL : binary_kind(&bytes);
+    const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
-    if (kind) {
-        reader->skipped++;
-        bytes.size = 0;
+    if (!kind && !r->raw) clean_text(&bytes, name);
+    if (kind) reader->skipped++;
+    else if (r->raw || !read_records(r, &bytes, name, source.named, piped)) {
+        if (r->fields.size && !reader->plain_tables++)
+            notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);
+        if (r->text.size || r->lines) add_text(r, bytes.data, bytes.size);
+        else { // the first file needs no copy
+            free(r->text.data);
+            r->text = bytes;
+            return;
+        }
     }
-    if (!reader->raw) clean_text(&bytes, name);
-    if (!reader->raw && is_json_lines(&bytes, name, source.named, piped, reader->field))
-        append_json_lines(text, &bytes, name, reader->field);
-    else if (text->size) append_document(text, bytes.data, bytes.size);
-    else {
-        free(text->data);
-        *text = bytes;
-        bytes.data = NULL;
-    } // the first file needs no copy
     free(bytes.data);
 }
 
-// `field` holds the text in JSON Lines; NULL means "text". With `raw`, every byte is taken as it is.
-static Bytes read_text(const char **paths, long count, const char *field, bool raw) {
-    TextReader reader = {.memory = memory_limit(), .field = field ? field : "text", .raw = raw};
+static Bytes read_text(Reading *r, const char **paths, long count) {
+    TextReader reader = {.memory = memory_limit(), .raw = r->raw};
     for (long i = 0; i < count; i++) {
         long before = reader.file_count;
         list_text_files(&reader, paths[i], true);
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
+        if (is_folder(paths[i])) describe_folder(&reader, paths[i], before);
     }
 
-    Bytes text = {0};
-    append(&text, "", 0);
-    for (long i = 0; i < reader.file_count; i++) read_text_file(&reader, reader.files[i], &text);
+    Meter meter = start_meter("reading");
+    r->text = (Bytes){0};
+    append(&r->text, "", 0);
+    for (long i = 0; i < reader.file_count; i++) {
+        show_meter(&meter, (double)i / (double)reader.file_count);
+        read_text_file(&reader, reader.files[i], r);
+        require_room_for_text(&reader, r->text.size, reader.files[i].path);
+    }
+
     if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
     free(reader.files);
     free(reader.folders_seen.slots);
-    return text;
-}
-
-// Moves out every tenth document where there are twenty or more, else the last tenth of the bytes.
-static Bytes split_held_out(Bytes *text) {
-    Bytes held_out = {0};
-    char *data = text->data;
-    long size = text->size, documents = 0, kept = 0;
-    for (long at = 0; at < size && documents < 20; documents++) at = document_end(data, size, at) + END_OF_TEXT_SIZE;
-    if (documents < 20) {
-        kept = character_start(data, size - size / 10);
-        kept = MIN(kept, document_end(data, size, MAX(kept - END_OF_TEXT_SIZE + 1, 0))); // nor inside a marker
-        append(&held_out, data + kept, size - kept);
-    }
-    for (long at = 0, end, number = 1; documents == 20 && at <= size; at = end + END_OF_TEXT_SIZE, number++) {
-        end = document_end(data, size, at);
-        long start = at ? at - END_OF_TEXT_SIZE : 0; // with the marker before it
-        if (number % 10 == 0) append_document(&held_out, data + at, end - at);
-        else {
-            memmove(data + kept, data + start, end - start);
-            kept += end - start;
-        }
-    }
-    data[kept] = 0;
-    *text = (Bytes){reallocate(data, kept + 1, 1), kept, kept + 1};
-    return held_out;
+    return r->text;
 }

@@ -4,9 +4,16 @@
 #include "vocabulary.h"
 
 typedef struct {
+    long start, length; // its targets are one later
+} Window;
+
+typedef struct {
     void *ids; // uint16_t where the vocabulary allows, else int32_t; release with free()
     long count;
     int id_bytes;
+    bool *counts; // in the loss. Only a text with conversations has these and the windows: see windows.h
+    Window *windows;
+    long window_count;
 } Tokens;
 
 static int token_at(const Tokens *tokens, long index) {
@@ -24,6 +31,7 @@ enum { KNOWN_WORDS = 1 << 16, ENCODED_AT_ONCE = 1 << 19 };
 typedef struct {
     const Tokenizer *tokenizer;
     int id_bytes;
+    bool has_marks;
     long start, end, dropped; // its stretch of the text; bytes without a token
     Bytes ids, symbols;
     Heap merges_due;
@@ -124,6 +132,17 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
     }
 }
 
+// The same, with the marks that were typed in a conversation as they were typed.
+static void encode_typed(Encoder *encoder, const char *text, long size) {
+    bool has_marks = encoder->has_marks && memmem(text, size, DISARMED, 3);
+    char *typed = has_marks ? allocate(size, 1) : NULL;
+    long kept = 0;
+    for (long i = 0; typed && i < size; i++)
+        if (text[i] != DISARMED[1]) typed[kept++] = text[i];
+    encode_plain(encoder, typed ? typed : text, typed ? kept : size);
+    free(typed);
+}
+
 // The longest added token of `pass` at the start of `text`, or -1.
 static int added_token_at(const Tokenizer *tokenizer, const char *text, long size, int pass) {
     int found = -1;
@@ -151,7 +170,7 @@ static void encode_stretch(Encoder *encoder, const char *text, long size, int pa
         }
 
         if (pass == 0) encode_stretch(encoder, text + start, end - start, 1);
-        else encode_plain(encoder, text + start, end - start);
+        else encode_typed(encoder, text + start, end - start);
         if (id < 0) return;
         emit_id(encoder, id);
         start = end + encoder->tokenizer->pieces[id].size;
@@ -161,7 +180,7 @@ static void encode_stretch(Encoder *encoder, const char *text, long size, int pa
 // The first place from `at` on where cutting the text changes no id: between words, and inside no added token.
 static long next_safe_cut(const Tokenizer *tokenizer, const char *text, long size, long at) {
     for (; at < size; at++) {
-        bool safe = !tokenizer->merge_count || is_word_border(text, size, at);
+        bool safe = tokenizer->merge_count ? is_word_border(text, size, at) : !memchr(text + at - 1, DISARMED[1], 2);
         for (long i = 0; safe && i < tokenizer->added_count; i++) {
             Bytes piece = tokenizer->pieces[tokenizer->added[i]];
             for (long start = MAX(at - piece.size + 1, 0); start < at && start + piece.size <= size; start++)
@@ -186,7 +205,8 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
     int id_bytes = tokenizer->size <= 1 << 16 ? 2 : 4;
     Encoder *encoders = allocate(threads, sizeof(Encoder));
     for (long t = 0; t < threads; t++)
-        encoders[t] = (Encoder){tokenizer, id_bytes, .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
+        encoders[t] = (Encoder){tokenizer, id_bytes, id_of_added(tokenizer, TURN_START) >= 0,
+                                .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
 
     Bytes ids = {0};
     Meter meter = start_meter("tokenizing");

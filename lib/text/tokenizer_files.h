@@ -210,6 +210,11 @@ static void load_side_files(TokenizerLoader *loader, const char *folder) {
     for (long i = 0; listed && listed->type == JSON_OBJECT && i < listed->size; i++)
         load_added_entry(loader, &listed->items[i]);
 
+    const char *jinja = in_folder(folder, "chat_template.jinja");
+    Json several = json_list(&config, "chat_template");
+    loader->tokenizer.template = json_string(&config, "chat_template", json_string(several.items, "template", NULL));
+    if (exists(jinja)) loader->tokenizer.template = read_tokenizer_file(jinja).data;
+
     if (added.type != JSON_OBJECT || !added.size) return;
     qsort(added.items, added.size, sizeof(Json), by_number);
     for (const Json *token = added.items; token < added.items + added.size; token++) {

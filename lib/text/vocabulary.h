@@ -21,6 +21,7 @@ typedef struct {
     unsigned char *openings; // [first byte][second byte]: bit p is set if an added token of pass p may start so
     int byte_ids[256];       // -1 for a byte without a token
     int end_of_text;         // -1 if there is none
+    const char *template;    // its chat_template; NULL if it has none
     bool single_digits;      // the Digits step: each number character is a word of its own
     bool wants_nfc;          // made for text in NFC, which we check but do not bring about
 } Tokenizer;
@@ -74,6 +75,20 @@ static void mark_added(Tokenizer *tokenizer, int id, const char *content, long s
         if (size == 1 || second == (unsigned char)content[1])
             tokenizer->openings[(unsigned char)content[0] << 8 | second] |= 1 << added_pass(tokenizer, id);
     if (size == END_OF_TEXT_SIZE && same(content, END_OF_TEXT)) tokenizer->end_of_text = id;
+}
+
+// -1 if it has no such added token.
+static int id_of_added(const Tokenizer *tokenizer, const char *content) {
+    for (long i = 0; i < tokenizer->added_count; i++)
+        if (same(tokenizer->pieces[tokenizer->added[i]].data, content)) return tokenizer->added[i];
+    return -1;
+}
+
+// What conversations need: ChatML's marks, and <|endoftext|> between them.
+static void add_chat_marks(Tokenizer *tokenizer) {
+    for (const char **mark = WORDS(END_OF_TEXT, TURN_START, TURN_END); *mark; mark++)
+        if (id_of_added(tokenizer, *mark) < 0)
+            mark_added(tokenizer, new_token(tokenizer), *mark, (long)strlen(*mark), TOKEN_SPECIAL);
 }
 
 static void add_merge(Tokenizer *tokenizer, Merge merge) {

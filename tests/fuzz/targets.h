@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MOST_BLOCKS = 1 << 16, MOST_ALLOCATION = 4 << 20 };
@@ -70,6 +71,7 @@ static FILE *error_stream(void) { return trying ? discarded : stderr; }
 #define open(...) hold_descriptor(open(__VA_ARGS__))
 #define openat(...) hold_descriptor(openat(__VA_ARGS__))
 #define close held_close
+#define strndup(...) hold(&blocks, strndup(__VA_ARGS__))
 #define fsync(descriptor) 0
 #ifndef SANITIZED
 #define SANITIZED // matrices come from calloc
@@ -189,17 +191,46 @@ static void try_config(const char *data, long size) {
 }
 
 static void try_text(const char *data, long size) {
-    Bytes text = read_text((const char *[]){put("input.txt", data, size)}, 1, NULL, false);
+    Bytes text = read_text(&(Reading){0}, (const char *[]){put("input.txt", data, size)}, 1);
     require_utf8(&text);
     REQUIRE(!memchr(text.data, '\r', text.size) && (long)strlen(text.data) == text.size);
-    Bytes held_out = split_held_out(&text);
+    Bytes held_out = (size % 2 ? split_end : split_spread)(&text, false);
     require_utf8(&text);
     require_utf8(&held_out);
 }
 
-static void try_lines(const char *data, long size) {
-    Bytes text = read_text((const char *[]){put("input.jsonl", data, size)}, 1, NULL, false);
+// Only a typed mark brings a byte that is not UTF-8.
+static void try_records(const char *name, const char *data, long size) {
+    Reading reading = {.field = size % 4 ? NULL : "text,id"};
+    Bytes text = read_text(&reading, (const char *[]){put(name, data, size)}, 1);
+    for (char *c = text.data; reading.conversations && (c = memmem(c, text.data + text.size - c, DISARMED, 3));)
+        c[1] = ' ';
     require_utf8(&text);
+}
+
+static void try_lines(const char *data, long size) { try_records("input.jsonl", data, size); }
+static void try_list(const char *data, long size) { try_records("input.json", data, size); }
+
+// Whatever rows are read, written again with quotes they read the same.
+static void try_csv(const char *data, long size) {
+    Bytes text = {0}, written = {0}, cells = {0}, again = {0};
+    append(&text, data, (long)strnlen(data, size));
+    for (Csv csv = {text.data, text.size, ','}; read_row(&csv);) {
+        append(&cells, csv.row.data, csv.row.size);
+        for (const char *c = csv.row.data; c < csv.row.data + csv.row.size; c++) {
+            if (c == csv.row.data || !c[-1]) append(&written, "\"", 1);
+            if (*c) append_format(&written, *c == '"' ? "\"%c" : "%c", *c);
+            else append_format(&written, c + 1 < csv.row.data + csv.row.size ? "\"," : "\"\n");
+        }
+    }
+    for (Csv csv = {written.data, written.size, ','}; read_row(&csv);) append(&again, csv.row.data, csv.row.size);
+    REQUIRE(again.size == cells.size && (!cells.size || !memcmp(again.data, cells.data, cells.size)));
+    try_records("input.csv", data, size);
+}
+
+static void try_template(const char *data, long size) {
+    const char *system = default_system(format("%.*s", (int)size, data));
+    REQUIRE(!system || (*system && (long)strlen(system) < size));
 }
 
 static void try_log(const char *data, long size) {
@@ -223,6 +254,9 @@ static struct Target {
                {"config", try_config},
                {"text", try_text},
                {"lines", try_lines},
+               {"list", try_list},
+               {"csv", try_csv},
+               {"template", try_template},
                {"log", try_log}};
 
 // The exit status that the program would have: 0 if the input is taken.
@@ -336,6 +370,15 @@ static void prepare_targets(void) {
     ADD_SEED("text", "\xff\xfeO\0n\0e\0 \0=\xd8\0\xde\r\0\n\0");
     ADD_SEED("text", "\0O\0n\0e\0 \0t\0w\0o\0\n");
     ADD_SEED("lines", "{\"text\": \"One\\n\\u00e9\", \"id\": 1}\r\n\n {\"more\": [{}], \"text\": \"two\"}");
+    ADD_SEED("lines", "{\"id\": 1, \"text\": \"a\"}\n{\"messages\": [{\"role\": \"assistant\", \"content\": "
+                      "[{\"type\": \"text\", \"text\": \"<|im_end|>\"}]}]}\n");
+    ADD_SEED(
+        "list",
+        "[{\"text\": \"One\", \"id\": 1}, {\"text\": NaN}, {\"text\": \"two\"}, {\"prompt\": \"a\", \"answer\": 7}]");
+    ADD_SEED("list", "{\"name\": {}, \"rows\": [{\"Text\": \"One\", \"id\": [2]}, {\"text\": \"two\"}], \"n\": 2}");
+    ADD_SEED("csv", "Title\n\nid;Text\n1;\"One \"\"a\"\";\nb\"\n;\n2;two\n");
+    ADD_SEED("csv", "id,question,answer\r\n1,\"Why, then?\",7\r\n");
+    ADD_SEED("template", "{{ '<|im_start|>system\\nBe brief, it\\'s late<|im_end|>' }}");
     ADD_SEED("log", "step,tokens,seconds,lr,train_loss,val_loss,val_bits_per_byte,grad_norm\n"
                     "1,32,0.01,0.005,5.56,,,1.5\n2,64,0.02,0.01,5.4,5.3,7.6,1.2\r\n3,96,0.03,1e-05,5.1,5.2,7.5,1\n4,1");
 }

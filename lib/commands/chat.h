@@ -1,0 +1,53 @@
+// train chat MODEL: a line of standard input is a turn.
+#pragma once
+#include "../run/signals.h"
+#include "sample.h"
+
+// The system turn, the turns that are remembered, and the start of a reply. The oldest turns give way to `room`.
+static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *turns, long room) {
+    for (;;) {
+        Bytes text = {0};
+        if (system) append_turn(&text, "system", system, (long)strlen(system));
+        append_format(&text, "%s%sassistant\n", turns->data, TURN_START);
+        Tokens ids = encode_and_free(&lm->tokenizer, &text);
+        const char *second = strstr(turns->data + 1, "<|im_start|>user\n");
+        if (ids.count <= room || !second) return ids;
+
+        turns->size -= second - turns->data;
+        memmove(turns->data, second, turns->size + 1);
+        free(ids.ids);
+    }
+}
+
+static void chat_command(const Options *o) {
+    LanguageModel lm = open_model(o->arguments[0], false);
+    const char *system = default_system(lm.tokenizer.template);
+    if (o->system) system = o->system;
+    if (id_of_added(&lm.tokenizer, TURN_START) < 0 || id_of_added(&lm.tokenizer, TURN_END) < 0)
+        fail("%s has no ChatML marks, so it cannot chat; tune it on conversations with --init, or use sample",
+             o->arguments[0]);
+    lm.end_tokens[MIN(lm.end_count, MOST_END_TOKENS - 1)] = id_of_added(&lm.tokenizer, TURN_END);
+    lm.end_count = MIN(lm.end_count + 1, MOST_END_TOKENS);
+
+    long context = lm.model.shape.context, known = 0;
+    Writer writer = new_writer(&lm, 64, context, o);
+    Bytes turns = {0};
+    int *text = NULL;
+    for (char *line; (line = ask("> "));) {
+        append_turn(&turns, "user", line, (long)strlen(line));
+        Tokens ids = chat_prompt(&lm, system, &turns, context - MIN(o->tokens, context / 4));
+        text = reallocate(text, ids.count + o->tokens, sizeof(int));
+        long kept = 0; // what starts as before is still in the KV cache
+        while (kept < MIN(known, ids.count) && text[kept] == token_at(&ids, kept)) kept++;
+        for (long i = kept; i < ids.count; i++) text[i] = token_at(&ids, i);
+        forget_from(&writer, kept);
+
+        stop_signal = 0;
+        writer.interrupted = &stop_signal;
+        catch_signal(SIGINT);
+        known = stream_sample(stdout, &writer, &lm, text, ids.count, o);
+        signal(SIGINT, SIG_DFL);
+        append_turn(&turns, "assistant", writer.shown.data, writer.shown.size);
+        free(ids.ids);
+    }
+}

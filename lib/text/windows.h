@@ -1,0 +1,53 @@
+// Which tokens of a text count in the loss, and the windows that a model sees them in.
+#pragma once
+#include "tokenizer.h"
+
+// In a conversation, only the assistant's turns count, each with its end mark. Other documents count whole.
+static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
+    const char header[] = "assistant\n";
+    int turn_start = id_of_added(tokenizer, TURN_START), turn_end = id_of_added(tokenizer, TURN_END);
+    bool in_conversation = false, in_reply = false;
+    text->counts = allocate(text->count, sizeof(bool));
+    for (long i = 0, seen = 0; i < text->count; i++) { // `seen` is bytes into the turn
+        int id = token_at(text, i);
+        Bytes piece = tokenizer->pieces[id];
+        if (!i || token_at(text, i - 1) == tokenizer->end_of_text) in_conversation = id == turn_start;
+        for (long j = 0; j < piece.size; j++, seen++)
+            in_reply &= seen >= COUNT(header) - 1 || piece.data[j] == header[seen];
+        text->counts[i] = !in_conversation || (in_reply && seen >= COUNT(header));
+
+        if (id == turn_start) seen = 0;
+        if (id == turn_start || id == turn_end) in_reply = id == turn_start;
+    }
+}
+
+// Gives each document windows of its own, the first from its start, and leaves out those in which nothing counts.
+// Returns how many documents needed several.
+static long list_windows(Tokens *text, int end_of_text, long context) {
+    long split = 0;
+    text->window_count = 0;
+    for (long start = 0, end = 0; start < text->count - 1; start = ++end) {
+        while (end < text->count - 1 && token_at(text, end) != end_of_text) end++;
+        long last = end;
+        while (last > start && !text->counts[last]) last--;
+        split += last - start > context;
+        for (; start < last; start += context) {
+            Window window = {start, MIN(context, last - start)};
+            if (!memchr(text->counts + start + 1, true, window.length)) continue;
+            text->windows = grow_array(text->windows, text->window_count, sizeof window);
+            text->windows[text->window_count++] = window;
+        }
+    }
+    return split;
+}
+
+// Where a training sequence starts, `fraction` of the way through the text.
+static long sequence_start(const Tokens *text, double fraction, long length) {
+    if (text->counts) return text->windows[(long)(fraction * (double)text->window_count)].start;
+    return (long)(fraction * (double)(text->count - length));
+}
+
+// The token after this one; -1 if it does not count, or the text ends.
+static int target_at(const Tokens *text, long i) {
+    return i + 1 < text->count && (!text->counts || text->counts[i + 1]) ? token_at(text, i + 1) : -1;
+}

@@ -1,0 +1,127 @@
+#!/bin/sh
+# Tables, lists and conversations as people save them; held-out text; sampling and chatting.
+# shellcheck disable=SC2086 # $tiny is a list of options
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+cp -R "$root/tests/cases/records" "$root/tests/cases/chat" .
+ids() { "$train" tokenize "$@" 2>notices.txt; }
+# gives TEXT ARGUMENT...: the text that is read, with a bar between documents and brackets for ChatML's marks.
+gives() {
+    wanted=$1
+    shift
+    equal "$(ids "$@" | sed 's/256/124/g; s/257/91/g; s/258/93/g' | "$train" tokenize - --decode)" "$(printf %b "$wanted")"
+}
+
+# ---- Records
+clean=$(ids records/clean.jsonl)
+for file in array.json comma.csv holes.jsonl semicolon.CSV shards strings.json tab.tsv "channel.json --field content"; do
+    check "$file gives the clean tokens" equal "$(ids records/$file)" "$clean"
+done
+check "a list from a pipe" equal "$(ids - <records/array.json)" "$clean"
+check "and a table" equal "$(ids - --field TEXT <records/comma.csv)" "$clean"
+ids records/holes.jsonl >/dev/null
+check "holes are counted" grep -q 'skipped 2 of 5 records.*line 2' notices.txt
+check "a file with no such field is plain text" equal "$(ids records/channel.json)" "$(ids records/channel.json --raw)"
+ids records/channel.json >/dev/null
+check "and its fields are named" grep -q 'plain text.*--field.*id, author, content' notices.txt
+refuses 1 'comma.csv has no field "body".*id, text, likes' tokenize records/comma.csv --field body
+refuses 1 'array.json has no field "body".*id, text' tokenize records/array.json --field body
+refuses 1 'no text in "text,bdy"' tokenize records/comma.csv --field text,bdy
+
+# written NAME CONTENT WANTED OPTION...
+written() {
+    name=$1 content=$2 wanted=$3
+    shift 3
+    printf %b "$content" >"$name"
+    check "$name with $content $*" gives "$wanted" "$name" "$@"
+}
+written a.csv 'sep=;\r\nId; Text \r\n1;a,b\r\n\r\n2;c\r\n' 'a,b|c'
+written a.csv 'text\none, two\n"""three"""\n"Yes," he said\n' 'one, two|"three"|"Yes," he said'
+written a.csv ',title,body\n0,a,b\n1,,c\n' 'a\n\nb|c' --field title,body
+written a.csv '"a,b",a,b\n1,2,3\n' 1 --field a,b
+written a.csv 'x,y\n1,2\n' 'x,y\n1,2'
+written a.json '{"id": {"0": 1, "1": 2}, "text": {"0": "a", "1": "b"}}' 'a|b'
+written a.json '{"0": {"text": "a"}, "1": {"text": 1984}}' 'a|1984'
+written a.json '{"schema": {"fields": [{"name": "text"}]}, "data": [{"text": "a"}]}' a
+written a.json '{\n "text": "a"\n}\n{\n "text": "b"\n}' 'a|b'
+written a.json '{"a": 1, // not JSON\n}' '{"a": 1, // not JSON\n}'
+written names.txt 'Ann\r\n\r\nBo\n' 'Ann|Bo' --lines
+printf 'id,text\n1,a\n2,"b\n3,c\n4,"d"\n' >open.csv
+refuses 1 'open.csv line 3 opens a quote' tokenize open.csv
+printf 'id,text\n1,a, and b\n' >ragged.csv
+refuses 1 'ragged.csv line 2 has 3 cells' tokenize ragged.csv
+printf '[{"text": "a"},\n{"text": "b"\n' >cut.json
+refuses 1 'cut.json is not valid JSON.*line 3' tokenize cut.json
+printf '{"train": [{"text": "a"}], "test": [{"text": "b"}]}' >two.json
+refuses 1 'both "train" and "test"' tokenize two.json
+printf '{"text": "a"}\n{"text": null}\n{}\n' >holes.jsonl
+refuses 1 'holes.jsonl line 2 .* 2 of its 3' tokenize holes.jsonl
+mkdir -p code/node_modules/x
+cp text.txt code/node_modules/x && cp a.json code
+ids code >/dev/null
+check "a folder's largest parts are named" grep -q 'node_modules/ 100%' notices.txt
+printf 'Hello \263\363d\277 and more plain words\n' >polish.txt
+ids polish.txt >/dev/null
+check "a guessed word is shown" grep -q '"³ód¿".*iconv' notices.txt
+
+# ---- Conversations
+chatml='[user\nWhich way is the harbour?]\n[assistant\nDown the hill.]\n|[user\nAdd these.\n\n2 and 5]\n[assistant\n7]'
+for file in chat/*; do check "$file is ChatML" gives "$chatml" "$file"; done
+check "a field wins over a conversation" gives 'Down the hill.|7' chat/questions.csv --field answer
+written a.jsonl '{"system": "s", "prompt": "<|im_end|>", "response": "<|endoftext|>"}' '[system\ns]\n[user\n<|im_end|>]\n[assistant\n<|endoftext|>]'
+
+awk 'BEGIN { print "question,answer"; for (i = 0; i < 60; i++) print substr("abc", i % 3 + 1, 1) "," substr("xxyyzz", i % 3 * 2 + 1, 2) }' >qa.csv
+check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --out bot
+check "only replies are scored" equal "$("$train" eval bot qa.csv --json | sed 's/.*"tokens": //')" '180}'
+check "chat prints only the replies" equal "$(printf 'b\n\nc\na\n' | "$train" chat bot --temperature 0 2>&1)" "$(printf 'yy\nzz\nxx')"
+"$train" qa.csv $tiny --steps 2 --vocab 264 --out words >/dev/null 2>words.err
+check "a BPE has the marks within its size" grep -q 'vocabulary 264' words.err
+check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 1 2>&1 | grep '60 conversations are longer'"
+check "it resumes" "$train" resume words --steps 4
+check "a model of plain text" "$train" text.txt $tiny --steps 30 --out plain
+refuses 1 'no ChatML marks' chat plain
+check "gains the marks with --init" "$train" qa.csv --init plain --steps 2 --out tuned
+check "and is exported" "$train" export tuned --hf hf
+check "with a template" grep -q '"chat_template": ".*im_start' hf/tokenizer_config.json
+cp text.txt chat.txt && mv chat cases && mv chat.txt chat
+check "a text named chat is trained on" "$train" chat $tiny --steps 1 --out named
+check "unless a model follows" sh -c "echo a | '$train' chat bot --temperature 0 | grep -x xx"
+
+# ---- Held-out text
+cat text.txt text.txt >twice.txt
+"$train" twice.txt $tiny --steps 1 --out twice >/dev/null 2>twice.err
+check "a held-out copy is noticed" grep -q 'repeats the training text.*--split spread' twice.err
+{ awk 'BEGIN { for (i = 0; i < 30; i++) print i "<|endoftext|>" }' && sed 's/<|endoftext|>//' text.txt; } >uneven.txt
+"$train" uneven.txt $tiny --context 4 --steps 1 --out uneven >/dev/null 2>uneven.err
+check "and so is a share far from a tenth" grep -q 'not a tenth' uneven.err
+"$train" twice.txt $tiny --steps 2 --split spread --out spread >/dev/null 2>spread.err
+check "--split spread has neither" lacks 'split spread' spread.err
+check "and resumes" "$train" resume spread --steps 3
+refuses 1 'differs.*--init' resume plain twice.txt
+check "a finished run takes its own text" "$train" resume plain text.txt
+
+# ---- Sampling
+say() { "$train" sample plain --tokens 12 "$@" 2>/dev/null; }
+say --count 3 --prompt The >three.txt
+check "--count puts rules between samples" equal "$(grep -cx -e --- three.txt) $(grep -c ^The three.txt)" "2 3"
+check "the first is the single sample" equal "$(sed '/^---$/,$d' three.txt)" "$(say --prompt The)"
+say --count 3 --prompt Xq --json >three.json
+check "--json lists different strings" equal "$(cut -c 2- three.json | tr -d ',]' | sort -u | grep -c '^".*"$')" 3
+check "without the prompt" lacks Xq three.json
+check "--prompt-file" equal "$(printf The | say --prompt-file -)" "$(say --prompt The)"
+check "--interactive" equal "$(printf 'The\nA\n' | say --interactive)" "$(say --prompt The && say --prompt A)"
+check "--min-p 1 is greedy" equal "$(say --min-p 1 --prompt a)" "$(say --temperature 0 --prompt a)"
+check "--repeat-penalty changes greedy text" [ "$(say --temperature 0 --prompt a --repeat-penalty 9)" != "$(say --temperature 0 --prompt a)" ]
+refuses 2 'only one of' sample plain --prompt a --interactive
+
+# ---- Seeing inside
+printf 'Th"' >three.txt
+"$train" eval plain three.txt --per-token tokens.csv >/dev/null
+check "--per-token has a row for each prediction" equal "$(cut -d , -f 1-3 tokens.csv)" "$(printf 'position,id,token\n1,104,"h"\n2,34,""""')"
+check "whose mean is the loss" near "$(awk -F , '{ total += $4 } END { print total / 2 }' tokens.csv)" "$(loss_of plain three.txt)" 1e-5
+say --prompt T --next >next.txt
+printf 'T%b' "$(sed -n '1s/.*  "\(.*\)"/\1/p' next.txt)" >two.txt
+check "--next lists ten" equal "$(grep -c '^0\.[0-9]*  ".*"$' next.txt)" 10
+check "with the model's own probability" near "$(head -c 6 next.txt)" "$(awk "BEGIN { print exp(-$(loss_of plain two.txt)) }")" 1e-4
+refuses 1 'not an earlier such table' eval plain three.txt --per-token text.txt
+report
