@@ -28,6 +28,9 @@
 #include "lib/kernels/matmul.h"
 #include "parts/convolution.h"
 #include "parts/gru.h"
+#include "parts/linear_attention.h"
+#include "parts/lstm.h"
+#include "parts/mamba.h"
 #include "parts/ngrams.h"
 #include "parts/tiled_attention.h"
 
@@ -46,7 +49,7 @@ SWITCH(POS, ROTARY, SINUSOIDAL, LEARNED, NONE); // how the order of tokens enter
 #ifndef MIXER
 #define MIXER ATTENTION
 #endif
-SWITCH(MIXER, ATTENTION, GRU); // how tokens hear each other: see choose_mixer()
+SWITCH(MIXER, ATTENTION, GRU, LSTM, LINEAR, MAMBA); // how tokens hear each other: see choose_mixer()
 
 // ---- The matmul, where nearly all the time goes ---------------------------------------------------------------------
 
@@ -588,6 +591,9 @@ static Mixer attention_mixer(Shape s) {
 
 static Mixer choose_mixer(Shape s) {
     if (MIXER == GRU) return gru_mixer(s);
+    if (MIXER == LSTM) return lstm_mixer(s);
+    if (MIXER == LINEAR) return linear_attention_mixer(s);
+    if (MIXER == MAMBA) return mamba_mixer(s);
     return attention_mixer(s);
 }
 

@@ -49,10 +49,20 @@ static void a_full_cache_keeps_its_latest_half(void) {
 
 static void check_probabilities(double temperature, long top_k, double top_p, const real *want) {
     real x[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)};
-    to_probabilities(x, 4, &(Options){.temperature = temperature, .top_k = top_k, .top_p = top_p});
+    to_probabilities(x, 4, NULL, 0, &(Options){.temperature = temperature, .top_k = top_k, .top_p = top_p});
     for (int i = 0; i < 4; i++)
         CHECK(fabs(x[i] - want[i]) < 1e-6, "temperature %g, top-k %ld, top-p %g: probability %d is %g", temperature,
               top_k, top_p, i, x[i]);
+}
+
+// min-p is of the probabilities before the temperature; a repeat is penalised once, towards less.
+static void check_min_p_and_penalty(void) {
+    real x[] = {logf(0.1f), logf(0.4f), logf(0.2f), logf(0.3f)}, y[] = {2, -2, 1, 0};
+    to_probabilities(x, 4, NULL, 0, &(Options){.temperature = 0.5, .top_p = 1, .min_p = 0.45});
+    CHECK(x[0] == 0 && fabs(x[2] - 4 / 29.) < 1e-6, "min-p leaves %g and %g", x[0], x[2]);
+    int text[70] = {2, 2, [68] = 1};
+    penalise_repeats(y, text, 70, 2);
+    CHECK(y[0] == 1 && y[1] == -4 && y[2] == 1, "the penalty leaves %g, %g and %g", y[0], y[1], y[2]);
 }
 
 static Writer writer_for(const Model *m, const Model *draft) {
@@ -97,7 +107,7 @@ static double misfit(Writer *w, const Model *judge) {
         Matrix probabilities = next_logits(&g, text, 4, 4);
         double expected = TRIES;
         for (long t = 0; t < 4; t++) {
-            to_probabilities(row(probabilities, t), 3, &o);
+            to_probabilities(row(probabilities, t), 3, text, t + 1, &o);
             expected *= row(probabilities, t)[text[t + 1]];
         }
         statistic += pow(seen[n] - expected, 2) / expected;
@@ -119,11 +129,8 @@ static void a_draft_leaves_the_distribution_alone(void) {
 static void check_shown(const char *text, const char *want) {
     char shown[64] = "";
     FILE *file = fmemopen(shown, sizeof shown, "w");
-    Bytes pending = {0};
-    for (const char *c = text; *c; c++) {
-        append(&pending, c, 1);
-        print_pending(file, &pending, 0, false, !c[1]);
-    }
+    for (long size = 1, done = 0; text[size - 1]; size++)
+        done += print_text(file, text + done, size - done, false, !text[size]);
     fclose(file);
     CHECK(same(shown, want), "shown as \"%s\", not \"%s\"", shown, want);
 }
@@ -141,7 +148,8 @@ static char *continued(const char *settings, int *ids, long count) {
     suggest(&o, format("%s temperature=0 prompt=given tokens=2", settings));
     char *shown = allocate(64, 1);
     FILE *file = fmemopen(shown, 64, "w");
-    stream_sample(file, &(Writer){.main = new_generator(&lm.model, count, 8)}, &lm, ids, count, &o);
+    stream_sample(file, &(Writer){.main = new_generator(&lm.model, count, 8), .heals = !o.raw && o.tokens}, &lm, ids,
+                  count, &o);
     fclose(file);
     return shown;
 }
@@ -156,12 +164,14 @@ static void a_prompt_means_what_was_typed(void) {
     CHECK(same(continued("stop=h", (int[8]){'a', ' '}, 2), "t\n"), "--stop within the healed token");
     Bytes typed = {0};
     append_format(&typed, "a\\nb");
-    CHECK(print_until_stop(fmemopen(NULL, 9, "w+"), &typed, (const char *[]){"\\n", "\n"}, false), "a typed \\n");
+    CHECK(print_until_stop(NULL, &typed, &(long){0}, (const char *[]){"\\n", "\n"}, false), "a typed \\n");
 }
 
 int main(void) {
     use_threads(1);
     EACH_VARIANT (variant, NULL) cache_equals_full_forward(*variant);
+    set_switches("MIXER=mamba");
+    the_cache_holds_only_keys_and_values("layers=1 width=128", 0);
     set_switches("");
     the_cache_holds_only_keys_and_values("layers=1 width=128", 256);
     the_cache_holds_only_keys_and_values("layers=1 width=128 kv_heads=1", 64);
@@ -182,6 +192,7 @@ int main(void) {
     MIXER = ATTENTION;
     a_draft_leaves_the_distribution_alone();
     a_prompt_means_what_was_typed();
+    check_min_p_and_penalty();
 
     check_shown("caf\xc3\xa9 \xf0\x9f\x99\x82\n\t", "caf\xc3\xa9 \xf0\x9f\x99\x82\n\t");
     check_shown("\033[2J\r\xc2\x9b", "\xef\xbf\xbd[2J\xef\xbf\xbd\xef\xbf\xbd");

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
+from transformers.models.mamba2.modeling_mamba2 import Mamba2Config, Mamba2Mixer
 
 STEPS, RATE, CLIP = 20, 0.003, 0.5
 VARIANTS = list(
@@ -15,6 +16,8 @@ VARIANTS = list(
         ["parallel", "sequential", "neox"], ["rotary", "sinusoidal", "learned", "none"], ["attention", "gru"]
     )
 )
+VARIANTS += [(block, "rotary", mixer) for block in ("parallel", "sequential") for mixer in ("lstm", "linear", "mamba")]
+VARIANTS += [("neox", "none", "linear")]
 
 
 def angles(length, size):
@@ -33,7 +36,11 @@ class Reference:
 
     def norm(self, x, name):
         norm = F.rms_norm if self.options.get("norm") == "rms" else F.layer_norm
-        return norm(x, x.shape[-1:], self.w[f"{name}.gain"][0], eps=1e-5) + self.w.get(f"{name}.bias", 0)
+        x = norm(x, x.shape[-1:], self.w[f"{name}.gain"][0], eps=1e-5) + self.w.get(f"{name}.bias", 0)
+        taps = self.w.get(name.replace("norm", "conv"))
+        if taps is None:
+            return x
+        return x + F.conv1d(F.pad(x.mT, (len(taps) - 1, 0)), taps.flip(0).T[:, None], groups=x.shape[-1]).mT
 
     def ffn(self, x, layer):
         activation = self.options.get("activation")
@@ -49,22 +56,51 @@ class Reference:
     def linear(self, x, name):
         return x @ self.w[f"{name}.weight"].T + self.w.get(f"{name}.bias", 0)
 
+    def stacked(self, layer, *parts):
+        return torch.cat([self.w[f"{layer}.{part}.weight"] for part in parts])
+
+    def mamba(self, x, layer):
+        width = x.shape[-1]
+        size = width // self.heads
+        config = Mamba2Config(hidden_size=width, num_heads=2 * self.heads, head_dim=size, state_size=size, n_groups=1, use_bias=True, chunk_size=32)
+        parameters = {
+            "in_proj.weight": self.stacked(layer, "z", "x", "b", "c", "dt"),
+            "in_proj.bias": self.w[f"{layer}.in.bias"][0],
+            "conv1d.weight": self.w[f"{layer}.mamba.conv"].flip(0).T[:, None],
+            "conv1d.bias": self.w[f"{layer}.mamba.conv.bias"][0],
+            "dt_bias": self.w[f"{layer}.mamba.dt.bias"][0],
+            "A_log": self.w[f"{layer}.mamba.a_log"][0],
+            "D": self.w[f"{layer}.mamba.d"][0],
+            "norm.weight": self.w[f"{layer}.mamba.norm.gain"][0],
+            "out_proj.weight": torch.eye(2 * width).double(),
+            "out_proj.bias": torch.zeros(2 * width).double(),
+        }
+        return torch.func.functional_call(Mamba2Mixer(config, 0).double(), parameters, x)
+
     def mix(self, x, layer):
         _, length, width = x.shape
-        weight = torch.cat([self.w[f"{layer}.{part}.weight"] for part in ("query", "key", "value")])
-        bias = self.w.get(f"{layer}.qkv.bias", torch.zeros(1, len(weight)).double())[0]
-        if self.mixer == "gru":
+        if self.mixer == "mamba":
+            return self.mamba(x, layer)
+        lstm = self.mixer == "lstm"
+        weight = self.stacked(layer, *(("input_gate", "forget_gate", "fresh", "output_gate") if lstm else ("query", "key", "value")))
+        bias = self.w.get(f"{layer}.{'gates' if lstm else 'qkv'}.bias", torch.zeros(1, len(weight)).double())[0]
+        if self.mixer in ("gru", "lstm"):
             parameters = {
                 "weight_ih_l0": weight,
                 "bias_ih_l0": bias,
                 "weight_hh_l0": self.w[f"{layer}.recurrent.weight"],
                 "bias_hh_l0": self.w[f"{layer}.recurrent.bias"][0],
             }
-            return torch.func.functional_call(torch.nn.GRU(width, width, batch_first=True).double(), parameters, x)[0]
+            network = (torch.nn.LSTM if lstm else torch.nn.GRU)(width, width, batch_first=True).double()
+            return torch.func.functional_call(network, parameters, x)[0]
         size = width // self.heads
         keys = size * self.options.get("kv_heads", self.heads)
         parts = F.linear(x, weight, bias).split((width, keys, keys), -1)
         q, k, v = (part.unflatten(-1, (-1, size)).transpose(1, 2) for part in parts)
+        if self.mixer == "linear":
+            q, k = F.elu(q) + 1, F.elu(k) + 1
+            scores = rotate(q) @ rotate(k).mT if self.pos == "rotary" else q @ k.mT
+            return (scores.tril() @ v / (q @ k.mT).tril().sum(-1, keepdim=True)).transpose(1, 2).flatten(2)
         if self.pos == "rotary":
             turned = int(size * self.options.get("rotary_share", 1))
             q, k = (torch.cat((rotate(part[..., :turned]), part[..., turned:]), -1) for part in (q, k))
@@ -109,6 +145,8 @@ def optimizers_for(weights, optimizer):
     for_muon = [w for name, w in weights.items() if optimizer == "muon" and name.endswith(".weight")]
     rest = [w for w in weights.values() if not any(w is other for other in for_muon)]
     groups = [{"params": [w], "weight_decay": 0.1 if len(w) > 1 else 0} for w in rest]
+    if "final.head" in weights:
+        groups[0].update(lr=25 * RATE, weight_decay=0.1 / 25)
     adamw = torch.optim.AdamW(groups, lr=RATE * (0.4 if for_muon else 1), betas=(0.9, 0.95))
     return [adamw, Muon(for_muon)] if for_muon else [adamw]
 
@@ -124,7 +162,7 @@ def compare(
     weights = {n.removeprefix("first."): t.clone().requires_grad_() for n, t in ours.items() if n.startswith("first.")}
     model = Reference(weights, variant, layers, heads, window, options)
     biases = {name.split(".", 2)[-1] for name in weights if name.endswith("bias")}
-    assert ("qkv.bias" in biases) == (options.get("bias", "all") == "all")
+    assert bool({"qkv.bias", "gates.bias", "in.bias"} & biases) == (options.get("bias", "all") == "all")
     assert ("head.bias" in {name.split(".", 1)[1] for name in weights}) == (options.get("bias") == "ffn")
     assert bool(biases) == (options.get("bias") != "none")
     optimizers = optimizers_for(weights, optimizer)
@@ -170,6 +208,7 @@ OPTIONS = [
     {"activation": "relu2", "bias": "ffn", "rotary_share": 0.5},
     {"norm": "rms", "activation": "swiglu", "heads": 4, "kv_heads": 2},
     {"ffn": 0},
+    {"conv": 4},
 ]
 
 
@@ -177,6 +216,11 @@ OPTIONS = [
 @pytest.mark.parametrize("block", ["parallel", "sequential", "neox"])
 def test_shape_options(tmp_path, block, options):
     compare(tmp_path, (block, "rotary", "attention"), **options)
+
+
+@pytest.mark.parametrize("mixer", ["linear", "mamba"])
+def test_several_chunks(tmp_path, mixer):
+    compare(tmp_path, ("parallel", "rotary", mixer), layers=1, context=200, batch=2)
 
 
 def test_muon(tmp_path):

@@ -1,0 +1,54 @@
+// MIXER=lstm: long short-term memory in attention's place. Its state is h | c.
+//
+// The gates are `in` + h_before U^T + b, through a sigmoid, or for `fresh` a tanh:
+//   c = forget c_before + input fresh        h = output tanh(c)
+#pragma once
+#include "recurrence.h"
+
+// Leaves the four gates in x.
+static void lstm_cell(Cell c) {
+    long n = c.size;
+    real *input = c.x, *forget = c.x + n, *fresh = c.x + 2 * n, *output = c.x + 3 * n;
+    VECTORISED (i, n) {
+        input[i] = sigmoid(input[i] + c.g[i]);
+        forget[i] = sigmoid(forget[i] + c.g[n + i]);
+        fresh[i] = hyperbolic_tangent(fresh[i] + c.g[2 * n + i]);
+        output[i] = sigmoid(output[i] + c.g[3 * n + i]);
+        c.state[n + i] = forget[i] * c.before[n + i] + input[i] * fresh[i];
+        c.state[i] = output[i] * hyperbolic_tangent(c.state[n + i]);
+    }
+}
+
+static void lstm_cell_backward(Cell c, Cell d) {
+    long n = c.size;
+    VECTORISED (i, n) {
+        real input = c.x[i], forget = c.x[n + i], fresh = c.x[2 * n + i], output = c.x[3 * n + i];
+        real shown = hyperbolic_tangent(c.state[n + i]);
+        real d_c = d.state[n + i] + d.state[i] * output * (1 - shown * shown);
+        d.x[i] = d.g[i] = d_c * fresh * input * (1 - input);
+        d.x[n + i] = d.g[n + i] = d_c * c.before[n + i] * forget * (1 - forget);
+        d.x[2 * n + i] = d.g[2 * n + i] = d_c * input * (1 - fresh * fresh);
+        d.x[3 * n + i] = d.g[3 * n + i] = d.state[i] * shown * output * (1 - output);
+        d.before[n + i] += d_c * forget;
+    }
+}
+
+static void lstm(const Mixing *m) { recur(m, lstm_cell, "lstm"); }
+static void lstm_backward(const Mixing *m) { recur_backward(m, lstm_cell_backward, "lstm backward"); }
+
+// So that at first it remembers.
+static double forget_bias_of_one(Draw d) { return d.place >= 0.25 && d.place < 0.5; }
+
+static Mixer lstm_mixer(Shape s) {
+    long n = s.width;
+    return (Mixer){.inputs = {{"input_gate", n}, {"forget_gate", n}, {"fresh", n}, {"output_gate", n}},
+                   .bias_name = "gates.bias",
+                   .outputs = n,
+                   .tensors = {{"recurrent.weight", READS_RESIDUAL, 4 * n, n},
+                               {"recurrent.bias", BIAS, 1, 4 * n, forget_bias_of_one}},
+                   .buffers = {4 * n, 2 * n},
+                   .cached = 2 * n,
+                   .products = 4 * (double)n * (double)n,
+                   .forward = lstm,
+                   .backward = lstm_backward};
+}
