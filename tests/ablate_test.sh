@@ -2,7 +2,7 @@
 # make ablate, in a copy of the project that has a switch of its own.
 # shellcheck source=tests/check.sh
 . "$(dirname "$0")/check.sh"
-unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT
+unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT EQUAL BEST_OVER
 cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" "$root/parts" "$root/tools" .
 printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
 head -c 4000 "$root/data/stories.txt" >"my text"
@@ -19,7 +19,7 @@ stops() {
     ! ablate "$@" && grep -q -e "$pattern" err
 }
 rows() { [ "$(grep -Ec "^\| FORK=(plain|fancy) --lr=0.0+1 +\| $1 " out)" = 4 ]; }
-losses() { cut -d '|' -f 1-9 out; }
+losses() { grep '^|' out | cut -d '|' -f 1-9; }
 
 check "no text" stops 'give a text' TEXT=
 check "a missing text" stops 'not a file' TEXT=nowhere
@@ -67,6 +67,14 @@ wait $child 2>/dev/null
 check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 1001
 check "the sweep takes it up" ablate OUT=long VARY=FORK=plain ARGS="$long"
 check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 1001
+
+check "a sweep at equal parameters and best rates" ablate OUT=equal EQUAL=parameters BEST_OVER=lr \
+    VARY="FORK=plain --activation=gelu,swiglu --lr=1e-4,1e-2" ARGS="$shape --ffn 30"
+check "has a row for each thing studied" equal "$(grep -c '^| --ffn=[23]0 .*--lr=0.01 ' out)" 2
+check "and says what was equal" grep -q '^Equal: parameters, tokens' out
+check "one at equal FLOPs" ablate OUT=flops EQUAL=flops VARY="FORK=plain --width=8,16" ARGS="$shape --steps 200"
+check "says so too" grep -q '^Equal: FLOPs.*Not equal: parameters (up to .*tokens' out
+check "another thing to hold equal" stops 'EQUAL is parameters' EQUAL=luck
 
 # ---- Signals, and a second sweep. A shell's background job ignores SIGINT, unless env can undo that.
 sweeping() { grep -q '^1,' endless/FORK=plain,seed=1/log.csv 2>/dev/null; }

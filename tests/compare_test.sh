@@ -86,6 +86,24 @@ for seed in 1 2; do rm -rf start && cp -R "a$seed" start && run "tuned$seed" "$s
 compare tuned1 tuned2
 check "other weights under one --init path split groups" groups 2
 
+mkdir sweep
+for rate in 1e-6 0.02 30; do for width in 8 16; do run "sweep/$width-$rate" 1 --width $width --lr $rate; done; done
+compare sweep
+check "a folder stands for its runs" groups 6
+compare sweep --best-over lr
+check "--best-over keeps each group's best" equal "$(grep -c '^| --width=.* --lr=0.02 ' out) $(grep -c '^|' out)" "2 4"
+check "and is content with one in the middle" lacks edge err
+compare sweep/*-1e-6 sweep/*-0.02 --best-over lr --csv
+check "but warns of one at the edge" grep -q 'best at --lr 0.02, the edge' err
+# 6 x (12 x 8^2 + 8 x 8 + 257 x 8) for each of 1,280 tokens
+check "--csv has the costs, and a name that is no formula" grep -q "^\"'--width=8 --lr=0.02\",1,2920,22179840,[0-9.e-]*,[0-9]" out
+refuses 2 'needs an option of training' compare sweep --best-over speed
+refuses 1 'too few runs' compare sweep --scaling
+for width in 4 8 16; do for steps in 30 100 300; do run "law/$width-$steps" 1 --width $width --steps $steps; done; done
+compare law --scaling --json --svg law.svg
+check "--scaling fits a law" grep -q '"alpha": [0-9].*"beta_interval": .*"held_out_error": 0\.' out
+check "and draws it" grep -q FLOPs law.svg
+
 refuses 1 'no finished run' compare broken
 refuses 1 'no folder nowhere' compare a1 nowhere
 refuses 1 'cannot write' compare a1 --svg nowhere/curves.svg

@@ -1,6 +1,6 @@
 #!/bin/sh
 # `make ablate`: trains every combination in VARY with each of SEEDS seeds, and compares them. See docs/ablations.md.
-# TEXT, VARY, SEEDS, ARGS, OUT and the fixed switches come in the environment. So do the switches' names (SWITCHES), the
+# TEXT, VARY, SEEDS, ARGS, OUT, BEST_OVER, EQUAL and the fixed switches come in the environment. So do the switches' names (SWITCHES), the
 # program's files (SOURCES), and the compiler with its flags (COMPILE).
 set -f
 say() { printf 'ablate: %s\n' "$*" >&2; }
@@ -25,6 +25,16 @@ fi
 for own in --seed --out; do
     ! has_word "$ARGS $VARY" $own || refuse "the sweep sets $own itself; use SEEDS= for a count and OUT= for the folder"
 done
+case ${EQUAL:=} in
+'' | parameters) ;;
+flops) ! has_word "$ARGS $VARY" --minutes || refuse "EQUAL=flops sets the steps, so give no --minutes" ;;
+seconds)
+    ! has_word "$ARGS $VARY" --steps || refuse "EQUAL=seconds runs by the clock, so give --minutes and no --steps"
+    has_word "$ARGS" --minutes || ARGS="--minutes 0.5 $ARGS"
+    ;;
+*) refuse "EQUAL is parameters, flops or seconds, not \"$EQUAL\"" ;;
+esac
+[ -z "${BEST_OVER:=}" ] || has_word "$VARY" "--${BEST_OVER#--}" || refuse "BEST_OVER=$BEST_OVER must be an option in VARY"
 has_word "$ARGS $VARY" --steps || has_word "$ARGS $VARY" --minutes || has_word "$ARGS $VARY" --preset ||
     ARGS="--steps 500 $ARGS"
 fixed=
@@ -75,6 +85,7 @@ named_files() {
 settings="TEXT $(contents "$TEXT")
 ARGS $ARGS
 switches$fixed
+EQUAL $EQUAL${EQUAL:+ $(printf '%s\n' "$variants" | awk '{ print $1 }')}
 compiler $COMPILE
 $(for file in $SOURCES; do echo "$file $(sum <"$file")"; done)"
 files=$(named_files)
@@ -126,7 +137,8 @@ choose() {
     plain=$(printf %s "$1" | sed 's/,--/,/g; s/^,//')
     folder=$(printf %s "$plain" | tr -c 'A-Za-z0-9=,.+_-' _ | cut -c 1-200)
     [ "$folder" = "$plain" ] || folder=$folder-$(printf %s "$plain" | sum)
-    folder=$OUT/$folder,seed=
+    matched=$OUT/programs/$folder.equal folder=$OUT/$folder,seed=
+    [ ! -f "$matched" ] || options="$options $(cat "$matched")"
 }
 
 # start OPTION...: trains the chosen variant.
@@ -137,6 +149,35 @@ end_unless_diverged() {
     grep -q 'is not finite' "$OUT/latest.log" && return
     tail -n 3 "$OUT/latest.log" >&2
     exit "$1"
+}
+
+# cost_of KEY OPTION...: from a trial of one step.
+cost_of() {
+    key=$1
+    shift
+    rm -rf "$OUT/programs/trial"
+    start "$@" --lr 1e-6 --out "$OUT/programs/trial" || end_unless_diverged $?
+    cost=$("$program" compare --json "$OUT/programs/trial" | sed "s/.*\"$key\": \([^,]*\),.*/\1/")
+}
+
+# Writes the option that gives the chosen variant the first one's cost: an --ffn, in which parameters are linear, or --steps.
+# shellcheck disable=SC2086 # $short is a list of words
+match_cost() {
+    cost_of "$EQUAL" $short
+    : "${wanted:=$cost}"
+    if [ "$cost" = "$wanted" ]; then match=
+    elif [ "$EQUAL" = flops ]; then
+        steps=$(printf '%s\n' "$ARGS" | sed -n 's/.*--steps[ =]*\([0-9.e]*\).*/\1/p')
+        [ -n "$steps" ] || refuse "EQUAL=flops needs the first variant's --steps in ARGS"
+        match=$(awk "BEGIN { printf \"--steps=%.0f\", $steps * $wanted / $cost }")
+    else
+        cost_of parameters $short --ffn 1
+        least=$cost
+        cost_of parameters $short --ffn 2
+        match=$(awk "BEGIN { ffn = 1 + ($wanted - $least) / ($cost - $least); if (ffn >= 0.5) printf \"--ffn=%.0f\", ffn }")
+        [ -n "$match" ] || refuse "$variant has more parameters than the first variant with any --ffn; put it first"
+    fi
+    echo "$match" >"$matched"
 }
 
 # ---- Build each program and try each variant for a step, so that mistakes show before the long work
@@ -153,6 +194,7 @@ for variant in $variants; do
         rm -f "$program" && cp "build/ablate/$(printf %s "$OUT" | sum)/$build" "$program" || exit
         built="$built $build"
     fi
+    case $EQUAL in parameters | flops) rm -f "$matched" && choose "$variant" && match_cost ;; esac
     [ ! -d "${folder}1" ] || continue
     rm -rf "$OUT/programs/trial"
     start $short --out "$OUT/programs/trial" || end_unless_diverged $?
@@ -182,4 +224,4 @@ while [ $seed -le "$SEEDS" ]; do
 done
 rm -f "$OUT/latest.log"
 [ $# -gt 0 ] || { say "every run diverged; try a lower --lr" && exit 1; }
-"$program" compare --svg "$OUT/compare.svg" -- "$@" && say "the curves are in $OUT/compare.svg"
+"$program" compare --svg "$OUT/compare.svg" ${BEST_OVER:+--best-over "$BEST_OVER"} -- "$@" && say "the curves are in $OUT/compare.svg"

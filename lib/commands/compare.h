@@ -1,6 +1,6 @@
 // train compare RUN...: the groups as a table, as JSON and as curves.
 #pragma once
-#include "groups.h"
+#include "scaling.h"
 
 static const char *verdict_of(const Group *g) {
     Estimate d = g->difference;
@@ -27,7 +27,7 @@ static const char *unless_unknown(double x, const char *text) { return isnan(x) 
 static TableRow row_of(const Group *g) {
     Estimate d = g->difference;
     return (TableRow){{append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?"),
-                       format("%ld", g->count), format("%.0f", g->trials[0]->parameters), format("%.4f", g->loss.mean),
+                       format("%ld", g->count), format("%.0f", g->costs[PARAMETERS]), format("%.4f", g->loss.mean),
                        unless_unknown(g->loss.deviation, format("%.4f", g->loss.deviation)),
                        unless_unknown(d.value, format("%+.4f", d.value)),
                        unless_unknown(d.margin, format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin)),
@@ -58,6 +58,37 @@ static void print_table(const TableRow *table, long count) {
     }
 }
 
+// A comparison is fair only in what its groups have equal.
+static void print_costs(const Group *groups, long count) {
+    Bytes lists[2] = {0};
+    for (int c = 0; c < COSTS; c++) {
+        double ratio = 1;
+        for (long i = 0; i < count * count; i++)
+            ratio = fmax(ratio, groups[i / count].costs[c] / groups[i % count].costs[c]);
+        bool apart = ratio > (c == SECONDS ? 1.05 : 1.01);
+        append_format(&lists[apart], "%s%s", lists[apart].size ? ", " : "",
+                      choice_at("parameters|tokens|FLOPs|seconds", c));
+        if (apart) append_format(&lists[apart], " (up to %.2fx)", ratio);
+    }
+    say(stdout, "Equal: %s. Not equal: %s.", lists[0].size ? lists[0].data : "nothing",
+        lists[1].size ? lists[1].data : "nothing");
+}
+
+static void print_groups_as_csv(const Group *groups, long count) {
+    puts("group,seeds,parameters,flops,seconds,loss,sd,difference,margin,verdict,tokens_per_s");
+    for (const Group *g = groups; g < groups + count; g++) {
+        Bytes line = {0};
+        const char *name = append_escaped(&(Bytes){0}, g->name.data, g->name.size, "", "", "?");
+        append_cell(&line, name, (long)strlen(name));
+        double numbers[] = {(double)g->count, g->costs[PARAMETERS], g->costs[FLOPS],     g->costs[SECONDS],
+                            g->loss.mean,     g->loss.deviation,    g->difference.value, g->difference.margin};
+        for (long i = 0; i < COUNT(numbers); i++)
+            append_format(&line, ",%s", unless_unknown(numbers[i], exact_number(numbers[i])));
+        printf("%s,%s,%s\n", line.data, verdict_of(g),
+               unless_unknown(g->tokens_per_s, format("%.0f", g->tokens_per_s)));
+    }
+}
+
 static void print_groups(const Group *groups, long count, const char *unit) {
     TableRow *table = allocate(count + 2, sizeof *table);
     for (int c = 0; c < COLUMNS; c++) {
@@ -69,6 +100,7 @@ static void print_groups(const Group *groups, long count, const char *unit) {
 
     say(stdout, "\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).", unit);
     if (count > 1) say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
+    if (count > 1) print_costs(groups, count);
     for (const Group *g = groups + 1; g < groups + count; g++) {
         const char *name = table[g - groups + 2].cells[NAME_COLUMN];
         if (!g->pairs)
@@ -87,7 +119,8 @@ static void print_groups_as_json(const Group *groups, long count, const char *un
     for (const Group *g = groups; g < groups + count; g++) {
         printf("%s{\"name\": %s, \"differs\": {%s}", g > groups ? ",\n " : "[", as_json(g->name.data), g->differs.data);
         printf(", \"unit\": \"%s\", \"verdict\": \"%s\", \"seeds\": %ld", unit, verdict_of(g), g->count);
-        printf(", \"parameters\": %.0f, \"loss\": %s", g->trials[0]->parameters, or_null(g->loss.mean));
+        printf(", \"parameters\": %.0f, \"loss\": %s", g->costs[PARAMETERS], or_null(g->loss.mean));
+        printf(", \"flops\": %s, \"seconds\": %s", or_null(g->costs[FLOPS]), or_null(g->costs[SECONDS]));
         printf(", \"deviation\": %s, \"difference\": %s", or_null(g->loss.deviation), or_null(g->difference.value));
         printf(", \"margin\": %s, \"pairs\": %ld", or_null(g->difference.margin), g->pairs);
         printf(", \"tokens_per_s\": %s, \"runs\": [", or_null(g->tokens_per_s));
@@ -152,16 +185,34 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
     return tokenizer;
 }
 
-static void compare_command(const Options *o) {
-    if (o->svg) require_picture_path(o->svg);
-    Trial *trials = allocate(o->argument_count, sizeof *trials);
-    long runs = 0;
-    for (long i = 0; i < o->argument_count; i++) {
-        const char *folder = o->arguments[i];
-        trials[runs] = read_trial(folder);
-        if (trials[runs].run.final.tokens) runs++;
-        else notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
+// Adds the run at `folder`, or if it is no run, those in it. Returns the new count.
+static long add_trials(Trial **trials, long count, const char *folder) {
+    struct dirent **entries;
+    long found = 0, listed = exists(in_folder(folder, STATE_FILE)) ? 0 : scandir(folder, &entries, is_visible, by_name);
+    for (long i = 0; i < listed; i++) {
+        const char *inner = in_folder(folder, entries[i]->d_name);
+        found += exists(in_folder(inner, STATE_FILE));
+        if (exists(in_folder(inner, STATE_FILE))) count = add_trials(trials, count, inner);
     }
+    if (found) return count;
+
+    *trials = reallocate(*trials, count + 1, sizeof **trials);
+    (*trials)[count] = read_trial(folder);
+    if ((*trials)[count].run.final.tokens) return count + 1;
+    notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
+    return count;
+}
+
+static void compare_command(const Options *o) {
+    const char *flag = o->best_over ? format("--%s", o->best_over + strspn(o->best_over, "-")) : NULL;
+    if (flag && !(find_option(flag) && find_option(flag)->commands & SAVED))
+        fail_usage("--best-over needs an option of training, such as lr, not %s", o->best_over);
+    if (o->csv && (o->json || o->scaling)) fail_usage("give --csv without --json and --scaling");
+    if (o->svg) require_picture_path(o->svg);
+
+    Trial *trials = NULL;
+    long runs = 0;
+    for (long i = 0; i < o->argument_count; i++) runs = add_trials(&trials, runs, o->arguments[i]);
     if (!runs) fail("there is no finished run to compare");
     bool in_bits = warn_of_mismatches(trials, runs);
     const char *unit = in_bits ? "bits per byte" : "nats a token";
@@ -170,10 +221,14 @@ static void compare_command(const Options *o) {
     split_by_label_if_needed(trials, runs);
     Group *groups = allocate(runs, sizeof *groups);
     long count = form_groups(groups, trials, runs);
+    if (flag) count = keep_best(groups, count, flag);
     for (Group *g = groups; g < groups + count; g++) {
-        name_group(g, groups, count);
+        name_group(g, groups, count, flag);
         measure_group(g, groups);
     }
-    (o->json ? print_groups_as_json : print_groups)(groups, count, unit);
-    if (o->svg) draw_groups(o->svg, groups, count, runs, unit, in_bits);
+
+    if (o->scaling) report_scaling(groups, count, unit, o);
+    else if (o->csv) print_groups_as_csv(groups, count);
+    else (o->json ? print_groups_as_json : print_groups)(groups, count, unit);
+    if (o->svg && !o->scaling) draw_groups(o->svg, groups, count, runs, unit, in_bits);
 }

@@ -10,13 +10,15 @@ typedef struct {
     bool derived; // it follows from the other traits
 } Trait;
 
+enum { PARAMETERS, TOKENS, FLOPS, SECONDS, COSTS };
+
 typedef struct {
     Run run;
     Trait traits[COUNT(switches) + COUNT(all_options) + 8]; // up to one with no name
     const char *folder, *label;
     long seed;
-    uint64_t kind;           // a checksum of the traits in any order, which the runs of one group share
-    double parameters, loss; // the loss is in the table's unit
+    uint64_t kind;             // a checksum of the traits in any order, which the runs of one group share
+    double costs[COSTS], loss; // the loss is in the table's unit
 } Trial;
 
 typedef struct {
@@ -25,7 +27,7 @@ typedef struct {
     Bytes name, differs; // the second is the members of a JSON object
     Summary loss;
     Estimate difference;
-    double tokens_per_s;
+    double tokens_per_s, costs[COSTS]; // these are means
 } Group;
 
 static Trait trait_of(const Trial *trial, const char *name) {
@@ -37,7 +39,13 @@ static Trait trait_of(const Trial *trial, const char *name) {
 static Trial read_trial(const char *folder) {
     TensorFile state = open_saved(folder, STATE_FILE);
     verify_checksum(&state);
-    Trial trial = {.run = read_run_facts(&state, folder), .parameters = saved_number(&state, "parameters", 0, 1e18)};
+    Trial trial = {.run = read_run_facts(&state, folder)};
+    double parameters = saved_number(&state, "parameters", 0, 1e18),
+           tokens = (double)(trial.run.step * step_tokens(&trial.run.options));
+    double flops =
+        json_get(state.metadata, "flops_per_token") ? saved_number(&state, "flops_per_token", 0, 1e30) : 6 * parameters;
+    memcpy(trial.costs, (double[]){parameters, tokens, flops * tokens, trial.run.seconds}, sizeof trial.costs);
+
     Trait *next = trial.traits;
     for (char *word = strtok(format("%s", saved_text(&state, "switches")), " "); word; word = strtok(NULL, " ")) {
         if (!strchr(word, '=') || next == trial.traits + COUNT(switches)) fail_damaged(&state, "bad switch %s", word);
@@ -58,7 +66,8 @@ static Trial read_trial(const char *folder) {
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
-        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw")) continue; // the text shows the last two
+        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw|lines"))
+            continue; // the text shows the last three
         bool derived =
             is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, option_text(&usual.options, option));
         *next++ = (Trait){flag_of(option), value, derived};
@@ -106,8 +115,46 @@ static long form_groups(Group *groups, Trial *trials, long count) {
     return group_count;
 }
 
+static double mean_loss(const Group *g) {
+    double total = 0;
+    for (long i = 0; i < g->count; i++) total += g->trials[i]->loss;
+    return total / (double)g->count;
+}
+
+// What a group is, but for the value of one option, and for what follows from that.
+static uint64_t kind_without(const Group *g, const char *flag) {
+    uint64_t kind = g->trials[0]->kind;
+    for (const Trait *t = g->trials[0]->traits; t->name; t++)
+        if (same(t->name, flag) || t->derived) kind -= key_for(key_for(0, t->name), t->value);
+    return kind;
+}
+
+// --best-over: of the groups that differ only in that option, keeps the one of least loss. Returns how many are left.
+static long keep_best(Group *groups, long count, const char *flag) {
+    Group *all = memcpy(allocate(count, sizeof *all), groups, count * sizeof *all);
+    long kept = 0;
+    for (const Group *g = all; g < all + count; g++) {
+        const Group *best = g;
+        double least = INFINITY, most = -INFINITY;
+        for (const Group *other = all; other < all + count && best; other++) {
+            if (kind_without(other, flag) != kind_without(g, flag)) continue;
+            least = fmin(least, parse_number(trait_of(other->trials[0], flag).value));
+            most = fmax(most, parse_number(trait_of(other->trials[0], flag).value));
+            if (other < g) best = NULL; // they have been judged
+            else if (mean_loss(other) < mean_loss(best)) best = other;
+        }
+        if (!best) continue;
+
+        const char *value = trait_of(best->trials[0], flag).value;
+        if (parse_number(value) == least || parse_number(value) == most)
+            notice("warning: %s is best at %s %s, the edge of the values tried", best->trials[0]->folder, flag, value);
+        groups[kept++] = *best;
+    }
+    return kept;
+}
+
 // The label, if its runs share one, and what sets the group apart.
-static void name_group(Group *g, const Group *groups, long count) {
+static void name_group(Group *g, const Group *groups, long count, const char *always) {
     const char *label = g->trials[0]->label;
     for (long i = 1; i < g->count; i++)
         if (!same(g->trials[i]->label, label)) label = "";
@@ -120,7 +167,7 @@ static void name_group(Group *g, const Group *groups, long count) {
             varies |= !same(trait.value, t->value);
             chosen |= !trait.derived;
         }
-        if (!varies || !chosen) continue;
+        if ((!varies || !chosen) && !same(t->name, always)) continue;
         append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
         append_format(&g->differs, "%s%s: %s", g->differs.size ? ", " : "", as_json(t->name), as_json(t->value));
     }
@@ -147,6 +194,7 @@ static void measure_group(Group *g, const Group *first) {
     for (long i = 0; i < g->count; i++) {
         const Trial *partner = with_seed(first, g->trials[i]->seed);
         losses[i] = g->trials[i]->loss;
+        for (int c = 0; c < COSTS; c++) g->costs[c] += (g->trials[i]->costs[c] - g->costs[c]) / (double)(i + 1);
         if (partner && g != first) differences[g->pairs++] = losses[i] - partner->loss;
     }
     g->loss = summarise(losses, g->count);
