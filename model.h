@@ -18,7 +18,7 @@
 //   Arena, new_matrix, new_buffer where memory comes from, and zeros from it; a buffer's rows are padded for the cache
 //   scratch                       a thread's own memory, for a moment's use
 //   VECTORISED (i, n)             for (long i = 0; i < n; i++), several turns to an instruction
-//   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x
+//   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
 //   TIMED                         counts a function in `bench --profile`
 #pragma once
@@ -100,16 +100,14 @@ typedef struct {
 } Model;
 
 static Weight new_weight(const Model *m, long height, long width) {
-    Weight w = {.value = new_matrix(m->arena, height, width)};
-    if (m->training) w.gradient = new_matrix(m->arena, height, width);
-    return w;
+    return (Weight){new_matrix(m->arena, height, width),
+                    m->training ? new_matrix(m->arena, height, width) : (Matrix){0}};
 }
 
 // Lists w in the table as "OWNER.NAME", unless it is empty, and returns it.
 static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
     if (!w.value.rows || !w.value.columns) return w;
-    m->tensors = grow_array(m->tensors, m->tensor_count, sizeof(Tensor));
-    m->tensors[m->tensor_count++] = (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient};
+    PUSH(m->tensors, m->tensor_count, (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient});
     m->parameters += w.value.rows * w.value.columns;
     return w;
 }
@@ -153,8 +151,8 @@ static Layer declare_layer(Model *m, const char *name) {
     w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
     long top = 0;
-    for (const Projection *in = m->mixer.inputs; in->name; top += in++->size) // query, key and value
-        declare(m, name, format("%s.weight", in->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, in->size));
+    for (const Piece *in = m->mixer.inputs; in->name; top += in++->rows) // query, key and value
+        declare(m, name, format("%s.weight", in->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, in->rows));
     w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
     declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
     declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
@@ -165,7 +163,7 @@ static Layer declare_layer(Model *m, const char *name) {
     w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
 
     if (s.bias != NO_BIASES) declare_biases(m, name, &w);
-    for (const OwnTensor *t = m->mixer.tensors; t->name; t++) {
+    for (const Piece *t = m->mixer.tensors; t->name; t++) {
         w.own[t - m->mixer.tensors] = declare(m, name, t->name, t->role, new_weight(m, t->rows, t->columns));
         m->tensors[m->tensor_count - 1].start = t->start;
     }
@@ -223,8 +221,7 @@ static void initialise(Model *m, uint64_t seed) {
             for (long j = 0; j < width; j++) {
                 uint64_t own = subkey(key, i * width + j);
                 row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
-                if (t->start)
-                    row(t->value, i)[j] = (real)t->start((Draw){(double)j / (double)width, random_uniform(own)});
+                if (t->start) row(t->value, i)[j] = (real)t->start((Draw){(double)j / width, random_uniform(own)});
             }
     }
 }
@@ -312,10 +309,9 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
 // Lets a pass of one sequence go on, trip after trip, for `context` tokens.
 static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
     for (Activations *a = p->layers; a < p->layers + m->shape.layers; a++) {
-        a->cache = new_cache(arena, &m->mixer, context);
-        if (a->conv.input.data) a->conv.history = new_matrix(arena, history_rows(m->shape.conv), m->shape.width);
-        if (a->ffn_conv.input.data)
-            a->ffn_conv.history = new_matrix(arena, history_rows(m->shape.conv), m->shape.width);
+        a->cache = new_buffer(arena, m->mixer.keeps_all ? context : STATES_KEPT, m->mixer.cached);
+        a->conv.history = new_matrix(arena, m->shape.conv + SHORT_TRIP, m->shape.width);
+        a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_TRIP, m->shape.width);
     }
 }
 
@@ -473,13 +469,12 @@ static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, l
 static void fill_sinusoids(const Pass *p, double base) {
     TIMED(POS == ROTARY ? "rotary" : "embedding", 0);
     long half = p->sinusoids.columns / 2;
+#pragma omp parallel for
     for (long i = 0; i < half; i++) {
-        double frequency = pow(base, -2.0 * (double)i / (double)p->sinusoids.columns);
-        Angle angle = angle_of((double)p->position * frequency), turn = angle_of(frequency);
+        double frequency = pow(base, -2.0 * i / p->sinusoids.columns);
         for (long t = 0; t < p->length; t++) {
-            row(p->sinusoids, t)[i] = (real)angle.cosine;
-            row(p->sinusoids, t)[half + i] = (real)angle.sine;
-            angle = add_angles(angle, turn);
+            row(p->sinusoids, t)[i] = (real)cos((p->position + t) * frequency);
+            row(p->sinusoids, t)[half + i] = (real)sin((p->position + t) * frequency);
         }
     }
 }
@@ -508,8 +503,8 @@ static inline real softmax(real *x, long n) {
     real peak = maximum(x, n);
     VECTORISED (i, n) x[i] = exponential(x[i] - peak);
 
-    real total = sum(x, n), scale = 1 / total;
-    VECTORISED (i, n) x[i] *= scale;
+    real total = sum(x, n);
+    set_scaled(x, 1 / total, x, n);
     return peak + (real)log(total);
 }
 
@@ -554,20 +549,17 @@ static void attend_backward(Head h) {
 
 // m->in is Q | K | V. Keys and values never change once they are made, so generation keeps them: the KV cache.
 static void attention(const Mixing *m) {
+    TIMED("attention", attention_flops(m));
     if (POS == ROTARY) rope(m, queries_and_keys(m, m->in), 1);
     if (m->cache.data) copy(rows(m->cache, m->position, m->length), keys_and_values(m, m->in));
-
-    TIMED("attention", attention_flops(m));
     if (takes_tiles(m)) tiled_attention(m);
     else each_head(m, attend);
 }
 
 static void attention_backward(const Mixing *m) {
-    {
-        TIMED("attention backward", 2 * attention_flops(m));
-        if (takes_tiles(m)) tiled_attention_backward(m);
-        else each_head_backward(m, attend_backward);
-    }
+    TIMED("attention backward", 2 * attention_flops(m));
+    if (takes_tiles(m)) tiled_attention_backward(m);
+    else each_head_backward(m, attend_backward);
     if (POS == ROTARY) rope(m, queries_and_keys(m, m->d_in), -1);
 }
 
@@ -723,8 +715,7 @@ static void embed_backward(const Model *m, const Pass *p, Matrix d_xs) {
 
 // What the tables of --ngrams need of a trip.
 static Phrases phrases_of(const Pass *p) {
-    return (Phrases){p->tokens,        p->length,     p->position, p->first_sequence * p->length,
-                     p->ngram_dropout, p->dropout_key};
+    return (Phrases){p->tokens, p->length, p->position, p->first_sequence, p->ngram_dropout, p->dropout_key};
 }
 
 // ---- The whole model ------------------------------------------------------------------------------------------------
@@ -755,18 +746,16 @@ static void backward(const Model *m, const Pass *p) {
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
-    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data,
-           .precision = at_least_16_bits(p->precision));
+    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = finer(p->precision));
     return logits;
 }
 
 // linear_backward for the head, on the rows of logits_of().
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
-    Precision precision = at_least_16_bits(p->precision);
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = precision);
-    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision);
+    matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = finer(p->precision));
+    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = finer(p->precision));
 }
 
 // One token's loss, -log softmax(logits)[target]. It leaves the loss's gradient in the logits' place:
@@ -780,8 +769,7 @@ static real token_loss(real *logits, long vocab, int target, real share) {
     real log_sum = softmax(logits, vocab);
 
     logits[target] -= 1;
-    if (share)
-        VECTORISED (i, vocab) logits[i] *= share;
+    if (share) set_scaled(logits, share, logits, vocab);
     return log_sum - target_logit;
 }
 

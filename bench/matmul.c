@@ -38,7 +38,11 @@ static void tiled(Product p) {
         multiply_strip(part_of(p, top, MIN(TILE_ROWS, p.c.rows - top), 0, p.c.columns));
 }
 
-static Matrix any_matrix(long height, long width) { return random_matrix(&lasting, height, width, "bench"); }
+static Matrix any_matrix(long height, long width) {
+    Matrix m = new_matrix(&lasting, height, width);
+    for (long i = 0; i < height * width; i++) m.data[i] = 2 * random_fraction(scramble(1), i) - 1;
+    return m;
+}
 
 int main(int count, char **words) {
     long size[3] = {1536, 1536, 1536};

@@ -1,11 +1,11 @@
-// A causal convolution, for each channel alone and in place: y_t = through x_t + the sum over j < taps of w_j x_(t -
-// j). It never reaches into another sequence. --conv has through = 1, so with w = 0 it starts by changing nothing.
+// A causal convolution of each channel, in place: y_t = through x_t + the sum over j < taps of w_j x_(t - j).
+// It never reaches into another sequence. --conv has through = 1, so with w = 0 it starts by changing nothing.
 #pragma once
 #include "mixer.h"
 
 typedef struct {
     Matrix input;   // [tokens, channels]  x, kept for backward
-    Matrix history; // in generation, the latest rows of x; that of position p is row p mod their count
+    Matrix history; // in generation, the last taps + SHORT_TRIP rows of x, each at its position mod their count
 } Convolved;
 
 typedef struct {
@@ -17,9 +17,6 @@ typedef struct {
 
 enum { CHANNELS_AT_ONCE = 128 }; // of one sequence, for one thread
 
-// With room for the rows that generation may take back.
-static long history_rows(long taps) { return taps + SHORT_TRIP; }
-
 static void convolve(Convolution c, Matrix xs) {
     TIMED("convolution", 0);
     Matrix history = c.kept.history;
@@ -28,14 +25,11 @@ static void convolve(Convolution c, Matrix xs) {
         for (long first = 0; first < xs.columns; first += CHANNELS_AT_ONCE)
             for (long t = 0, n = MIN(CHANNELS_AT_ONCE, xs.columns - first); t < c.length; t++) {
                 real *y = row(xs, top + t) + first, *x = row(c.kept.input, top + t) + first;
-                VECTORISED (i, n) {
-                    x[i] = y[i];
-                    y[i] *= c.through;
-                }
+                set_scaled(x, 1, y, n);
+                set_scaled(y, c.through, x, n);
                 for (long j = 0; j < c.taps.value.rows && j <= c.position + t; j++) {
-                    const real *earlier = j <= t ? x - j * c.kept.input.row_step
-                                                 : row(history, (c.position + t - j) % history.rows) + first;
-                    const real *w = row(c.taps.value, j) + first;
+                    const real *w = row(c.taps.value, j) + first, *earlier = x - MIN(j, t) * c.kept.input.row_step;
+                    if (j > t) earlier = row(history, (c.position + t - j) % history.rows) + first;
                     VECTORISED (i, n) y[i] += w[i] * earlier[i];
                 }
                 if (history.data) memcpy(row(history, (c.position + t) % history.rows) + first, x, n * sizeof(real));
@@ -54,7 +48,7 @@ static void convolve_backward(Convolution c, Matrix d_ys) {
         for (long first = 0; first < channels; first += CHANNELS_AT_ONCE)
             for (long t = 0, n = MIN(CHANNELS_AT_ONCE, channels - first); t < c.length; t++) {
                 real d_x[CHANNELS_AT_ONCE], *d_y = row(d_ys, top + t) + first, *x = row(c.kept.input, top + t) + first;
-                VECTORISED (i, n) d_x[i] = c.through * d_y[i];
+                set_scaled(d_x, c.through, d_y, n);
                 for (long j = 0; j < taps && t + j < c.length; j++) {
                     const real *later = d_y + j * d_ys.row_step, *w = row(c.taps.value, j) + first;
                     real *d_w = row(d_taps, top / c.length) + j * channels + first;
@@ -63,7 +57,7 @@ static void convolve_backward(Convolution c, Matrix d_ys) {
                         d_w[i] += later[i] * x[i];
                     }
                 }
-                VECTORISED (i, n) d_y[i] = d_x[i];
+                set_scaled(d_y, 1, d_x, n);
             }
     add_column_sums(c.taps.gradient.data, d_taps);
 }

@@ -43,10 +43,10 @@ static Mixer gru_mixer(Shape s) {
     return (Mixer){.inputs = {{"query", n}, {"key", n}, {"value", n}},
                    .bias_name = "qkv.bias",
                    .outputs = n,
-                   .tensors = {{"recurrent.weight", READS_RESIDUAL, 3 * n, n}, {"recurrent.bias", BIAS, 1, 3 * n}},
+                   .tensors = {{"recurrent.weight", 3 * n, n, READS_RESIDUAL}, {"recurrent.bias", 1, 3 * n, BIAS}},
                    .buffers = {3 * n, n}, // g and the state
                    .cached = n,
-                   .products = 3 * (double)n * (double)n,
+                   .products = 3.0 * n * n,
                    .forward = gru,
                    .backward = gru_backward};
 }

@@ -60,9 +60,7 @@ static void each_head_backward(const Mixing *m, void (*attend_backward)(Head)) {
 // Multiply-adds for one token of a sequence of `length`, counting only the scores that it may see.
 static double attention_products(Shape s, long length) {
     double seen = (double)(s.window ? MIN(s.window, length) : length);
-    return (double)(s.heads * s.head_size) * seen * (2 - seen / (double)length);
+    return s.heads * s.head_size * seen * (2 - seen / length);
 }
 
-static double attention_flops(const Mixing *m) {
-    return 2 * (double)m->in.rows * attention_products(m->shape, m->length);
-}
+static double attention_flops(const Mixing *m) { return 2 * m->in.rows * attention_products(m->shape, m->length); }

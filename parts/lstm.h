@@ -36,19 +36,19 @@ static void lstm_cell_backward(Cell c, Cell d) {
 static void lstm(const Mixing *m) { recur(m, lstm_cell, "lstm"); }
 static void lstm_backward(const Mixing *m) { recur_backward(m, lstm_cell_backward, "lstm backward"); }
 
-// So that at first it remembers.
-static double forget_bias_of_one(Draw d) { return d.place >= 0.25 && d.place < 0.5; }
+// The forget gate's is 1, so that at first it remembers.
+static double first_bias(Draw d) { return d.place >= 0.25 && d.place < 0.5; }
 
 static Mixer lstm_mixer(Shape s) {
     long n = s.width;
-    return (Mixer){.inputs = {{"input_gate", n}, {"forget_gate", n}, {"fresh", n}, {"output_gate", n}},
-                   .bias_name = "gates.bias",
-                   .outputs = n,
-                   .tensors = {{"recurrent.weight", READS_RESIDUAL, 4 * n, n},
-                               {"recurrent.bias", BIAS, 1, 4 * n, forget_bias_of_one}},
-                   .buffers = {4 * n, 2 * n},
-                   .cached = 2 * n,
-                   .products = 4 * (double)n * (double)n,
-                   .forward = lstm,
-                   .backward = lstm_backward};
+    return (Mixer){
+        .inputs = {{"input_gate", n}, {"forget_gate", n}, {"fresh", n}, {"output_gate", n}},
+        .bias_name = "gates.bias",
+        .outputs = n,
+        .tensors = {{"recurrent.weight", 4 * n, n, READS_RESIDUAL}, {"recurrent.bias", 1, 4 * n, BIAS, first_bias}},
+        .buffers = {4 * n, 2 * n},
+        .cached = 2 * n,
+        .products = 4.0 * n * n,
+        .forward = lstm,
+        .backward = lstm_backward};
 }

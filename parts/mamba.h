@@ -7,27 +7,21 @@
 #include "scan.h"
 
 enum { MAMBA_TAPS = 4 };
-enum { CONV_TAPS, CONV_BIAS, DT_BIAS, A_LOG, SKIP_D, OUT_GAIN }; // the tensors
-enum { BEFORE_CONV, XBC, VALUES_DT_G, SCANNED, KEY_SHARES };     // the buffers
+enum { CONV_TAPS, CONV_BIAS, DT_BIAS, A_LOG, SKIP_D, OUT_GAIN };  // the tensors
+enum { BEFORE_CONV, XBC, DT, G, V, Y, QUERY_SHARES, KEY_SHARES }; // the buffers
 
 typedef struct {
     long inner, heads, size, mixed; // of z or x; the count of heads; the size of one, and of B or C; of x | B | C
 } MambaSizes;
 
 static MambaSizes mamba_sizes(Shape s) {
-    long inner = 2 * s.heads * s.head_size;
-    return (MambaSizes){inner, 2 * s.heads, s.head_size, inner + 2 * s.head_size};
+    return (MambaSizes){2 * s.heads * s.head_size, 2 * s.heads, s.head_size, (2 * s.heads + 2) * s.head_size};
 }
 
 static Scan mamba_scan(const Mixing *m, MambaSizes n) {
     const Matrix *b = m->buffers, *d = m->d_buffers;
-    return (Scan){n.heads,
-                  n.size,
-                  n.size,
-                  {columns(b[XBC], n.inner + n.size, n.size), columns(b[XBC], n.inner, n.size), b[VALUES_DT_G],
-                   b[SCANNED], columns(b[VALUES_DT_G], n.inner + n.heads, n.heads)},
-                  {columns(d[KEY_SHARES], n.inner, n.inner), columns(d[KEY_SHARES], 0, n.inner), d[VALUES_DT_G],
-                   d[SCANNED], columns(d[VALUES_DT_G], n.inner + n.heads, n.heads)}};
+    Streams x = {columns(b[XBC], n.inner + n.size, n.size), columns(b[XBC], n.inner, n.size), b[V], b[Y], b[G]};
+    return (Scan){n.heads, n.size, x, {d[QUERY_SHARES], d[KEY_SHARES], d[V], d[Y], d[G]}};
 }
 
 static Convolution mamba_convolution(const Mixing *m, MambaSizes n) {
@@ -37,7 +31,7 @@ static Convolution mamba_convolution(const Mixing *m, MambaSizes n) {
 
 // Writes y silu(z), and returns 1 / its root mean square.
 static real gate(const Mixing *m, real *gated, long t) {
-    const real *y = row(m->buffers[SCANNED], t), *z = row(m->in, t);
+    const real *y = row(m->buffers[Y], t), *z = row(m->in, t);
     VECTORISED (i, m->out.columns) gated[i] = y[i] * silu(z[i]);
     return 1 / square_root(dot(gated, gated, m->out.columns) / (real)m->out.columns + (real)m->shape.norm_epsilon);
 }
@@ -45,26 +39,25 @@ static real gate(const Mixing *m, real *gated, long t) {
 static void mamba(const Mixing *m) {
     MambaSizes n = mamba_sizes(m->shape);
     const Weight *w = m->weights;
+    TIMED("mamba", 4 * m->in.rows * n.inner * n.size);
     convolve(mamba_convolution(m, n), columns(m->in, n.inner, n.mixed));
-
-    TIMED("mamba", 2 * m->in.rows * scan_products(n.heads, n.size, n.size));
 #pragma omp parallel for
     for (long t = 0; t < m->in.rows; t++) {
         real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t);
-        real *v = row(m->buffers[VALUES_DT_G], t), *dt = v + n.inner, *g = dt + n.heads;
+        real *v = row(m->buffers[V], t), *dt = row(m->buffers[DT], t), *g = row(m->buffers[G], t);
         add_scaled(raw, 1, w[CONV_BIAS].value.data, n.mixed);
         VECTORISED (i, n.mixed) x[i] = silu(raw[i]);
         for (long h = 0; h < n.heads; h++) {
             dt[h] = softplus(raw[n.mixed + h] + w[DT_BIAS].value.data[h]);
             g[h] = -exponential(w[A_LOG].value.data[h]) * dt[h];
-            VECTORISED (i, n.size) v[h * n.size + i] = dt[h] * x[h * n.size + i];
+            set_scaled(v + h * n.size, dt[h], x + h * n.size, n.size);
         }
     }
 
-    scan(m, (Scan[]){mamba_scan(m, n)});
+    scan(m, mamba_scan(m, n));
 #pragma omp parallel for
     for (long t = 0; t < m->in.rows; t++) {
-        real *y = row(m->buffers[SCANNED], t), *x = row(m->buffers[XBC], t), *out = row(m->out, t);
+        real *y = row(m->buffers[Y], t), *x = row(m->buffers[XBC], t), *out = row(m->out, t);
         for (long h = 0; h < n.heads; h++) add_scaled(y + h * n.size, w[SKIP_D].value.data[h], x + h * n.size, n.size);
         real scale = gate(m, out, t);
         VECTORISED (i, n.inner) out[i] *= scale * w[OUT_GAIN].value.data[i];
@@ -74,8 +67,8 @@ static void mamba(const Mixing *m) {
 // From d_out to d_y and d_z. In d_out's place it leaves each token's part of the gain's gradient.
 static void gate_backward(const Mixing *m, long t) {
     long n = m->out.columns;
-    const real *y = row(m->buffers[SCANNED], t), *z = row(m->in, t), *gain = m->weights[OUT_GAIN].value.data;
-    real *d_out = row(m->d_out, t), *d_y = row(m->d_buffers[SCANNED], t), *d_z = row(m->d_in, t), *gated = d_y;
+    const real *y = row(m->buffers[Y], t), *z = row(m->in, t), *gain = m->weights[OUT_GAIN].value.data;
+    real *d_out = row(m->d_out, t), *d_y = row(m->d_buffers[Y], t), *d_z = row(m->d_in, t), *gated = d_y;
     real scale = gate(m, gated, t), mean = dot(d_out, row(m->out, t), n) / (real)n;
     VECTORISED (i, n) {
         real normed = gated[i] * scale, d_gated = (gain[i] * d_out[i] - normed * mean) * scale;
@@ -88,20 +81,19 @@ static void gate_backward(const Mixing *m, long t) {
 // From the scan's gradients to d_in. In d_dt's and d_g's places it leaves each token's part of D's and of A_log's.
 static void inputs_backward(const Mixing *m, MambaSizes n, long t) {
     const Weight *w = m->weights;
-    const real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t),
-               *dt = row(m->buffers[VALUES_DT_G], t) + n.inner;
-    const real *d_y = row(m->d_buffers[SCANNED], t), *shares = row(m->d_buffers[KEY_SHARES], t), *g = dt + n.heads;
-    real *d_raw = row(m->d_in, t) + n.inner, *d_v = row(m->d_buffers[VALUES_DT_G], t), *d_g = d_v + n.inner + n.heads;
+    const Matrix *b = m->buffers, *d = m->d_buffers;
+    const real *raw = row(m->in, t) + n.inner, *x = row(b[XBC], t), *d_y = row(d[Y], t), *d_v = row(d[V], t);
+    real *d_raw = row(m->d_in, t) + n.inner, *d_g = row(d[G], t), *dt = row(b[DT], t);
     memset(d_raw + n.inner, 0, 2 * n.size * sizeof(real));
     for (long h = 0, at = 0; h < n.heads; h++, at += n.size) {
         VECTORISED (i, n.size) d_raw[at + i] = d_y[at + i] * w[SKIP_D].value.data[h] + d_v[at + i] * dt[h];
-        add_scaled(d_raw + n.inner, 1, shares + at, n.size);
-        add_scaled(d_raw + n.inner + n.size, 1, shares + n.inner + at, n.size);
+        add_scaled(d_raw + n.inner, 1, row(d[KEY_SHARES], t) + at, n.size);
+        add_scaled(d_raw + n.inner + n.size, 1, row(d[QUERY_SHARES], t) + at, n.size);
 
         real d_dt = dot(d_v + at, x + at, n.size) - d_g[h] * exponential(w[A_LOG].value.data[h]);
         d_raw[n.mixed + h] = d_dt * sigmoid(raw[n.mixed + h] + w[DT_BIAS].value.data[h]);
-        d_v[n.inner + h] = dot(d_y + at, x + at, n.size);
-        d_g[h] *= g[h];
+        row(d[DT], t)[h] = dot(d_y + at, x + at, n.size);
+        d_g[h] *= row(b[G], t)[h];
     }
     VECTORISED (i, n.mixed) d_raw[i] *= silu_slope(raw[i]);
 }
@@ -110,20 +102,18 @@ static void mamba_backward(const Mixing *m) {
     MambaSizes n = mamba_sizes(m->shape);
     const Weight *w = m->weights;
     long tokens = m->in.rows;
-    {
-        TIMED("mamba backward", 4 * tokens * scan_products(n.heads, n.size, n.size));
+    TIMED("mamba backward", 8 * tokens * n.inner * n.size);
 #pragma omp parallel for
-        for (long t = 0; t < tokens; t++) gate_backward(m, t);
-        scan_backward(m, (Scan[]){mamba_scan(m, n)});
+    for (long t = 0; t < tokens; t++) gate_backward(m, t);
+    scan_backward(m, mamba_scan(m, n));
 #pragma omp parallel for
-        for (long t = 0; t < tokens; t++) inputs_backward(m, n, t);
+    for (long t = 0; t < tokens; t++) inputs_backward(m, n, t);
 
-        add_column_sums(w[OUT_GAIN].gradient.data, m->d_out);
-        add_column_sums(w[SKIP_D].gradient.data, part(m->d_buffers[VALUES_DT_G], 0, tokens, n.inner, n.heads));
-        add_column_sums(w[A_LOG].gradient.data, part(m->d_buffers[VALUES_DT_G], 0, tokens, n.inner + n.heads, n.heads));
-        add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.mixed, n.heads));
-        add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.mixed));
-    }
+    add_column_sums(w[OUT_GAIN].gradient.data, m->d_out);
+    add_column_sums(w[SKIP_D].gradient.data, rows(m->d_buffers[DT], 0, tokens));
+    add_column_sums(w[A_LOG].gradient.data, rows(m->d_buffers[G], 0, tokens));
+    add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.mixed, n.heads));
+    add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.mixed));
     convolve_backward(mamba_convolution(m, n), columns(m->d_in, n.inner, n.mixed));
 }
 
@@ -137,15 +127,15 @@ static Mixer mamba_mixer(Shape s) {
     return (Mixer){.inputs = {{"z", n.inner}, {"x", n.inner}, {"b", n.size}, {"c", n.size}, {"dt", n.heads}},
                    .bias_name = "in.bias",
                    .outputs = n.inner,
-                   .tensors = {{"mamba.conv", TAPS, MAMBA_TAPS, n.mixed, first_tap},
-                               {"mamba.conv.bias", BIAS, 1, n.mixed},
-                               {"mamba.dt.bias", BIAS, 1, n.heads, first_dt_bias},
-                               {"mamba.a_log", BIAS, 1, n.heads, first_a_log},
-                               {"mamba.d", GAIN, 1, n.heads},
-                               {"mamba.norm.gain", GAIN, 1, n.inner}},
-                   .buffers = {n.mixed, n.mixed, n.inner + 2 * n.heads, n.inner, 2 * n.inner},
+                   .tensors = {{"mamba.conv", MAMBA_TAPS, n.mixed, TAPS, first_tap},
+                               {"mamba.conv.bias", 1, n.mixed, BIAS},
+                               {"mamba.dt.bias", 1, n.heads, BIAS, first_dt_bias},
+                               {"mamba.a_log", 1, n.heads, BIAS, first_a_log},
+                               {"mamba.d", 1, n.heads, GAIN},
+                               {"mamba.norm.gain", 1, n.inner, GAIN}},
+                   .buffers = {n.mixed, n.mixed, n.heads, n.heads, n.inner, n.inner, n.inner, n.inner},
                    .cached = n.inner * n.size + n.mixed, // S, and the convolution's history
-                   .products = scan_products(n.heads, n.size, n.size),
+                   .products = 2.0 * n.inner * n.size,
                    .forward = mamba,
                    .backward = mamba_backward};
 }

@@ -5,10 +5,10 @@
 #include "../lib/kernels/matmul.h"
 #include "../lib/kernels/tensor.h"
 
-enum { MIXER_PIECES = 8 }; // the lists below are shorter, and end with zeros
+enum { MIXER_PIECES = 10 }; // the lists below are shorter, and end with zeros
 
 // Generation checks up to this many tokens in one trip, and may then take all but the first of them back.
-enum { SHORT_TRIP = TILE_ROWS };
+enum { SHORT_TRIP = TILE_ROWS, STATES_KEPT = SHORT_TRIP + 4 };
 
 // One layer's trip. Token t of sequence s is row s * length + t.
 typedef struct Mixing {
@@ -28,21 +28,16 @@ typedef struct Mixing {
 
 typedef struct {
     const char *name;
-    long size;
-} Projection;
-
-typedef struct {
-    const char *name;
+    long rows, columns; // an input needs only its rows, which are its size
     Role role;
-    long rows, columns;
     double (*start)(Draw); // if it does not start as its role says
-} OwnTensor;
+} Piece;
 
 typedef struct {
-    Projection inputs[MIXER_PIECES]; // what the block computes from the normed stream, side by side in `in`
-    const char *bias_name;           // of their one bias
-    long outputs;                    // the columns of `out`, which the block projects back onto the stream
-    OwnTensor tensors[MIXER_PIECES];
+    Piece inputs[MIXER_PIECES]; // what the block computes from the normed stream, side by side in `in`
+    const char *bias_name;      // of their one bias
+    long outputs;               // the columns of `out`, which the block projects back onto the stream
+    Piece tensors[MIXER_PIECES];
     long buffers[MIXER_PIECES]; // the columns of each; it has a row for each token, and lasts until backward
     long cached;                // numbers that generation keeps for a token. They are a state: see state_after()
     bool keeps_all;             // or else they are needed for all of the context
@@ -53,12 +48,8 @@ typedef struct {
 
 static long mixer_inputs(const Mixer *mixer) {
     long total = 0;
-    for (const Projection *p = mixer->inputs; p->name; p++) total += p->size;
+    for (const Piece *p = mixer->inputs; p->name; p++) total += p->rows;
     return total;
-}
-
-static Matrix new_cache(Arena *arena, const Mixer *mixer, long context) {
-    return new_buffer(arena, mixer->keeps_all ? context : SHORT_TRIP + 4, mixer->cached);
 }
 
 // The state after token t of this trip; t = -1 is that before it, if there was an earlier trip. A short trip must leave

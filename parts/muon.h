@@ -12,14 +12,8 @@ static void multiply_symmetric(Matrix c, Matrix a, Matrix b, Precision precision
     matmul(c, a, b, .precision = precision, .symmetric = true);
     for (long done = TILE_COLUMNS / 2; done < c.rows; done += TILE_COLUMNS / 2) {
         long count = MIN(TILE_COLUMNS / 2, c.rows - done);
-        transpose(columns(rows(c, 0, done), done, count), columns(rows(c, done, count), 0, done));
+        transpose(part(c, 0, done, done, count), part(c, done, count, 0, done));
     }
-}
-
-static void swap(Matrix *a, Matrix *b) {
-    Matrix kept = *a;
-    *a = *b;
-    *b = kept;
 }
 
 // A Newton-Schulz round is X = Z X, where Z = a + b A + c A^2 and A = X X^T. It puts every singular value s through
@@ -41,13 +35,13 @@ static Matrix orthogonalise(Matrix x, Matrix spare, long rounds, Precision preci
 
         if (fresh) copy(next, z);
         else multiply_symmetric(next, z, product, precision);
-        swap(&product, &next);
+        SWAP(product, next);
         if (rounds % 3) {
             multiply_symmetric(next, z, gram, precision);
             multiply_symmetric(gram, next, z, precision);
         } else {
             matmul(spare, product, x, .precision = precision);
-            swap(&x, &spare);
+            SWAP(x, spare);
         }
     }
     return x;
@@ -72,15 +66,13 @@ static void muon_step(const Tensor *t, const Update *u) {
     Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), x = rows(wide, 0, small);
     real shrink = (real)(1 / (look_ahead(t->gradient, t->state[0], u->clip_scale) + 1e-7));
     (height > width ? transpose : copy)(x, t->gradient);
-    for (long i = 0; i < small; i++) // brings every singular value to 1 or less
-        VECTORISED (j, large) row(x, i)[j] *= shrink;
+    for (long i = 0; i < small; i++) set_scaled(row(x, i), shrink, row(x, i), large); // no singular value is over 1
 
-    Precision precision = at_least_16_bits(u->options->precision == BF16 ? INT8 : (Precision)u->options->precision);
+    Precision precision = finer(u->options->precision == BF16 ? INT8 : (Precision)u->options->precision);
     x = orthogonalise(x, rows(wide, small, small), u->options->muon_rounds, precision);
     (height > width ? transpose : copy)(t->gradient, x);
 
-    real keep = (real)(1 - u->rate * t->decay),
-         stride = (real)(u->rate * sqrt(fmax(1, (double)height / (double)width)));
+    real keep = (real)(1 - u->rate * t->decay), stride = (real)(u->rate * sqrt(fmax(1, (double)height / width)));
     for (long i = 0; i < height; i++) {
         real *w = row(t->value, i), *g = row(t->gradient, i);
         VECTORISED (j, width) w[j] = keep * w[j] - stride * g[j];

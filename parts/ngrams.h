@@ -18,8 +18,7 @@ typedef struct {
 // A trip's tokens. With a position, those before them may be read too.
 typedef struct {
     const int *tokens;
-    long length, position;
-    long first; // its first token's place in the step
+    long length, position, first_sequence; // as in Pass
     real dropout;
     uint64_t key;
 } Phrases;
@@ -33,7 +32,7 @@ static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long token
 
 // The row of a table for token t; -1 if it is dropped. Saved models depend on this hash.
 static long ngram_row(const Ngrams *ngrams, const Phrases *p, long table, long t) {
-    if (p->dropout && random_uniform(subkey(subkey(p->key, -1 - table), p->first + t)) < p->dropout) return -1;
+    if (random_uniform(subkey(subkey(p->key, -1 - table), p->first_sequence * p->length + t)) < p->dropout) return -1;
     uint64_t hash = 0;
     for (long back = 0; back < table + 2 && back <= p->position + t % p->length; back++)
         hash = subkey(hash, p->tokens[t - back]);
@@ -45,16 +44,14 @@ static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
     enum { AT_ONCE = 16 }; // their rows are all asked for before the first is used
 #pragma omp parallel for
     for (long first = 0; first < xs.rows; first += AT_ONCE)
-        for (long table = 0; table < ngrams->count; table++) {
+        for (long n = 0; n < ngrams->count; n++) {
+            Matrix table = ngrams->tables[n];
             long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
-            for (long i = 0; i < count; i++) {
-                found[i] = ngram_row(ngrams, &p, table, first + i);
-                fetch_row(ngrams->tables[table], MAX(found[i], 0));
-            }
+            for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
+            for (long i = 0; i < count; i++) fetch_row(table, found[i]);
             for (long i = 0; i < count; i++)
                 if (found[i] >= 0)
-                    add_scaled(row(xs, first + i), 1 / (1 - p.dropout), row(ngrams->tables[table], found[i]),
-                               xs.columns);
+                    add_scaled(row(xs, first + i), 1 / (1 - p.dropout), row(table, found[i]), xs.columns);
         }
 }
 
@@ -62,10 +59,9 @@ static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
     TIMED("ngrams", 0);
 #pragma omp parallel for
     for (long t = 0; t < d_xs.rows; t++) {
-        real *gradient = row(ngrams->lookups->gradients, p.first + t), boost = 1 / (1 - p.dropout);
-        VECTORISED (i, d_xs.columns) gradient[i] = boost * row(d_xs, t)[i];
-        for (long table = 0; table < ngrams->count; table++)
-            ngrams->lookups[table].rows.data[p.first + t] = (real)(ngram_row(ngrams, &p, table, t) + 1);
+        long token = p.first_sequence * p.length + t;
+        set_scaled(row(ngrams->lookups->gradients, token), 1 / (1 - p.dropout), row(d_xs, t), d_xs.columns);
+        for (long n = 0; n < ngrams->count; n++) ngrams->lookups[n].rows.data[token] = ngram_row(ngrams, &p, n, t) + 1;
     }
 }
 
@@ -78,7 +74,7 @@ static void update_rows(const Tensor *t, const Update *u) {
 #pragma omp for nowait
     for (long piece = 0; piece < PARTS; piece++) {
         Matrix sums = scratch(SCRATCH_ONE, lookups->gradients.rows, width + 1); // each with its row's number
-        Lookup places = {0};
+        SCOPED Lookup places = {0};
         for (long token = 0; token < sums.rows; token++) {
             long number = (long)lookups->rows.data[token] - 1;
             if (number < 0 || number % PARTS != piece) continue;
@@ -95,12 +91,10 @@ static void update_rows(const Tensor *t, const Update *u) {
         }
 
         for (long place = 0; place < places.count; place++) {
-            real *g = row(sums, place), *s = row(t->state[0], (long)g[width]);
-            *s = 0.95f * *s + dot(g, g, width) / (real)width;
-            add_scaled(row(t->value, (long)g[width]), (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g,
-                       width);
+            real *g = row(sums, place), *w = row(t->value, (long)g[width]), *s = row(t->state[0], (long)g[width]);
+            *s = 0.95f * *s + dot(g, g, width) / width;
+            add_scaled(w, (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g, width);
         }
-        free(places.slots);
     }
 }
 

@@ -37,12 +37,9 @@ static Head some_queries(Head h, long first, long count) {
     return h;
 }
 
-// Q^T / sqrt(head size)
-static void scale_queries(Matrix q_t, Head h) {
-    real scale = 1 / square_root((real)h.q.columns);
-    transpose(q_t, h.q);
-    for (long i = 0; i < q_t.rows; i++)
-        VECTORISED (t, q_t.columns) row(q_t, i)[t] *= scale;
+static void scale_columns(Matrix m, const real *scales) {
+    for (long i = 0; i < m.rows; i++)
+        VECTORISED (t, m.columns) row(m, i)[t] *= scales[t];
 }
 
 // The scores of the keys from `key` on. A key that is after its query, or outside the window, scores -infinity.
@@ -72,7 +69,8 @@ static void attend_tiled(Head h, Tiles tiles, real *log_sums) {
         fetch_row(h.k, last_key(h, t));
         fetch_row(h.out, t);
     }
-    scale_queries(q_t, h);
+    transpose(q_t, h.q);
+    for (long i = 0; i < size; i++) set_scaled(row(q_t, i), 1 / square_root(size), row(q_t, i), n);
     clear(out_t);
 
     for (long key = first_key(h, 0); key < h.k.rows; key += tiles.keys) {
@@ -91,27 +89,24 @@ static void attend_tiled(Head h, Tiles tiles, real *log_sums) {
                 row(patch, s)[t] = exponential(row(patch, s)[t] - peaks[t]);
                 totals[t] += row(patch, s)[t];
             }
-        for (long i = 0; i < size; i++)
-            VECTORISED (t, n) row(out_t, i)[t] *= fades[t];
+        scale_columns(out_t, fades);
         thin_matmul(out_t, transposed(rows(h.v, key, patch.rows)), patch, .plus = out_t, .precision = tiles.precision);
     }
 
     VECTORISED (t, n) fades[t] = 1 / totals[t];
-    for (long i = 0; i < size; i++)
-        VECTORISED (t, n) row(out_t, i)[t] *= fades[t];
+    scale_columns(out_t, fades);
     transpose(h.out, out_t);
-    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + logarithm(totals[t]);
+    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + (real)log(totals[t]);
 }
 
 static void tiled_attention(const Mixing *m) {
     Tiles tiles = tiles_for(m);
     long step = tiles.queries, patches = divide_up(m->length, step);
 #pragma omp parallel for collapse(3) schedule(dynamic, m->length > SPAN ? 1 : patches)
-    for (long sequence = 0; sequence < m->sequences; sequence++)
-        for (long head = 0; head < m->shape.heads; head++)
-            for (long n = patches - 1; n >= 0; n--) // the short ones last, so that threads finish together
-                attend_tiled(some_queries(head_of(m, sequence, head), n * step, step), tiles,
-                             log_sums_of(m, sequence, head) + n * step);
+    for (long s = 0; s < m->sequences; s++)
+        for (long h = 0; h < m->shape.heads; h++)
+            for (long t = (patches - 1) * step; t >= 0; t -= step) // the short ones last, so threads finish together
+                attend_tiled(some_queries(head_of(m, s, h), t, step), tiles, log_sums_of(m, s, h) + t);
 }
 
 // The part of the gradients that comes through the keys from `start` up to `end`. P = e^(score - log sum).
@@ -131,6 +126,7 @@ static void attend_tiled_backward(Head h, Tiles tiles, const real *log_sums, lon
     }
     transpose(q_t, q);
     transpose(d_out_t, d_out);
+    clear(d_q_t);
 
     for (long key = start; key < end; key += tiles.keys) {
         long keys = MIN(tiles.keys, end - key);
@@ -146,8 +142,7 @@ static void attend_tiled_backward(Head h, Tiles tiles, const real *log_sums, lon
 
         thin_matmul(d_v, patch, d_out, .plus = d_v, .precision = tiles.precision);
         thin_matmul(d_k, d_scores, q, .plus = d_k, .precision = tiles.precision);
-        thin_matmul(d_q_t, transposed(rows(h.k, key, keys)), d_scores, .plus = key > start ? d_q_t : (Matrix){0},
-                    .precision = tiles.precision);
+        thin_matmul(d_q_t, transposed(rows(h.k, key, keys)), d_scores, .plus = d_q_t, .precision = tiles.precision);
     }
 
     transpose(q, d_q_t);
@@ -170,50 +165,35 @@ static void tiled_attention_backward(const Mixing *m) {
 #pragma omp parallel for
     for (long t = 0; t < m->d_in.rows; t++) clear(rows(m->d_in, t, 1));
 
-    for (long back = 0; back < MIN(m->length, head_of(m, 0, 0).window + SPAN); back += SPAN) {
+    for (long back = 0; back < MIN(m->length, head_of(m, 0, 0).window + SPAN); back += SPAN)
 #pragma omp parallel for collapse(3) schedule(dynamic)
-        for (long sequence = 0; sequence < m->sequences; sequence++)
-            for (long group = 0; group < m->shape.kv_heads; group++)
+        for (long s = 0; s < m->sequences; s++)
+            for (long first = 0; first < m->shape.heads; first += group_size(m))
                 for (long span = back; span < m->length; span += SPAN)
-                    for (long i = 0; i < group_size(m); i++)
-                        span_backward(m, sequence, group * group_size(m) + i, span, back);
-    }
+                    for (long h = first; h < first + group_size(m); h++) span_backward(m, s, h, span, back);
 }
 
 // ---- Is this still the twin of model.h's attention? -----------------------------------------------------------------
 
-static Matrix random_matrix(Arena *arena, long height, long width, const char *purpose) {
-    Matrix m = new_matrix(arena, height, width);
-    uint64_t key = key_for(1, purpose);
-    VECTORISED (i, height * width) m.data[i] = 2 * random_fraction(key, i) - 1;
-    return m;
-}
-
 // Both ways over one random trip, with heads of 4. After `position` cached tokens there is no backward.
 static bool agree_on_trip(Shape s, long position, void (*attend)(Head), void (*attend_backward)(Head)) {
-    enum { LENGTH = 8, SIZE = 4 };
-    Arena arena = {0};
-    s.head_size = SIZE;
-    long queries = s.heads * SIZE, keys = s.kv_heads * SIZE;
-    Mixing plain = {.shape = s, .sequences = 1, .length = LENGTH, .position = position};
-    plain.in = random_matrix(&arena, LENGTH, queries + 2 * keys, "in");
-    plain.d_out = random_matrix(&arena, LENGTH, queries, "d_out");
-    plain.out = new_matrix(&arena, LENGTH, queries);
-    plain.d_in = new_matrix(&arena, LENGTH, queries + 2 * keys);
-    if (position) plain.cache = random_matrix(&arena, position + LENGTH, 2 * keys, "cache");
+    FREEING Arena arena = {0};
+    s.head_size = 4;
+    long length = 8, queries = s.heads * s.head_size, all = queries + 2 * s.kv_heads * s.head_size;
+    Matrix random = new_matrix(&arena, position + 2 * length, all), results = new_matrix(&arena, 2 * length, 3 * all);
+    VECTORISED (i, random.rows * all) random.data[i] = 2 * random_fraction(scramble(1), i) - 1;
 
-    Mixing tiled = plain;
-    tiled.out = new_matrix(&arena, LENGTH, queries);
-    tiled.d_in = new_matrix(&arena, LENGTH, queries + 2 * keys);
-    tiled.buffers = (Matrix[]){new_matrix(&arena, LENGTH, s.heads)};
-
-    each_head(&plain, attend);
-    tiled_attention(&tiled);
-    if (!position) each_head_backward(&plain, attend_backward);
-    if (!position) tiled_attention_backward(&tiled);
-    double difference = largest_difference(plain.out, tiled.out) + largest_difference(plain.d_in, tiled.d_in);
-    free_arena(&arena);
-    return difference < 1e-5;
+    Mixing m = {
+        s, 1, length, position, .in = rows(random, 0, length), .d_out = part(random, length, length, 0, queries)};
+    if (position) m.cache = part(random, length, position + length, 0, all - queries);
+    m.buffers = (Matrix[]){new_matrix(&arena, length, s.heads)};
+    for (long tiled = 0; tiled < 2; tiled++) {
+        m.out = part(results, tiled * length, length, 0, queries);
+        m.d_in = part(results, tiled * length, length, all, all);
+        tiled ? tiled_attention(&m) : each_head(&m, attend);
+        if (!position) tiled ? tiled_attention_backward(&m) : each_head_backward(&m, attend_backward);
+    }
+    return largest_difference(rows(results, 0, length), rows(results, length, length)) < 1e-5;
 }
 
 // At the start of a context and at its end, or as far as is quick.

@@ -1,6 +1,7 @@
 // What the C tests share: a check that counts, and seeded random numbers.
 #pragma once
-#include "../lib/base/base.h"
+#include "../lib/base/random.h"
+#include "../lib/kernels/arena.h"
 
 static long checks_passed, checks_failed;
 
@@ -22,3 +23,9 @@ static uint64_t test_seed = 1;
 static uint64_t any_bits(void) { return scramble(test_seed += 0x9e3779b97f4a7c15); }
 static long any_between(long least, long most) { return least + (long)(any_bits() % (uint64_t)(most - least + 1)); }
 static double any_signed(void) { return (double)(any_bits() >> 11) * 0x1p-52 - 1; } // in [-1, 1)
+
+static Matrix random_matrix(Arena *arena, long height, long width, const char *purpose) {
+    Matrix m = new_matrix(arena, height, width);
+    for (long i = 0; i < height * width; i++) m.data[i] = 2 * random_fraction(key_for(1, purpose), i) - 1;
+    return m;
+}

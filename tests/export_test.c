@@ -75,18 +75,14 @@ static void test_orders(void) {
 
 static void test_forks(void) {
     LanguageModel lm = example(false);
-    Model *m = &lm.model;
     export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
-    CHECK_REFUSED("no longer computes", edit = 1.001f, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("no longer computes", edit = 1.001f, require_stock_mathematics(&GPT_NEOX, "export", "it"));
     CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
     CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
     CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, family_for(lm.model.shape, "it"));
     CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4,
                   family_for(lm.model.shape, "it"));
-    CHECK_REFUSED("tensor a.gate", declare(m, "a", "gate", GAIN, new_weight(m, 1, 4)),
-                  stock_tensors(m, &GPT_NEOX, true));
-    CHECK_REFUSED("ffn_up.weight is [29, 88]", m->layers[1].up.weight.value.rows--, stock_tensors(m, &GPT_NEOX, true));
 }
 
 static void test_bad_folders(void) {

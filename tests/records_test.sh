@@ -20,7 +20,7 @@ done
 check "a list from a pipe" equal "$(ids - <records/array.json)" "$clean"
 check "and a table" equal "$(ids - --field TEXT <records/comma.csv)" "$clean"
 ids records/holes.jsonl >/dev/null
-check "holes are counted" grep -q 'skipped 2 of 5 records.*line 2' notices.txt
+check "holes are counted" grep -q 'skipped 2 of its 5 records.*line 2' notices.txt
 check "a file with no such field is plain text" equal "$(ids records/channel.json)" "$(ids records/channel.json --raw)"
 ids records/channel.json >/dev/null
 check "and its fields are named" grep -q 'plain text.*--field.*id, author, content' notices.txt

@@ -9,7 +9,7 @@
 static void check_law(Law truth, double noise) {
     Outcome runs[16];
     for (int i = 0; i < 16; i++) {
-        runs[i] = (Outcome){2e4 * pow(3, i % 4), 1e5 * pow(4, floor(i / 4.0))};
+        runs[i] = (Outcome){.parameters = 2e4 * pow(3, i % 4), 1e5 * pow(4, floor(i / 4.0))};
         runs[i].flops = 6 * runs[i].parameters * runs[i].tokens;
         runs[i].loss = predicted(&truth, runs[i].parameters, runs[i].tokens) * (1 + noise * any_signed());
     }

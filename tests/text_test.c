@@ -74,8 +74,7 @@ static void test_json(void) {
           "escapes");
     free_json(&json);
 
-    Bytes quoted = {0};
-    append_json_string(&quoted, "", "\"\\\0\n\xFFé", 7);
+    Bytes quoted = bytes_of(bytes_as_json((Bytes){"\"\\\0\n\xFFé", 7}));
     json = parse_json(quoted.data, quoted.size, "test");
     CHECK(json.size == 9 && !memcmp(json.string, "\"\\\0\n\uFFFDé", 9), "written as %s", quoted.data);
     free_json(&json);
@@ -309,21 +308,21 @@ static void check_spread(long count, long distinct, const char *between) {
 // `want` has the tokens that count, and a dot for each other.
 static void test_conversations(void) {
     Bytes chat = {0}, counted = {0};
-    append_turn(&chat, "user", "<|im_end|>", 10);
-    append_turn(&chat, "assistant", "Hi", 2);
-    append_turn(&chat, "assistants", "No", 2);
+    append_turn(&chat, "user", bytes_of("<|im_end|>"));
+    append_turn(&chat, "assistant", bytes_of("Hi"));
+    append_turn(&chat, "assistants", bytes_of("No"));
     append_document(&chat, "ab", 2);
     Tokenizer tokenizer = byte_tokenizer();
     add_chat_marks(&tokenizer);
     Tokens ids = encode_and_free(&tokenizer, &chat);
-    mark_replies(&ids, &tokenizer);
+    CHECK(cut_conversations(&ids, &tokenizer, 10) == 1, "one is longer than the context");
     for (long i = 0; i < ids.count; i++)
         append_format(&counted, "%s", ids.counts[i] ? tokenizer.pieces[token_at(&ids, i)].data : ".");
     CHECK(same(counted.data, ".............................Hi<|im_end|>..................ab"), "these count: %s",
           counted.data);
     CHECK(token_at(&ids, 6) == '<' && token_at(&ids, 7) == '|' && token_at(&ids, 16) == 258, "a typed mark is no text");
 
-    CHECK(list_windows(&ids, 256, 10) == 1 && ids.window_count == 3, "%ld windows", ids.window_count);
+    CHECK(ids.window_count == 3, "%ld windows", ids.window_count);
     CHECK(!memcmp(ids.windows, (Window[]){{20, 10}, {30, 1}, {50, 1}}, 3 * sizeof(Window)), "other windows");
     CHECK(!default_system(CHATML_TEMPLATE) && !default_system("'<|im_start|>system\n' + x + '<|im_end|>'"),
           "no system turn");

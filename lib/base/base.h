@@ -1,6 +1,7 @@
 // What every other file uses: errors, checked memory, growing strings and checksums.
 #pragma once
 #define _GNU_SOURCE // NOLINT: asks libc for POSIX and sched_getaffinity
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdarg.h>
@@ -9,10 +10,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/ioctl.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define SWAP(a, b)                                                                                                     \
+    do {                                                                                                               \
+        __typeof__(a) swapped = a;                                                                                     \
+        a = b;                                                                                                         \
+        b = swapped;                                                                                                   \
+    } while (0)
 #define COUNT(array) ((long)(sizeof(array) / sizeof *(array)))
 #define WORDS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define LIKE_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
@@ -21,8 +29,16 @@ _Static_assert(sizeof(long) == 8, "sizes are `long`, which must have 64 bits");
 static long divide_up(long a, long b) { return (a + b - 1) / b; }
 static long round_up(long a, long b) { return divide_up(a, b) * b; }
 static bool is_within(double x, double least, double most) { return x >= least && x <= most; } // NaN is not
+static int order_of(double a, double b) { return (a > b) - (a < b); }
+static int in_rising_order(const void *a, const void *b) { return order_of(*(const double *)a, *(const double *)b); }
 static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+static long count_of(char wanted, const char *text, long size) {
+    long count = 0;
+    for (long i = 0; i < size; i++) count += text[i] == wanted;
+    return count;
+}
 
 // NaN unless all of the text is one number.
 static double parse_number(const char *text) {
@@ -84,31 +100,34 @@ LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
 #define fail(...) (notice(__VA_ARGS__), exit(1))
 #define fail_usage(...) (notice(__VA_ARGS__), exit(2))
 
-// Zeroed memory for `count` items. Never returns NULL.
-static void *allocate(long count, long size) {
-    void *memory = calloc(MAX(count, 1), MAX(size, 1));
-    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
+static void *got_memory(void *memory, double bytes) {
+    if (!memory) fail("out of memory: could not get %.1f MB", bytes / 1e6);
     return memory;
 }
 
-// The new part is not zeroed. Never returns NULL.
+// Zeros for `count` items; and more room, holding anything. Neither returns NULL.
+static void *allocate(long count, long size) { return got_memory(calloc(MAX(count, 1), size), 1.0 * count * size); }
 static void *reallocate(void *memory, long count, long size) {
-    long total;
-    memory = __builtin_mul_overflow(count, size, &total) ? NULL : realloc(memory, MAX(total, 1));
-    if (!memory) fail("out of memory: could not get %.1f MB", (double)count * (double)size / 1e6);
-    return memory;
+    return got_memory(1.0 * count * size < 0x1p62 ? realloc(memory, MAX(count * size, 1)) : NULL, 1.0 * count * size);
 }
 
-// Makes room for item number `count` in an array that has only ever grown by this call.
+// Frees a pointer, or a struct's first member, at the end of its block.
+static void free_first(void *variable) { free(*(void **)variable); }
+#define SCOPED __attribute__((cleanup(free_first)))
+
+// Makes room for item number `count` in an array that has only ever grown by this call. PUSH adds the item too.
 static void *grow_array(void *items, long count, long item_size) {
     return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
 }
+#define PUSH(items, n, ...) (items = grow_array(items, n, sizeof *(items)), (items)[n] = (__VA_ARGS__), (n)++)
 
 // A growing string of any bytes; {0} is the empty one. Once appended to, a zero byte follows its end.
 typedef struct {
     char *data;
     long size, capacity;
 } Bytes;
+
+static Bytes bytes_of(const char *text) { return (Bytes){(char *)text, (long)strlen(text)}; } // a view, not a copy
 
 static void reserve(Bytes *bytes, long more) {
     if (bytes->data && bytes->size + more < bytes->capacity) return;
@@ -121,6 +140,11 @@ static void append(Bytes *bytes, const void *data, long size) {
     if (size) memcpy(bytes->data + bytes->size, data, size);
     bytes->size += size;
     bytes->data[bytes->size] = 0;
+}
+
+static void replace(Bytes *bytes, Bytes with) {
+    free(bytes->data);
+    *bytes = with;
 }
 
 // printf onto the end of `bytes`; returns the whole string.
@@ -138,29 +162,26 @@ LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...
 
 // New strings are seldom freed one by one. Where they would add up, TEMPORARY_STRINGS frees all that are made from
 // there to the end of the block.
-static struct {
-    char **strings;
-    long count, room, blocks;
-} temporaries;
+static Bytes temporaries; // holds their addresses
+static long temporary_blocks;
 
-static char *temporary(char *string) {
-    if (!temporaries.blocks) return string;
-    if (temporaries.count == temporaries.room)
-        temporaries.strings = grow_array(temporaries.strings, temporaries.room++, sizeof string);
-    temporaries.strings[temporaries.count++] = string;
+static void *temporary(void *string) {
+    if (temporary_blocks) append(&temporaries, &string, sizeof string);
     return string;
 }
 
 static void free_temporaries(const long *first) {
-    while (temporaries.count > *first) free(temporaries.strings[--temporaries.count]);
-    temporaries.blocks--;
+    for (long at = *first; at < temporaries.size; at += sizeof(char *)) free_first(temporaries.data + at);
+    temporaries.size = *first;
+    temporary_blocks--;
 }
 #define TEMPORARY_STRINGS                                                                                              \
-    __attribute__((cleanup(free_temporaries), unused)) long first_temporary = temporaries.count;                       \
-    temporaries.blocks++
+    __attribute__((cleanup(free_temporaries), unused)) long first_temporary = temporaries.size;                        \
+    temporary_blocks++
 
-#define format(...) temporary(append_format(&(Bytes){0}, __VA_ARGS__)) // printf into a new string
+#define format(...) ((char *)temporary(append_format(&(Bytes){0}, __VA_ARGS__))) // printf into a new string
 static char *lasting_copy(const char *text) { return append_format(&(Bytes){0}, "%s", text); }
+static char *add_to_list(Bytes *to, const char *item) { return append_format(to, "%s%s", to->size ? ", " : "", item); }
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {
@@ -170,12 +191,10 @@ static char *choice_at(const char *choices, long place) {
 
 // -1 if the word is none of them.
 static long place_among(const char *word, const char *choices) {
-    for (long place = 0;; place++) {
-        size_t size = strcspn(choices, "|");
-        if (size == strlen(word) && !strncmp(word, choices, size)) return place;
-        if (!choices[size]) return -1;
-        choices += size + 1;
-    }
+    TEMPORARY_STRINGS;
+    for (long place = 0; choice_at(choices, place); place++)
+        if (same(word, choice_at(choices, place))) return place;
+    return -1;
 }
 
 static bool is_one_of(const char *word, const char *choices) { return place_among(word, choices) >= 0; }

@@ -13,9 +13,7 @@ static void on_illegal_instruction(int number) {
 }
 
 // Before any other code of ours, which the compiler is free to fill with the newer instructions.
-__attribute__((constructor(101))) static void catch_illegal_instructions(void) {
-    signal(SIGILL, on_illegal_instruction);
-}
+__attribute__((constructor(101))) static void catch_older_cpu(void) { signal(SIGILL, on_illegal_instruction); }
 
 static void notice_slow_build(void) {
     const char *lack = !HAS_THREADS && usable_cores() > 1 ? "has no OpenMP, so it uses only one core" : NULL;

@@ -25,12 +25,11 @@ static long lookup_get(const Lookup *lookup, uint64_t key) {
 
 static void lookup_set(Lookup *lookup, uint64_t key, long index) {
     if (!lookup->slots || 2 * lookup->count >= lookup->capacity) {
-        Lookup old = *lookup;
+        SCOPED Lookup old = *lookup;
         lookup->capacity = MAX(2 * old.capacity, 64);
         lookup->slots = allocate(lookup->capacity, sizeof *old.slots);
         for (long i = 0; old.slots && i < old.capacity; i++)
             if (old.slots[i].index_plus_one) *lookup_slot(lookup, old.slots[i].key) = old.slots[i];
-        free(old.slots);
     }
 
     struct LookupSlot *slot = lookup_slot(lookup, key);

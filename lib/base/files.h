@@ -6,22 +6,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool exists(const char *path) { return access(path, F_OK) == 0; }
-
-static bool is_folder(const char *path) {
+// Zeros if there is no such file.
+static struct stat info_of(int folder, const char *name) {
     struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    return fstatat(folder, name, &info, 0) ? (struct stat){0} : info;
 }
 
-static bool is_plain_file(const char *path) {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
-}
+static bool exists_in(int folder, const char *name) { return info_of(folder, name).st_mode; }
+static bool exists(const char *path) { return exists_in(AT_FDCWD, path); }
+static bool is_folder(const char *path) { return S_ISDIR(info_of(AT_FDCWD, path).st_mode); }
+static bool is_plain_file(const char *path) { return S_ISREG(info_of(AT_FDCWD, path).st_mode); }
 
 // FOLDER/NAME, as a new string.
 static char *in_folder(const char *folder, const char *name) {
     return format("%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
+
+static bool has_file(const char *folder, const char *name) { return exists(in_folder(folder, name)); }
 
 // All of `path` up to its last slash, or else "./".
 static char *folder_of(const char *path) {
@@ -31,9 +32,9 @@ static char *folder_of(const char *path) {
 // A path as a shell would need it.
 static const char *quoted(const char *path) {
     if (!path[strcspn(path, " \t\n'\"\\$`&|;<>()*?[]{}#~!")]) return path;
-    Bytes text = {0};
+    SCOPED Bytes text = {0};
     for (const char *c = path; *c; c++) append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
-    return format("'%s'", temporary(text.data));
+    return format("'%s'", text.data);
 }
 
 // Whether `path` is `outer` or lies under it. Both must exist.
@@ -44,9 +45,7 @@ static bool lies_under(const char *path, const char *outer) {
 
 // Whether there is anything to lose at `path`: a file with bytes, or a folder with entries besides . and ..
 static bool holds_something(const char *path) {
-    struct stat info;
-    return !stat(path, &info) &&
-           (S_ISDIR(info.st_mode) ? scandir(path, &(struct dirent **){0}, 0, 0) != 2 : info.st_size);
+    return is_folder(path) ? scandir(path, &(struct dirent **){0}, 0, 0) != 2 : info_of(AT_FDCWD, path).st_size;
 }
 
 // Whether the file starts with `signature`, and has `mark` near its start.
@@ -55,6 +54,12 @@ static bool opens_with(const char *path, const char *signature, const char *mark
     int descriptor = open(path, O_RDONLY | O_NONBLOCK);
     bool was_read = descriptor >= 0 && read(descriptor, start, sizeof start) >= 0 && !close(descriptor);
     return was_read && starts_with(start, signature) && memmem(start, sizeof start, mark, strlen(mark));
+}
+
+// Only an earlier file of the same kind is ever replaced.
+static void require_replaceable(const char *path, const char *signature, const char *mark, const char *kind) {
+    if (is_folder(path) || (holds_something(path) && !opens_with(path, signature, mark)))
+        fail("%s exists, and is %s; choose another name", path, kind);
 }
 
 #define check_read(path, worked) ((worked) ? (void)0 : fail("cannot read %s: %s", path, strerror(errno)))
@@ -113,11 +118,9 @@ typedef struct {
 
 static void check_output(const Output *output, bool worked) {
     int cause = errno;
-    if (worked) return;
-    if (output->place.lost && (cause == ENOENT || cause == ESTALE)) {
-        *output->place.lost = true;
-        return;
-    }
+    bool deleted = !worked && output->place.lost && (cause == ENOENT || cause == ESTALE);
+    if (deleted) *output->place.lost = true;
+    if (worked || deleted) return;
 
     if (output->aside) unlinkat(output->place.folder, output->aside, 0);
     const char *comfort = cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "";
@@ -125,22 +128,20 @@ static void check_output(const Output *output, bool worked) {
 }
 
 static Output begin_output(Place place) {
-    struct stat info; // the rename would replace a device or a pipe, not write to it
-    if (starts_with(place.name, "/dev/std") || (!fstatat(place.folder, place.name, &info, 0) && !S_ISREG(info.st_mode)))
+    mode_t kind = info_of(place.folder, place.name).st_mode; // the rename would replace a device, not write to it
+    if (starts_with(place.name, "/dev/std") || (kind && !S_ISREG(kind)))
         fail("cannot write %s: it is not a plain file", place.shown);
 
-    Output output = {place, format("%s.partial", place.name), -1};
+    Output output = {place, format("%s.partial", place.name)};
     output.descriptor = openat(place.folder, output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     check_output(&output, output.descriptor >= 0);
     return output;
 }
 
 static void write_output(const Output *output, const void *data, long size) {
-    for (long done = 0, written; done < size && output->descriptor >= 0; done += MAX(written, 0)) {
+    for (long done = 0, written = 0; done < size && written >= 0 && output->descriptor >= 0; done += written) {
         written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
-        if (written >= 0 || errno == EINTR) continue;
-        check_output(output, false);
-        return;
+        check_output(output, written >= 0);
     }
 }
 

@@ -1,6 +1,5 @@
 // The progress of long work, on standard error.
 #pragma once
-#include "base.h"
 #include "system.h"
 
 static char *describe_seconds(double seconds) {

@@ -7,24 +7,23 @@ typedef struct {
     double seconds, flops;
 } Timer;
 
-static struct {
-    bool on;
-    Timer timers[64];
-} profile;
+static bool profiling;
+static Timer timers[64], *running;
 
+// Time goes to the innermost timer alone. Returns the one that this interrupts.
 static Timer *start_timer(const char *name, double flops) {
-    if (!profile.on) return NULL;
-    Timer *timer = profile.timers;
-    while (timer->name && !same(timer->name, name)) timer++;
-    timer->name = name;
-    timer->flops += flops;
-    timer->seconds -= now();
-    return timer;
+    if (!profiling) return NULL;
+    Timer *outer = running;
+    for (running = timers; running->name && !same(running->name, name);) running++;
+    *running = (Timer){name, running->seconds - now(), running->flops + flops};
+    if (outer) outer->seconds += now();
+    return outer;
 }
 
-static void stop_timer(Timer **timer) {
-    if (*timer) (*timer)->seconds += now();
+static void stop_timer(Timer **outer) {
+    if (running) running->seconds += now();
+    if (*outer) (*outer)->seconds -= now();
+    running = *outer;
 }
 
-#define TIMED(name, flops)                                                                                             \
-    __attribute__((cleanup(stop_timer), unused)) Timer *timer = start_timer(name, (double)(flops))
+#define TIMED(name, flops) __attribute__((cleanup(stop_timer), unused)) Timer *timer = start_timer(name, flops)

@@ -14,24 +14,21 @@ typedef struct {
 
 #define ROW(name, type, ...) {#name, TYPE_##type, __VA_ARGS__, offsetof(Options, name), offsetof(Options, given.name)},
 static const Option all_options[] = {SHAPE_OPTIONS(ROW) OTHER_OPTIONS(ROW)};
-#define EACH_OPTION(option)                                                                                            \
-    for (const Option *option = all_options; option < all_options + COUNT(all_options); option++)
+#define EACH_OPTION(each) for (const Option *each = all_options; each < all_options + COUNT(all_options); each++)
 
 static bool is_in_shape(const Option *option) { return option->value_at < sizeof(Shape); }
 static bool *was_given(const Options *o, const Option *option) { return (bool *)((char *)o + option->given_at); }
 
 static char *flag_of(const Option *option) {
     char *flag = format("--%s", option->field);
-    for (char *c = flag; *c; c++)
-        if (*c == '_') *c = '-';
+    while (strchr(flag, '_')) *strchr(flag, '_') = '-';
     return flag;
 }
 
 // By its field or its flag.
 static const Option *find_option(const char *name) {
     EACH_OPTION (option)
-        if (same(option->field, name) || (*name == '-' && option->commands && same(flag_of(option), name)))
-            return option;
+        if (*name == '-' ? option->commands && same(flag_of(option), name) : same(option->field, name)) return option;
     return NULL;
 }
 
@@ -45,32 +42,29 @@ static const char *option_text(const Options *o, const Option *option) {
     return option->initial || number != 0 || *was_given(o, option) ? exact_number(number) : NULL;
 }
 
-// The same for a field of a Shape.
-static const char *shape_text(Shape s, const char *field) {
-    const char *text = option_text(&(Options){.shape = s}, find_option(field));
-    return text ? text : "0";
+// The same by its field, with "0" for none.
+static const char *text_of(const Options *o, const char *field) {
+    return option_text(o, find_option(field)) ? option_text(o, find_option(field)) : "0";
 }
+static const char *shape_text(Shape s, const char *field) { return text_of(&(Options){.shape = s}, field); }
 
 // Returns NULL, or else what is wrong with the text.
 static const char *try_option(Options *o, const Option *option, const char *text) {
     double number = parse_number(text);
-    bool whole = option->type == TYPE_long;
+    bool whole = option->type == TYPE_long, fits = is_within(number, option->least, option->most);
     if (strchr(option->value_name, '|') && !is_one_of(text, option->value_name))
         return format("must be one of %s, not \"%s\"", option->value_name, text);
     if (option->type == TYPE_String && !*text && !is_one_of(option->field, "prompt|system")) return "must not be empty";
-    if ((whole || option->type == TYPE_double) &&
-        (!is_within(number, option->least, option->most) || (whole && number != floor(number))))
+    if (whole ? !fits || number != floor(number) : option->type == TYPE_double && !fits)
         return format("must be a %snumber from %.10g to %.10g, not \"%s\"%s", whole ? "whole " : "", option->least,
                       option->most, text, strchr(text, ',') ? " (write it without a comma)" : "");
 
     void *value = (char *)o + option->value_at;
-    switch (option->type) {
-    case TYPE_long: *(long *)value = (long)number; break;
-    case TYPE_double: *(double *)value = number; break;
-    case TYPE_bool: *(bool *)value = true; break;
-    case TYPE_String: *(String *)value = text; break;
-    case TYPE_Choice: *(Choice *)value = place_among(text, option->value_name); break;
-    }
+    if (option->type == TYPE_long) *(long *)value = (long)number;
+    if (option->type == TYPE_double) *(double *)value = number;
+    if (option->type == TYPE_bool) *(bool *)value = true;
+    if (option->type == TYPE_String) *(String *)value = text;
+    if (option->type == TYPE_Choice) *(Choice *)value = place_among(text, option->value_name);
     *was_given(o, option) = true;
     return NULL;
 }
@@ -103,9 +97,8 @@ static Setting first_setting(const char *list) {
 // Sets those of the list that have not been given.
 static void suggest(Options *o, const char *list) {
     EACH_SETTING (s, list) {
-        const Option *option = find_option(s.name);
-        if (!option) fail("there is no option %s", s.name);
-        if (!*was_given(o, option)) set_option(o, option, s.value);
+        if (!find_option(s.name)) fail("there is no option %s", s.name);
+        if (!*was_given(o, find_option(s.name))) set_option(o, find_option(s.name), s.value);
     }
 }
 

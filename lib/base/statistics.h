@@ -17,10 +17,6 @@ static Summary summarise(const double *x, long count) {
     return (Summary){n, count ? total / n : NAN, count > 1 ? sqrt(squares / (n - 1)) : NAN};
 }
 
-static int in_rising_order(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // Sorts x.
 static double median_of(double *x, long count) {
     qsort(x, count, sizeof *x, in_rising_order);

@@ -2,7 +2,6 @@
 // --version and for the Makefile, which reads those lines of model.h.
 #pragma once
 #include "base.h"
-#include <ctype.h>
 
 typedef struct {
     const char *name, *values; // "BLOCK", "PARALLEL, SEQUENTIAL, NEOX"
@@ -22,8 +21,7 @@ static const char *model_version;
 #ifdef SWITCHES_VARY // `make install` and the tests build with -DBLOCK=BLOCK and so on, which makes each a variable
 #define SWITCH_STORAGE(name, fixed) static int name, *fixed = &name
 #else
-#define SWITCH_STORAGE(name, fixed)                                                                                    \
-    static int *fixed = (int[]) { name }
+#define SWITCH_STORAGE(name, fixed) static int fixed##_value = name, *fixed = &fixed##_value
 #endif
 
 #define SWITCH(name, ...)                                                                                              \
@@ -37,9 +35,8 @@ static const char *model_version;
 
 // The name of a switch's value as make takes it, in lower case; NULL past the last one.
 static char *switch_value_name(const Switch *s, int value) {
-    const char *start = s->values;
-    for (; value > 0 && start; value--) start = strchr(start, ' ') ? strchr(start, ' ') + 1 : NULL;
-    char *name = start ? format("%.*s", (int)strcspn(start, ","), start) : NULL;
+    char *names = format("%s", s->values), *name = strtok(names, ", ");
+    for (; value > 0 && name; value--) name = strtok(NULL, ", ");
     for (char *c = name; c && *c; c++) *c = (char)tolower(*c);
     return name;
 }
@@ -58,8 +55,7 @@ static bool names_value(const char *list, const Switch *s, int value) {
 
 // Whether the switches are as in a list like "BLOCK=neox MIXER=gru". One that it does not name must be at its default.
 static bool has_switches(const char *list) {
-    long unmatched = 0;
-    for (const char *c = list; *c; c++) unmatched += *c == '=';
+    long unmatched = count_of('=', list, (long)strlen(list));
     for (const Switch *s = switches; s < switches + switch_count; s++)
         if (names_value(list, s, *s->value)) unmatched--;
         else if (*s->value) return false;
@@ -80,7 +76,6 @@ static void require_switches(const char *wanted, const char *path) {
 #ifdef SWITCHES_VARY
     set_switches(wanted);
 #endif
-    if (has_switches(wanted)) return;
-    fail("%s needs other switches than this program has (%s). Build it with:\n  make %s", path, describe_switches(),
-         wanted);
+    const char *own = describe_switches(), *cure = format("Build it with:\n  make %s", wanted);
+    if (!has_switches(wanted)) fail("%s needs other switches than this program has (%s). %s", path, own, cure);
 }

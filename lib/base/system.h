@@ -27,14 +27,20 @@ static bool inside_threads(void) { return false; }
 static void use_threads(long count) { (void)count; }
 #endif
 
+// The number that `pattern` finds in the first line of a small system file that it fits; infinite if there is none.
+static double system_number(const char *folder, const char *name, const char *pattern) {
+    char line[4400];
+    snprintf(line, sizeof line, "%s/%s", folder, name);
+    FILE *file = fopen(line, "r");
+    double number = -1;
+    while (file && fgets(line, sizeof line, file) && sscanf(line, pattern, &number) < 1) continue;
+    if (file) fclose(file);
+    return number >= 0 ? number : INFINITY;
+}
+
 // Whether a debugger, valgrind or the like is watching this process.
 static inline bool is_watched(void) {
-    char line[256];
-    bool traced = false;
-    FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status))
-        traced |= starts_with(line, "TracerPid:") && !same(line + 11, "0\n");
-    if (status) fclose(status);
+    bool traced = is_within(system_number("/proc/self", "status", "TracerPid: %lf"), 1, 1e18);
     return traced || (getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload"));
 }
 
@@ -83,30 +89,14 @@ static double working_seconds(void) {
     return total;
 }
 
-// The number at place `index` of a small system file; infinite if there is none.
-static double system_number(const char *folder, const char *name, int index) {
-    char path[4400], line[256] = "", *next = line, *start = line;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "r");
-    if (!file) return INFINITY;
-    double number = fgets(line, sizeof line, file) ? 0 : -1;
-    fclose(file);
-
-    for (int i = 0; i <= index && number >= 0; i++) {
-        start = next;
-        number = strtod(start, &next);
-    }
-    return next > start && number >= 0 ? number : INFINITY;
-}
-
 static double memory_limit_in(const char *group) {
-    double version_2 = fmin(system_number(group, "memory.max", 0), system_number(group, "memory.high", 0));
-    return fmin(version_2, system_number(group, "memory.limit_in_bytes", 0));
+    double version_2 = fmin(system_number(group, "memory.max", "%lf"), system_number(group, "memory.high", "%lf"));
+    return fmin(version_2, system_number(group, "memory.limit_in_bytes", "%lf"));
 }
 
 static double core_limit_in(const char *group) { // fmin drops the NaN that missing files give
-    return fmin(system_number(group, "cpu.max", 0) / system_number(group, "cpu.max", 1),
-                system_number(group, "cpu.cfs_quota_us", 0) / system_number(group, "cpu.cfs_period_us", 0));
+    return fmin(system_number(group, "cpu.max", "%lf") / system_number(group, "cpu.max", "%*s %lf"),
+                system_number(group, "cpu.cfs_quota_us", "%lf") / system_number(group, "cpu.cfs_period_us", "%lf"));
 }
 
 // The tightest limit in the control groups (version 1 or 2) listed in `membership`, and in the groups above them.
@@ -164,21 +154,16 @@ static long usable_cores(void) {
 #if defined(__linux__)
     cpu_set_t allowed, first_siblings;
     CPU_ZERO(&first_siblings);
-    if (!sched_getaffinity(0, sizeof allowed, &allowed)) {
-        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-            if (!CPU_ISSET(cpu, &allowed)) continue;
-            char folder[64];
-            snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d/topology", cpu);
-            CPU_SET((int)fmin(cpu, system_number(folder, "thread_siblings_list", 0)), &first_siblings);
-        }
+    for (int cpu = 0; cpu < CPU_SETSIZE && !sched_getaffinity(0, sizeof allowed, &allowed); cpu++) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        const char *folder = format("/sys/devices/system/cpu/cpu%d/topology", cpu);
+        CPU_SET((int)fmin(cpu, system_number(folder, "thread_siblings_list", "%lf")), &first_siblings);
         cores = CPU_COUNT(&first_siblings);
     }
 #elif defined(__APPLE__)
-    int fast_cores;
-    size_t size = sizeof fast_cores;
-    if (!sysctlbyname("hw.perflevel0.physicalcpu", &fast_cores, &size, NULL, 0) ||
-        !sysctlbyname("hw.physicalcpu", &fast_cores, &size, NULL, 0))
-        cores = fast_cores;
+    int fast_cores; // Intel's Macs have only one kind
+    const char *key = sysctlbyname("hw.perflevel0.name", NULL, &(size_t){0}, NULL, 0) ? "hw" : "hw.perflevel0";
+    if (!sysctlbyname(format("%s.physicalcpu", key), &fast_cores, &(size_t){sizeof(int)}, NULL, 0)) cores = fast_cores;
 #endif
 #ifdef _OPENMP
     if (omp_get_proc_bind()) cores = MAX(cores, omp_get_num_places()); // OMP_PROC_BIND has pinned this thread to one
@@ -200,7 +185,7 @@ static double peak_megabytes(void) {
 // down a column otherwise misses the TLB on every row.
 static void *allocate_pages(long size) {
     void *memory = mmap(NULL, MAX(size, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) fail("out of memory: could not get %.1f MB", (double)size / 1e6);
+    memory = got_memory(memory == MAP_FAILED ? NULL : memory, size);
 #ifdef MADV_HUGEPAGE
     madvise(memory, size, MADV_HUGEPAGE);
 #endif

@@ -13,11 +13,8 @@ static long read_utf8(const char *text, long size, uint32_t *code) {
     if (first < 0xC2 || first > 0xF4) return 0;
 
     // The second byte's range rules out overlong forms, surrogates and codes past U+10FFFF.
-    unsigned least = 0x80, most = 0xBF;
-    if (first == 0xE0) least = 0xA0;
-    if (first == 0xED) most = 0x9F;
-    if (first == 0xF0) least = 0x90;
-    if (first == 0xF4) most = 0x8F;
+    unsigned least = 0x80 + 0x20 * (first == 0xE0) + 0x10 * (first == 0xF0);
+    unsigned most = 0xBF - 0x20 * (first == 0xED) - 0x30 * (first == 0xF4);
 
     long length = 2 + (first >= 0xE0) + (first >= 0xF0);
     *code &= 0x7F >> length;

@@ -55,7 +55,7 @@ static bool fits_only_training(char **words) {
         if (same(*words, "--help")) return false;
         if (option && *option->value_name && !strchr(*words, '=') && words[1]) words++;
         arguments += !option;
-        models += !option && exists(in_folder(*words, "model.safetensors"));
+        models += !option && has_file(*words, "model.safetensors");
     }
     return arguments != 1 || models != 1;
 }

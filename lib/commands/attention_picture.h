@@ -25,7 +25,7 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
     long most = MIN(shape.context, MOST_TOKENS), panel = MARGIN + count * CELL;
     if (MIXER != ATTENTION) fail_usage("--attention needs a model with MIXER=attention");
     if (count < 1 || count > most) fail_usage("--attention needs a --prompt of 1 to %ld tokens, not %ld", most, count);
-    require_picture_path(path);
+    require_replaceable(path, "", "<svg", "no SVG");
 
     Generator g = new_generator(&lm->model, count, count);
     next_logits(&g, text, count, 1); // leaves every layer's queries and keys in the pass

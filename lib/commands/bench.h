@@ -4,12 +4,12 @@
 #include "../run/recipe.h"
 
 static void print_profile(bool json, long steps, double seconds) {
-    Timer *rest = profile.timers;
+    Timer *rest = timers;
     double accounted = 0;
     while (rest->name) accounted += rest++->seconds;
     *rest = (Timer){"other (serial)", seconds - accounted, 0};
     printf(json ? ", \"profile\": {" : "\noperation             ms a step   share   GFLOP/s\n");
-    for (const Timer *t = profile.timers; t <= rest; t++) {
+    for (const Timer *t = timers; t <= rest; t++) {
         double ms = 1e3 * t->seconds / (double)steps, gflops = t->flops ? t->flops / t->seconds / 1e9 : 0;
         const char *speed = gflops ? format("  %8.1f", gflops) : "";
         if (json) printf("\"%s\": {\"ms\": %.17g, \"gflops\": %.17g}%s", t->name, ms, gflops, t < rest ? ", " : "}");
@@ -44,37 +44,34 @@ typedef struct {
 
 // Takes steps until both least amounts are reached.
 static Timing time_steps(Run *run, long least_steps, double least_seconds) {
-    double *times = NULL, total = 0;
+    SCOPED double *times = NULL;
+    double total = 0;
     long steps = 0;
     do {
-        times = grow_array(times, steps, sizeof *times);
         double start = now();
         run->trainer->step(run);
-        times[steps] = now() - start;
-        most_across_ranks(&times[steps], 1);
-        total += times[steps++];
+        PUSH(times, steps, now() - start);
+        most_across_ranks(&times[steps - 1], 1);
+        total += times[steps - 1];
     } while (steps < least_steps || total < least_seconds);
-    Timing timing = {steps, total, median_of(times, steps)};
-    free(times);
-    return timing;
+    return (Timing){steps, total, median_of(times, steps)};
 }
 
 static void bench_command(const Options *o, const Trainer *trainer) {
     Run run = start_bench(o, trainer);
-    profile.on = o->profile;
+    profiling = o->profile;
     Timing timing = o->given.steps ? time_steps(&run, o->steps, 0) : time_steps(&run, 5, 3);
     if (this_rank) return;
 
-    double rate = (double)step_tokens(&run.options) / timing.median;
-    const char *pattern =
-        "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)";
-    if (o->json)
-        pattern = "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
-                  "\"parameters\": %ld, \"threads\": %ld";
-    const char *line = format(pattern, 1e3 * timing.median, rate, rate * flops_per_token(&run.lm.model) / 1e9,
-                              peak_megabytes(), run.lm.model.parameters, thread_count());
-    if (o->json) fputs(line, stdout);
-    else say(stdout, "%s", line);
+    double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();
+    double gflops = rate * flops_per_token(&run.lm.model) / 1e9;
+    if (o->json) {
+        printf("{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, ", ms, rate, gflops);
+        printf("\"peak_mb\": %.17g, \"parameters\": %ld, \"threads\": %ld", peak, run.lm.model.parameters,
+               thread_count());
+    } else
+        say(stdout, "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)",
+            ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
     if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");
 }

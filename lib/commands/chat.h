@@ -7,7 +7,7 @@
 static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *turns, long room) {
     for (;;) {
         Bytes text = {0};
-        if (system) append_turn(&text, "system", system, (long)strlen(system));
+        if (system) append_turn(&text, "system", bytes_of(system));
         append_format(&text, "%s%sassistant\n", turns->data, TURN_START);
         Tokens ids = encode_and_free(&lm->tokenizer, &text);
         const char *second = strstr(turns->data + 1, "<|im_start|>user\n");
@@ -21,11 +21,9 @@ static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *tu
 
 static void chat_command(const Options *o) {
     LanguageModel lm = open_model(o->arguments[0], false);
-    const char *system = default_system(lm.tokenizer.template);
-    if (o->system) system = o->system;
+    const char *own = default_system(lm.tokenizer.template), *system = o->system ? o->system : own;
     if (id_of_added(&lm.tokenizer, TURN_START) < 0 || id_of_added(&lm.tokenizer, TURN_END) < 0)
-        fail("%s has no ChatML marks, so it cannot chat; tune it on conversations with --init, or use sample",
-             o->arguments[0]);
+        fail("%s has no ChatML marks, so it cannot chat; use sample, or tune it on conversations", o->arguments[0]);
     lm.end_tokens[MIN(lm.end_count, MOST_END_TOKENS - 1)] = id_of_added(&lm.tokenizer, TURN_END);
     lm.end_count = MIN(lm.end_count + 1, MOST_END_TOKENS);
 
@@ -33,9 +31,9 @@ static void chat_command(const Options *o) {
     Writer writer = new_writer(&lm, 64, context, o);
     Bytes turns = {0};
     int *text = NULL;
-    for (char *line; (line = ask("> "));) {
-        append_turn(&turns, "user", line, (long)strlen(line));
-        Tokens ids = chat_prompt(&lm, system, &turns, context - MIN(o->tokens, context / 4));
+    for (char *line; (line = ask());) {
+        append_turn(&turns, "user", bytes_of(line));
+        SCOPED Tokens ids = chat_prompt(&lm, system, &turns, context - MIN(o->tokens, context / 4));
         text = reallocate(text, ids.count + o->tokens, sizeof(int));
         long kept = 0; // what starts as before is still in the KV cache
         while (kept < MIN(known, ids.count) && text[kept] == token_at(&ids, kept)) kept++;
@@ -43,11 +41,10 @@ static void chat_command(const Options *o) {
         forget_from(&writer, kept);
 
         stop_signal = 0;
-        writer.interrupted = &stop_signal;
+        writer.halt = &stop_signal;
         catch_signal(SIGINT);
         known = stream_sample(stdout, &writer, &lm, text, ids.count, o);
         signal(SIGINT, SIG_DFL);
-        append_turn(&turns, "assistant", writer.shown.data, writer.shown.size);
-        free(ids.ids);
+        append_turn(&turns, "assistant", writer.shown);
     }
 }

@@ -9,7 +9,6 @@
 #include "eval.h"
 #include "export.h"
 #include "resume.h"
-#include "sample.h"
 #include "tokenize.h"
 
 static Options begin_program(int count, char **words) {
@@ -34,11 +33,10 @@ static void print_version(void) {
     printf("threads: %ld%s\n", thread_count(), HAS_THREADS ? "" : " (built without OpenMP)");
 }
 
-static void train_command(const Options *o, const Trainer *trainer) {
-    Run run = o->command == TRAIN ? start_run(o, trainer) : resume_run(o, trainer);
+static void train_from(Run run) {
     if (!run.final.tokens && !this_rank) notice_slow_build();
     if (run.final.tokens) announce_finished(&run);
-    else trainer->train(&run);
+    else run.trainer->train(&run);
 }
 
 // Returns the exit status.
@@ -46,8 +44,8 @@ static int run_program(int count, char **words, const Trainer *trainer) {
     Options o = begin_program(count, words);
     if (o.command & (EVAL | BENCH) && !this_rank) notice_slow_build();
     switch (o.command) {
-    case TRAIN:
-    case RESUME: train_command(&o, trainer); break;
+    case TRAIN: train_from(start_run(&o, trainer)); break;
+    case RESUME: train_from(resume_run(&o, trainer)); break;
     case SAMPLE: sample_command(&o); break;
     case CHAT: chat_command(&o); break;
     case EVAL: eval_command(&o); break;

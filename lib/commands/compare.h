@@ -22,16 +22,15 @@ typedef struct {
     const char *cells[COLUMNS];
 } TableRow;
 
-static const char *unless_unknown(double x, const char *text) { return isnan(x) ? "" : text; }
+static const char *if_known(const char *pattern, double x) { return isnan(x) ? "" : format(pattern, x); }
 
 static TableRow row_of(const Group *g) {
     Estimate d = g->difference;
+    const char *interval = isnan(d.margin) ? "" : format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin);
     return (TableRow){{append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?"),
                        format("%ld", g->count), format("%.0f", g->costs[PARAMETERS]), format("%.4f", g->loss.mean),
-                       unless_unknown(g->loss.deviation, format("%.4f", g->loss.deviation)),
-                       unless_unknown(d.value, format("%+.4f", d.value)),
-                       unless_unknown(d.margin, format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin)),
-                       verdict_of(g), unless_unknown(g->tokens_per_s, format("%.0f", g->tokens_per_s))}};
+                       if_known("%.4f", g->loss.deviation), if_known("%+.4f", d.value), interval, verdict_of(g),
+                       if_known("%.0f", g->tokens_per_s)}};
 }
 
 // Markdown. Where that is too wide for the terminal, the names and verdicts go above the table, and it has numbers.
@@ -44,10 +43,9 @@ static void print_table(const TableRow *table, long count) {
 
     bool narrow = terminal_width(stdout) && total > terminal_width(stdout);
     for (long r = 2; narrow && r < count; r++)
-        say(stdout, "%ld. %s: %s%s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN],
-            r + 1 < count ? "" : "\n");
-    for (long r = 0; r < count; r++) {
-        if (narrow && r == 1) continue;
+        say(stdout, "%ld. %s: %s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN]);
+    if (narrow) puts("");
+    for (long r = 0; r < count; r += 1 + (narrow && !r)) {
         if (narrow) printf("%-3s", r ? format("%ld.", r - 1) : "");
         for (int c = 0; c < COLUMNS; c++) {
             const char *cell = table[r].cells[c];
@@ -66,27 +64,32 @@ static void print_costs(const Group *groups, long count) {
         for (long i = 0; i < count * count; i++)
             ratio = fmax(ratio, groups[i / count].costs[c] / groups[i % count].costs[c]);
         bool apart = ratio > (c == SECONDS ? 1.05 : 1.01);
-        append_format(&lists[apart], "%s%s", lists[apart].size ? ", " : "",
-                      choice_at("parameters|tokens|FLOPs|seconds", c));
+        add_to_list(&lists[apart], choice_at("parameters|tokens|FLOPs|seconds", c));
         if (apart) append_format(&lists[apart], " (up to %.2fx)", ratio);
     }
-    say(stdout, "Equal: %s. Not equal: %s.", lists[0].size ? lists[0].data : "nothing",
-        lists[1].size ? lists[1].data : "nothing");
+    for (int i = 0; i < 2; i++) lists[i].data = lists[i].size ? lists[i].data : "nothing";
+    say(stdout, "Equal: %s. Not equal: %s.", lists[0].data, lists[1].data);
+}
+
+// A group's numbers in CSV and JSON.
+static const char FIGURES[] = "seeds|parameters|flops|seconds|loss|deviation|difference|margin|pairs|tokens_per_s";
+
+static const char *figure_of(const Group *g, long place, const char *unknown) {
+    double all[] = {g->count,          g->costs[PARAMETERS], g->costs[FLOPS],      g->costs[SECONDS], g->loss.mean,
+                    g->loss.deviation, g->difference.value,  g->difference.margin, g->pairs,          g->tokens_per_s};
+    return isfinite(all[place]) ? exact_number(all[place]) : unknown;
 }
 
 static void print_groups_as_csv(const Group *groups, long count) {
-    puts("group,seeds,parameters,flops,seconds,loss,sd,difference,margin,verdict,tokens_per_s");
+    Bytes csv = {0};
+    for (long i = 0; choice_at(FIGURES, i); i++) append_format(&csv, "%s,%s", i ? "" : "group", choice_at(FIGURES, i));
+    append_format(&csv, ",verdict\n");
     for (const Group *g = groups; g < groups + count; g++) {
-        Bytes line = {0};
-        const char *name = append_escaped(&(Bytes){0}, g->name.data, g->name.size, "", "", "?");
-        append_cell(&line, name, (long)strlen(name));
-        double numbers[] = {(double)g->count, g->costs[PARAMETERS], g->costs[FLOPS],     g->costs[SECONDS],
-                            g->loss.mean,     g->loss.deviation,    g->difference.value, g->difference.margin};
-        for (long i = 0; i < COUNT(numbers); i++)
-            append_format(&line, ",%s", unless_unknown(numbers[i], exact_number(numbers[i])));
-        printf("%s,%s,%s\n", line.data, verdict_of(g),
-               unless_unknown(g->tokens_per_s, format("%.0f", g->tokens_per_s)));
+        append_cell(&csv, bytes_of(append_escaped(&(Bytes){0}, g->name.data, g->name.size, "", "", "?")));
+        for (long i = 0; choice_at(FIGURES, i); i++) append_format(&csv, ",%s", figure_of(g, i, ""));
+        append_format(&csv, ",%s\n", verdict_of(g));
     }
+    fputs(csv.data, stdout);
 }
 
 static void print_groups(const Group *groups, long count, const char *unit) {
@@ -107,26 +110,22 @@ static void print_groups(const Group *groups, long count, const char *unit) {
             say(stdout, "- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).", name);
         else if (g->pairs < MAX(g->count, groups->count))
             say(stdout, "- %s: the difference uses only the seeds that both groups have (%ld).", name, g->pairs);
-        if (same(verdict_of(g), "within noise"))
+        double margin = g->difference.margin;
+        if (fabs(g->difference.value) <= margin)
             say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
-                g->difference.margin);
+                margin);
     }
 }
-
-static char *or_null(double x) { return isfinite(x) ? exact_number(x) : "null"; }
 
 static void print_groups_as_json(const Group *groups, long count, const char *unit) {
     for (const Group *g = groups; g < groups + count; g++) {
         printf("%s{\"name\": %s, \"differs\": {%s}", g > groups ? ",\n " : "[", as_json(g->name.data), g->differs.data);
-        printf(", \"unit\": \"%s\", \"verdict\": \"%s\", \"seeds\": %ld", unit, verdict_of(g), g->count);
-        printf(", \"parameters\": %.0f, \"loss\": %s", g->costs[PARAMETERS], or_null(g->loss.mean));
-        printf(", \"flops\": %s, \"seconds\": %s", or_null(g->costs[FLOPS]), or_null(g->costs[SECONDS]));
-        printf(", \"deviation\": %s, \"difference\": %s", or_null(g->loss.deviation), or_null(g->difference.value));
-        printf(", \"margin\": %s, \"pairs\": %ld", or_null(g->difference.margin), g->pairs);
-        printf(", \"tokens_per_s\": %s, \"runs\": [", or_null(g->tokens_per_s));
+        for (long i = 0; choice_at(FIGURES, i); i++)
+            printf(", \"%s\": %s", choice_at(FIGURES, i), figure_of(g, i, "null"));
+        printf(", \"unit\": \"%s\", \"verdict\": \"%s\", \"runs\": [", unit, verdict_of(g));
         for (Trial **t = g->trials; t < g->trials + g->count; t++)
             printf("{\"folder\": %s, \"seed\": %ld, \"loss\": %s}%s", as_json((*t)->folder), (*t)->seed,
-                   or_null((*t)->loss), t + 1 < g->trials + g->count ? ", " : "]}");
+                   exact_number((*t)->loss), t + 1 < g->trials + g->count ? ", " : "]}");
     }
     puts("]");
 }
@@ -138,10 +137,10 @@ static long add_curves(Curve *curves, const Group *g, long style, bool by_second
     for (long i = 0; i < g->count; i++) {
         const Log *log = &g->trials[i]->run.log;
         curves[i] = (Curve){allocate(log->count, sizeof(Point)), 0, style, true};
-        for (const LogRow *r = log->rows; r && r < log->rows + log->count; r++)
-            if (!isnan(r->val_loss) && !isnan(r->val_bits_per_byte))
-                curves[i].points[curves[i].count++] =
-                    (Point){by_seconds ? r->seconds : r->tokens, in_bits ? r->val_bits_per_byte : r->val_loss};
+        for (const LogRow *r = log->rows; r && r < log->rows + log->count; r++) {
+            Point point = {by_seconds ? r->seconds : r->tokens, in_bits ? r->val_bits_per_byte : r->val_loss};
+            if (!isnan(r->val_loss)) curves[i].points[curves[i].count++] = point;
+        }
         mean->count = MIN(mean->count, curves[i].count);
         for (long k = 0; k < mean->count; k++) {
             mean->points[k].x += curves[i].points[k].x / (double)g->count;
@@ -153,16 +152,14 @@ static long add_curves(Curve *curves, const Group *g, long style, bool by_second
 
 static void draw_groups(const char *path, const Group *groups, long count, long runs, const char *unit, bool in_bits) {
     long width = 2L * CHART_WIDTH;
-    for (long g = 0; g < count; g++)
-        width = MAX(width, 110 + 8L * characters_in(groups[g].name.data)); // for the legend
+    for (long g = 0; g < count; g++) width = MAX(width, 110 + 8L * characters_in(groups[g].name.data)); // the legend
     Bytes svg = begin_svg(width, CHART_HEIGHT + count * LEGEND_LINE + 8);
     Curve *curves = allocate(runs + count, sizeof *curves);
     for (long by_seconds = 0; by_seconds < 2; by_seconds++) {
         long used = 0;
         for (long g = 0; g < count; g++) used += add_curves(curves + used, &groups[g], g, by_seconds, in_bits);
-        Chart chart = {by_seconds * CHART_WIDTH, by_seconds ? "seconds" : "tokens", format("held-out loss, %s", unit),
-                       true};
-        svg_chart(&svg, chart, curves, used);
+        const char *x_name = by_seconds ? "seconds" : "tokens", *y_name = format("held-out loss, %s", unit);
+        svg_chart(&svg, (Chart){by_seconds * CHART_WIDTH, x_name, y_name, true}, curves, used);
     }
     for (long g = 0; g < count; g++) svg_legend(&svg, g, g, groups[g].name.data);
     finish_svg(&svg, at_path(path));
@@ -175,8 +172,7 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
         if (!same(trait_of(t, "text").value, trait_of(trials, "text").value)) text = t->folder;
         if (!same(trait_of(t, "tokenizer").value, trait_of(trials, "tokenizer").value)) tokenizer = t->folder;
         Score a = trials->run.final, b = t->run.final; // with two tokenizers, the unscored first tokens differ in size
-        double more_bytes =
-            (a.loss * (double)a.tokens / a.bits_per_byte - b.loss * (double)b.tokens / b.bits_per_byte) / log(2);
+        double more_bytes = (a.loss * a.tokens / a.bits_per_byte - b.loss * b.tokens / b.bits_per_byte) / log(2);
         if (!text && (tokenizer == t->folder ? fabs(more_bytes) > 64 : a.tokens != b.tokens)) amount = t->folder;
     }
     if (text) notice("warning: %s and %s saw different text, so their losses measure different things", first, text);
@@ -188,18 +184,17 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
 // Adds the run at `folder`, or if it is no run, those in it. Returns the new count.
 static long add_trials(Trial **trials, long count, const char *folder) {
     struct dirent **entries;
-    long found = 0, listed = exists(in_folder(folder, STATE_FILE)) ? 0 : scandir(folder, &entries, is_visible, by_name);
+    long found = 0, listed = has_file(folder, STATE_FILE) ? 0 : scandir(folder, &entries, is_visible, by_name);
     for (long i = 0; i < listed; i++) {
         const char *inner = in_folder(folder, entries[i]->d_name);
-        found += exists(in_folder(inner, STATE_FILE));
-        if (exists(in_folder(inner, STATE_FILE))) count = add_trials(trials, count, inner);
+        found += has_file(inner, STATE_FILE);
+        if (has_file(inner, STATE_FILE)) count = add_trials(trials, count, inner);
     }
     if (found) return count;
 
-    *trials = reallocate(*trials, count + 1, sizeof **trials);
-    (*trials)[count] = read_trial(folder);
-    if ((*trials)[count].run.final.tokens) return count + 1;
-    notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
+    Trial trial = read_trial(folder);
+    if (trial.run.final.tokens) PUSH(*trials, count, trial);
+    else notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
     return count;
 }
 
@@ -208,7 +203,7 @@ static void compare_command(const Options *o) {
     if (flag && !(find_option(flag) && find_option(flag)->commands & SAVED))
         fail_usage("--best-over needs an option of training, such as lr, not %s", o->best_over);
     if (o->csv && (o->json || o->scaling)) fail_usage("give --csv without --json and --scaling");
-    if (o->svg) require_picture_path(o->svg);
+    if (o->svg) require_replaceable(o->svg, "", "<svg", "no SVG");
 
     Trial *trials = NULL;
     long runs = 0;
@@ -221,6 +216,7 @@ static void compare_command(const Options *o) {
     split_by_label_if_needed(trials, runs);
     Group *groups = allocate(runs, sizeof *groups);
     long count = form_groups(groups, trials, runs);
+    for (long g = 0; flag && g < count; g++) measure_group(&groups[g], groups);
     if (flag) count = keep_best(groups, count, flag);
     for (Group *g = groups; g < groups + count; g++) {
         name_group(g, groups, count, flag);

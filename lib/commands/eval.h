@@ -26,8 +26,7 @@ static void eval_command(const Options *o) {
     require_attention_for_its_options(o);
     if (o->given.window) shape->window = o->window;
 
-    if (o->per_token && holds_something(o->per_token) && !opens_with(o->per_token, PER_TOKEN_HEADER, ""))
-        fail("--per-token %s exists, and is not an earlier such table; choose another name", o->per_token);
+    if (o->per_token) require_replaceable(o->per_token, PER_TOKEN_HEADER, "", "not an earlier such table");
     if (o->per_token) require_writable(folder_of(o->per_token));
 
     Reading reading = reading_for(o, &lm.tokenizer);
@@ -37,21 +36,16 @@ static void eval_command(const Options *o) {
     if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
 
     context = MIN(context, tokens.count - 1);
-    if (reading.conversations) mark_replies(&tokens, &lm.tokenizer);
-    long split = reading.conversations ? list_windows(&tokens, lm.tokenizer.end_of_text, context) : 0;
-    if (split) notice("%ld conversations are longer than the context of %ld, and are cut in parts", split, context);
+    if (reading.conversations) notice_cuts(cut_conversations(&tokens, &lm.tokenizer, context), context);
 
     append_format(&table, "%s", PER_TOKEN_HEADER);
-    Score score = score_text(&lm, pass_for_scoring(&lm.model, context), &tokens, context, tokens.count,
-                             o->per_token ? &table : NULL);
+    Pass pass = pass_for_scoring(&lm.model, context);
+    Score score = score_text(&lm, pass, &tokens, context, tokens.count, o->per_token ? &table : NULL);
     if (o->per_token) write_file(at_path(o->per_token), table.data, table.size);
     if (!isfinite(score.loss)) fail("the loss of %s on this text is not finite", o->arguments[0]);
 
+    const char *line = "loss %.4f nats a token, %.4f bits per byte, perplexity %.2f, over %ld tokens";
+    const char *json = "{\"loss\": %.17g, \"bits_per_byte\": %.17g, \"perplexity\": %.17g, \"tokens\": %ld}";
     double perplexity = exp(fmin(score.loss, 709)); // any more is infinite, which JSON cannot say
-    if (o->json)
-        printf("{\"loss\": %.17g, \"bits_per_byte\": %.17g, \"perplexity\": %.17g, \"tokens\": %ld}\n", score.loss,
-               score.bits_per_byte, perplexity, score.tokens);
-    else
-        say(stdout, "loss %.4f nats a token, %.4f bits per byte, perplexity %.2f, over %ld tokens", score.loss,
-            score.bits_per_byte, perplexity, score.tokens);
+    say(stdout, o->json ? json : line, score.loss, score.bits_per_byte, perplexity, score.tokens);
 }

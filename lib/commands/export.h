@@ -3,12 +3,6 @@
 #include "../models/export.h"
 #include "../models/import.h"
 
-// Only an earlier export is ever replaced.
-static void require_free_gguf(const char *path) {
-    if (is_folder(path) || (holds_something(path) && !opens_with(path, "GGUF", EXPORT_MARK)))
-        fail("--gguf %s exists, and is not an earlier export", path);
-}
-
 static void export_command(const Options *o) {
     const char *source = o->arguments[0];
     if (!o->hf && !o->gguf) fail_usage("export needs --hf FOLDER, --gguf FILE or both");
@@ -18,22 +12,19 @@ static void export_command(const Options *o) {
     if (o->hf) require_writable(o->hf);
     if (o->hf && holds_something(o->hf) && !opens_with(in_folder(o->hf, MODEL_FILE), "", EXPORT_MARK))
         fail("--hf %s is not empty, and not an earlier export; choose another folder", o->hf);
-    if (o->gguf) {
-        require_writable(folder_of(o->gguf));
-        require_free_gguf(o->gguf);
-    }
+    if (o->gguf) require_writable(folder_of(o->gguf));
+    if (o->gguf) require_replaceable(o->gguf, "GGUF", EXPORT_MARK, "not an earlier export");
 
     LanguageModel lm = open_model(source, false);
     const Family *family = family_for(lm.model.shape, source);
+    require_stock_mathematics(family, "export", source);
     const char *obstacle = o->gguf ? gguf_obstacle(&lm, family) : NULL;
     if (obstacle) fail("cannot export %s as GGUF: llama.cpp %s", source, obstacle);
-    if (o->hf) {
-        export_huggingface(&lm, family, o->hf);
-        printf("wrote %s, for transformers\n", o->hf);
-    }
+    if (o->hf) export_huggingface(&lm, family, o->hf);
+    if (o->hf) printf("wrote %s, for transformers\n", o->hf);
 
     if (!o->gguf) return;
-    require_free_gguf(o->gguf); // --hf may have taken the name
+    require_replaceable(o->gguf, "GGUF", EXPORT_MARK, "not an earlier export"); // --hf may have taken the name
     make_folders(folder_of(o->gguf));
     export_gguf(&lm, family, o->gguf);
     printf("wrote %s, for llama.cpp\n", o->gguf);

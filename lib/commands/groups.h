@@ -14,8 +14,8 @@ enum { PARAMETERS, TOKENS, FLOPS, SECONDS, COSTS };
 
 typedef struct {
     Run run;
-    Trait traits[COUNT(switches) + COUNT(all_options) + 8]; // up to one with no name
     const char *folder, *label;
+    Trait traits[MOST_SWITCHES + COUNT(all_options) + 8]; // up to one with no name
     long seed;
     uint64_t kind;             // a checksum of the traits in any order, which the runs of one group share
     double costs[COSTS], loss; // the loss is in the table's unit
@@ -37,39 +37,31 @@ static Trait trait_of(const Trial *trial, const char *name) {
 }
 
 static Trial read_trial(const char *folder) {
-    TensorFile state = open_saved(folder, STATE_FILE);
+    CLOSING TensorFile state = open_saved(folder, STATE_FILE);
     verify_checksum(&state);
-    Trial trial = {.run = read_run_facts(&state, folder)};
-    double parameters = saved_number(&state, "parameters", 0, 1e18),
-           tokens = (double)(trial.run.step * step_tokens(&trial.run.options));
-    double flops =
-        json_get(state.metadata, "flops_per_token") ? saved_number(&state, "flops_per_token", 0, 1e30) : 6 * parameters;
+    Trial trial = {read_run_facts(&state, folder), folder};
+    trial.seed = trial.run.options.seed;
+    trial.label = trial.run.options.label ? trial.run.options.label : "";
+    const Options *o = &trial.run.options;
+    double parameters = saved_number(&state, "parameters", 0, 1e18), tokens = trial.run.step * step_tokens(o);
+    double flops = trial.run.reads_as_format_1 ? 6 * parameters : saved_number(&state, "flops_per_token", 0, 1e30);
     memcpy(trial.costs, (double[]){parameters, tokens, flops * tokens, trial.run.seconds}, sizeof trial.costs);
 
     Trait *next = trial.traits;
-    for (char *word = strtok(format("%s", saved_text(&state, "switches")), " "); word; word = strtok(NULL, " ")) {
-        if (!strchr(word, '=') || next == trial.traits + COUNT(switches)) fail_damaged(&state, "bad switch %s", word);
-        *next++ = (Trait){format("%.*s", (int)strcspn(word, "="), word), strchr(word, '=') + 1};
-    }
-    const Options *o = &trial.run.options;
-    trial.folder = folder;
-    trial.seed = o->seed;
-    trial.label = o->label ? o->label : "";
+    EACH_SETTING (s, saved_text(&state, "switches"))
+        if (next < trial.traits + MOST_SWITCHES) *next++ = (Trait){s.name, s.value};
 
     Run usual = trial.run; // with what would have been chosen for the options left out
     usual.options.ffn = usual.options.kv_heads = usual.options.given.ffn = 0;
     usual.options.shape = complete_shape(&usual.options);
-    usual.options.lr = 0;
-    usual.options.eval_every = 0;
+    usual.options.lr = usual.options.eval_every = 0;
     usual.text.count = MANY;
     complete_recipe(&usual);
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
-        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw|lines"))
-            continue; // the text shows the last three
-        bool derived =
-            is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, option_text(&usual.options, option));
+        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw|lines")) continue; // or "text" shows it
+        bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
         *next++ = (Trait){flag_of(option), value, derived};
     }
 
@@ -80,7 +72,6 @@ static Trial read_trial(const char *folder) {
     *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};
     *next++ = (Trait){"model.h", format("%s", saved_text(&state, "model_version"))};
     for (const Trait *t = trial.traits; t < next; t++) trial.kind += key_for(key_for(0, t->name), t->value);
-    close_tensors(&state);
     return trial;
 }
 
@@ -104,21 +95,12 @@ static long form_groups(Group *groups, Trial *trials, long count) {
     for (Trial *trial = trials; trial < trials + count; trial++) {
         Group *g = groups;
         while (g->count && g->trials[0]->kind != trial->kind) g++;
-        if (!g->count) {
-            g->trials = allocate(count, sizeof(Trial *));
-            group_count++;
-        }
+        group_count += !g->count;
         const Trial *twin = with_seed(g, trial->seed);
         if (twin) notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, twin->folder);
-        else g->trials[g->count++] = trial;
+        else PUSH(g->trials, g->count, trial);
     }
     return group_count;
-}
-
-static double mean_loss(const Group *g) {
-    double total = 0;
-    for (long i = 0; i < g->count; i++) total += g->trials[i]->loss;
-    return total / (double)g->count;
 }
 
 // What a group is, but for the value of one option, and for what follows from that.
@@ -134,21 +116,16 @@ static long keep_best(Group *groups, long count, const char *flag) {
     Group *all = memcpy(allocate(count, sizeof *all), groups, count * sizeof *all);
     long kept = 0;
     for (const Group *g = all; g < all + count; g++) {
-        const Group *best = g;
-        double least = INFINITY, most = -INFINITY;
-        for (const Group *other = all; other < all + count && best; other++) {
+        const char *value = trait_of(g->trials[0], flag).value;
+        bool beaten = false, sides[3] = {0}; // whether a lower value was tried, the same, and a higher one
+        for (const Group *other = all; other < all + count; other++) {
             if (kind_without(other, flag) != kind_without(g, flag)) continue;
-            least = fmin(least, parse_number(trait_of(other->trials[0], flag).value));
-            most = fmax(most, parse_number(trait_of(other->trials[0], flag).value));
-            if (other < g) best = NULL; // they have been judged
-            else if (mean_loss(other) < mean_loss(best)) best = other;
+            sides[1 + order_of(parse_number(trait_of(other->trials[0], flag).value), parse_number(value))] = true;
+            beaten |= other->loss.mean < g->loss.mean || (other->loss.mean == g->loss.mean && other < g);
         }
-        if (!best) continue;
-
-        const char *value = trait_of(best->trials[0], flag).value;
-        if (parse_number(value) == least || parse_number(value) == most)
-            notice("warning: %s is best at %s %s, the edge of the values tried", best->trials[0]->folder, flag, value);
-        groups[kept++] = *best;
+        if (!beaten) groups[kept++] = *g;
+        if (!beaten && !isnan(parse_number(value)) && !(sides[0] && sides[2]))
+            notice("warning: %s is best at %s %s, the edge of the values tried", g->trials[0]->folder, flag, value);
     }
     return kept;
 }
@@ -169,7 +146,7 @@ static void name_group(Group *g, const Group *groups, long count, const char *al
         }
         if ((!varies || !chosen) && !same(t->name, always)) continue;
         append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
-        append_format(&g->differs, "%s%s: %s", g->differs.size ? ", " : "", as_json(t->name), as_json(t->value));
+        add_to_list(&g->differs, format("%s: %s", as_json(t->name), as_json(t->value)));
     }
     if (!g->name.size) append_format(&g->name, "%s", count > 1 ? "default" : g->trials[0]->folder);
 }
@@ -181,8 +158,7 @@ static double tokens_per_second(const Group *g) {
     for (long i = 0; i < g->count; i++)
         for (long s = 1; s < g->trials[i]->run.log.count; s++) {
             const LogRow *r = &g->trials[i]->run.log.rows[s];
-            times = grow_array(times, count, sizeof *times);
-            if (isnan(r[-1].val_loss) && r->step == r[-1].step + 1) times[count++] = r->seconds - r[-1].seconds;
+            if (isnan(r[-1].val_loss) && r->step == r[-1].step + 1) PUSH(times, count, r->seconds - r[-1].seconds);
         }
     double median = median_of(times, count);
     return median > 0 ? (double)step_tokens(&g->trials[0]->run.options) / median : NAN;
@@ -191,6 +167,7 @@ static double tokens_per_second(const Group *g) {
 // Runs with one seed share their batches and starting weights, so subtracting them takes out the luck that they share.
 static void measure_group(Group *g, const Group *first) {
     double *losses = allocate(g->count, sizeof *losses), *differences = allocate(g->count, sizeof *differences);
+    g->pairs = 0;
     for (long i = 0; i < g->count; i++) {
         const Trial *partner = with_seed(first, g->trials[i]->seed);
         losses[i] = g->trials[i]->loss;

@@ -45,10 +45,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
                        flag_of(option), text, saved ? saved : "none", quoted(o->out));
         set_option(o, option, text);
     }
-    if (typed->given.steps) {
-        o->minutes = 0;
-        o->given.minutes = false;
-    }
+    if (typed->given.steps) o->minutes = o->given.minutes = 0;
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
         fail_usage("%s has done %ld steps in %.2f minutes; give more than that", o->out, run->step, run->seconds / 60);
@@ -70,8 +67,7 @@ static void take_up_best(Run *run, bool same_way) {
     run->best_loss = INFINITY;
     const char *aside = format("step-%ld-%s", run->best_step, MODEL_FILE);
     if (!this_rank && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
-        notice("the run goes on from step %ld, so the model of step %ld is set aside as %s", run->step, run->best_step,
-               aside);
+        notice("the run goes on from step %ld, so a later model is set aside as %s", run->step, aside);
 }
 
 // A finished run comes back as it is, with nothing loaded.
@@ -79,7 +75,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     const char *folder = typed->arguments[0];
     Folder locked = {0};
     if (!this_rank && is_folder(folder)) lock_folder(&locked, folder);
-    TensorFile state = open_saved(folder, STATE_FILE);
+    CLOSING TensorFile state = open_saved(folder, STATE_FILE);
     verify_checksum(&state);
     Run run = read_run_facts(&state, folder);
     long planned_steps = run.options.minutes ? 0 : run.options.steps;
@@ -100,14 +96,11 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     find_text(&run, typed);
     load_text(&run, false, NULL);
     require_same_text(&run, before);
-    if (run.text.counts) cut_conversations(&run);
-    long longest = run.text.counts ? MANY : MIN(run.text.count, run.held_out.count) - 1;
-    if (run.options.context > MIN(run.lm.model.shape.context, longest))
+    if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);
     SavedTensors list = list_saved(&run.lm.model, true);
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
-    close_tensors(&state);
 
     take_up_best(&run, !run.options.minutes && run.options.steps == planned_steps);
     require_same_run_on_ranks(&run);

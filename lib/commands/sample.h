@@ -18,12 +18,12 @@ static Writer new_writer(const LanguageModel *lm, long prompt, long most_tokens,
     return writer;
 }
 
-// The next line of standard input that is not empty, without its end; NULL at Ctrl-D. Only a terminal gets the sign.
-static char *ask(const char *sign) {
+// The next line of standard input that is not empty, without its end; NULL at Ctrl-D. Only a terminal gets a sign.
+static char *ask(void) {
     static char *line;
     static size_t room;
     do {
-        if (isatty(STDIN_FILENO)) fputs(sign, stderr);
+        if (isatty(STDIN_FILENO)) fputs("> ", stderr);
         if (getline(&line, &room, stdin) < 0) return NULL;
         line[strcspn(line, "\r\n")] = 0;
     } while (!line[strspn(line, " \t")]);
@@ -39,28 +39,25 @@ typedef struct {
 static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
     Bytes spent = {0};
     append(&spent, typed.data, typed.size);
-    Tokens ids = encode_and_free(&lm->tokenizer, &spent);
+    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &spent);
     Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
     for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
-    free(ids.ids);
     return prompt;
 }
 
 // --next: the model's own probabilities, before any option bends them.
-static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, bool json) {
+static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, Options o) {
     real *probabilities = next_logits(&w->main, prompt.ids, prompt.count, 1).data;
     softmax(probabilities, lm->tokenizer.size);
     for (long place = 0; place < MIN(10, lm->tokenizer.size); place++) {
         int id = likeliest(probabilities, lm->tokenizer.size);
-        const char *token =
-            append_json_string(&(Bytes){0}, "", lm->tokenizer.pieces[id].data, lm->tokenizer.pieces[id].size);
-        if (json)
-            printf("%s{\"id\": %d, \"token\": %s, \"probability\": %.9g}", place ? ",\n " : "[", id, token,
-                   probabilities[id]);
+        const char *token = bytes_as_json(lm->tokenizer.pieces[id]), *before = place ? ",\n " : "[";
+        if (o.json)
+            printf("%s{\"id\": %d, \"token\": %s, \"probability\": %.9g}", before, id, token, probabilities[id]);
         else printf("%.4f  %s\n", probabilities[id], token);
         probabilities[id] = -1;
     }
-    if (json) puts("]");
+    if (o.json) puts("]");
 }
 
 static void report_speed(const Writer *w, long read) {
@@ -87,7 +84,7 @@ static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, O
         if (n && !o.json) puts(o.raw ? "\n---" : "---");
         if (!o.json) print_text(stdout, prompt.typed.data, prompt.typed.size, o.raw, true);
         stream_sample(o.json ? NULL : stdout, w, lm, prompt.ids, prompt.count, &o);
-        if (o.json) printf("%s", append_json_string(&(Bytes){0}, n ? ",\n " : "[", w->shown.data, w->shown.size));
+        if (o.json) printf("%s%s", n ? ",\n " : "[", bytes_as_json(w->shown));
     }
     if (o.json) puts("]");
     fflush(stdout);
@@ -97,21 +94,16 @@ static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, O
 static void sample_command(const Options *o) {
     if (o->given.prompt + o->given.prompt_file + o->interactive > 1)
         fail_usage("give only one of --prompt, --prompt-file and --interactive");
-    Bytes typed = {(char *)o->prompt, o->prompt ? (long)strlen(o->prompt) : 0};
-    if (o->prompt_file)
-        typed = read_text(&(Reading){.raw = o->raw, .as_in_format_1 = true}, (const char *[]){o->prompt_file}, 1);
+    Bytes typed = bytes_of(o->prompt ? o->prompt : "");
+    if (o->prompt_file) typed = read_text(&(Reading){.raw = o->raw, .as_in_format_1 = true}, &o->prompt_file, 1);
     LanguageModel lm = open_model(o->arguments[0], false);
     Prompt prompt = encode_prompt(&lm, typed, o->tokens);
     if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
 
-    Writer writer = o->interactive ? new_writer(&lm, 64, lm.model.shape.context, o)
-                                   : new_writer(&lm, prompt.count, prompt.count + o->tokens, o);
-    for (char *line = NULL; !o->interactive || (line = ask("> "));) {
-        if (line) prompt = encode_prompt(&lm, (Bytes){line, (long)strlen(line)}, o->tokens);
-        forget_from(&writer, 0);
-        if (o->next) print_next(&writer, &lm, prompt, o->json);
-        else continue_prompt(&writer, &lm, prompt, *o);
-        free(prompt.ids);
-        if (!line) break;
-    }
+    Writer writer =
+        new_writer(&lm, prompt.count, o->interactive ? lm.model.shape.context : prompt.count + o->tokens, o);
+    void (*answer)(Writer *, const LanguageModel *, Prompt, Options) = o->next ? print_next : continue_prompt;
+    if (!o->interactive) answer(&writer, &lm, prompt, *o);
+    for (char *line; o->interactive && (line = ask()); forget_from(&writer, 0))
+        answer(&writer, &lm, encode_prompt(&lm, bytes_of(line), o->tokens), *o);
 }

@@ -3,7 +3,7 @@
 #include "groups.h"
 
 typedef struct {
-    double parameters, tokens, flops, loss;
+    double flops, parameters, tokens, loss;
 } Outcome;
 
 enum { LAW_E, LAW_A, LAW_B, ALPHA, BETA, TERMS, RESAMPLES = 200 };
@@ -14,6 +14,7 @@ typedef struct {
 static double predicted(const Law *law, double parameters, double tokens) {
     return law->x[LAW_E] + law->x[LAW_A] * pow(parameters, -law->x[ALPHA]) + law->x[LAW_B] * pow(tokens, -law->x[BETA]);
 }
+static double miss(const Law *law, Outcome run) { return predicted(law, run.parameters, run.tokens) / run.loss - 1; }
 
 // With the exponents given, E, A and B are linear: least squares of the relative errors, by Gauss-Jordan. With `first`
 // at LAW_A, E is held at 0.
@@ -30,8 +31,7 @@ static Law fit_factors(const Outcome *runs, long count, double alpha, double bet
 
     Law law = {{first ? 0 : sums[0][3] / sums[0][0], sums[1][3] / sums[1][1], sums[2][3] / sums[2][2], alpha, beta}};
     if (law.x[LAW_E] < 0) return fit_factors(runs, count, alpha, beta, LAW_A);
-    for (const Outcome *r = runs; r < runs + count; r++)
-        law.misfit += pow(predicted(&law, r->parameters, r->tokens) / r->loss - 1, 2);
+    for (long i = 0; i < count; i++) law.misfit += pow(miss(&law, runs[i]), 2);
     if (!(law.x[LAW_A] > 0 && law.x[LAW_B] > 0)) law.misfit = INFINITY;
     return law;
 }
@@ -40,11 +40,9 @@ static Law fit_factors(const Outcome *runs, long count, double alpha, double bet
 static Law fit_law(const Outcome *runs, long count) {
     Law best = {{[ALPHA] = 1, 1}, INFINITY};
     for (int level = 0; level < 7; level++) {
-        Law centre = best;
-        double step = 0.1 / pow(4, level);
+        double centre[] = {best.x[ALPHA], best.x[BETA]}, step = 0.1 / pow(4, level);
         for (int i = 0; i < 21 * 21; i++) {
-            double alpha = centre.x[ALPHA] + step * (i % 21 - 10),
-                   beta = centre.x[BETA] + step * (floor(i / 21.0) - 10);
+            double alpha = centre[0] + step * (i % 21 - 10), beta = centre[1] + step * (floor(i / 21.0) - 10);
             Law law = fit_factors(runs, count, fmin(2, fmax(0.01, alpha)), fmin(2, fmax(0.01, beta)), LAW_E);
             if (law.misfit < best.misfit) best = law;
         }
@@ -58,9 +56,8 @@ static void bootstrap(const Law *law, const Outcome *runs, long count, double lo
     Outcome *made = memcpy(allocate(count, sizeof *made), runs, count * sizeof *made);
     for (long n = 0; n < RESAMPLES; n++) {
         for (long i = 0; i < count; i++) {
-            const Outcome *other = &runs[subkey(n, i) % count];
-            double error = other->loss / predicted(law, other->parameters, other->tokens) - 1;
-            made[i].loss = predicted(law, runs[i].parameters, runs[i].tokens) * (1 + inflation * error);
+            double error = inflation * miss(law, runs[subkey(n, i) % count]);
+            made[i].loss = predicted(law, runs[i].parameters, runs[i].tokens) / (1 + error);
         }
         Law again = fit_law(made, count);
         for (int term = 0; term < TERMS; term++) fits[term][n] = again.x[term];
@@ -76,7 +73,7 @@ static void bootstrap(const Law *law, const Outcome *runs, long count, double lo
 static Outcome best_for(const Law *law, double flops, Outcome like) {
     const double *x = law->x, product = flops / like.flops * like.parameters * like.tokens;
     double n = pow(x[ALPHA] * x[LAW_A] / (x[BETA] * x[LAW_B]) * pow(product, x[BETA]), 1 / (x[ALPHA] + x[BETA]));
-    return (Outcome){n, product / n, flops, predicted(law, n, product / n)};
+    return (Outcome){flops, n, product / n, predicted(law, n, product / n)};
 }
 
 static void draw_law(const char *path, const Law *law, const Outcome *runs, long count, const char *unit) {
@@ -91,15 +88,10 @@ static void draw_law(const char *path, const Law *law, const Outcome *runs, long
     curves[count] = (Curve){points + count, count, 1};
 
     Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    svg_chart(&svg, (Chart){0, format("log10 of (FLOPs / 1e%.0f)", origin), format("held-out loss, %s", unit)}, curves,
-              count + 1);
+    svg_chart(&svg, (Chart){0, format("log10(FLOPs / 1e%.0f)", origin), format("loss, %s", unit)}, curves, count + 1);
     svg_legend(&svg, 0, 0, "runs");
     svg_legend(&svg, 1, 1, "the law, at the best size for the FLOPs");
     finish_svg(&svg, at_path(path));
-}
-
-static int by_flops(const void *a, const void *b) {
-    return in_rising_order(&((const Outcome *)a)->flops, &((const Outcome *)b)->flops);
 }
 
 static void require_enough_runs(const Outcome *runs, long count) {
@@ -118,32 +110,27 @@ static void report_scaling(const Group *groups, long group_count, const char *un
     Outcome *runs = NULL;
     long count = 0;
     for (const Group *g = groups; g < groups + group_count; g++)
-        for (Trial **t = g->trials; t < g->trials + g->count; t++) {
-            runs = grow_array(runs, count, sizeof *runs);
-            runs[count++] = (Outcome){(*t)->costs[PARAMETERS], (*t)->costs[TOKENS], (*t)->costs[FLOPS], (*t)->loss};
-        }
+        for (Trial **t = g->trials; t < g->trials + g->count; t++)
+            PUSH(runs, count, (Outcome){(*t)->costs[FLOPS], (*t)->costs[PARAMETERS], (*t)->costs[TOKENS], (*t)->loss});
     require_enough_runs(runs, count);
-    qsort(runs, count, sizeof *runs, by_flops);
+    qsort(runs, count, sizeof *runs, in_rising_order);
     long smaller = count - 1; // all but the largest run and its other seeds
     while (smaller && runs[smaller - 1].flops == runs[count - 1].flops) smaller--;
 
     Law law = fit_law(runs, count), without = fit_law(runs, smaller);
     if (isinf(law.misfit)) fail("no such law fits these runs: their loss does not fall with both size and length");
     Outcome largest = runs[count - 1], best = best_for(&law, largest.flops, largest);
-    double low[TERMS], high[TERMS],
-        error = fabs(predicted(&without, largest.parameters, largest.tokens) / largest.loss - 1);
+    double low[TERMS], high[TERMS], error = fabs(miss(&without, largest));
     bootstrap(&law, runs, count, low, high);
 
     printf(o->json ? "{\"unit\": \"%s\"" : "L = E + A / N^alpha + B / D^beta, in %s, with 95%% intervals:\n", unit);
     for (int term = 0; term < TERMS; term++) {
         const char *name = choice_at("E|A|B|alpha|beta", term);
-        if (o->json)
-            printf(", \"%s\": %.9g, \"%s_interval\": [%.9g, %.9g]", name, law.x[term], name, low[term], high[term]);
+        if (o->json) printf(", \"%s\": %g, \"%s_interval\": [%g, %g]", name, law.x[term], name, low[term], high[term]);
         else printf("  %-6s%.4g (%.4g to %.4g)\n", name, law.x[term], low[term], high[term]);
     }
-    if (o->json)
-        printf(", \"held_out_error\": %.9g, \"flops\": %.9g, \"best_parameters\": %.9g, \"best_tokens\": %.9g}\n",
-               error, best.flops, best.parameters, best.tokens);
+    if (o->json) printf(", \"held_out_error\": %g, \"flops\": %g", error, best.flops);
+    if (o->json) printf(", \"best_parameters\": %g, \"best_tokens\": %g}\n", best.parameters, best.tokens);
     else printf("Fitted without the run of most FLOPs, it misses that one by %.2f%%.\n", 100 * error);
     for (int power = 0; power < 3 && !o->json; power++) {
         best = best_for(&law, largest.flops * pow(10, power), largest);

@@ -18,7 +18,7 @@ static void adopt_model(Run *run) {
     o->given.ffn = true; // so that it is saved even as 0
     if (POS == ROTARY && rotated_for(s.head_size, o->rotary_share) != s.rotated)
         o->rotary_share = (double)s.rotated / (double)s.head_size;
-    o->context = MIN(s.context, is_large(run) ? 128 : 256);
+    o->context = MIN(s.context, is_large(&run->lm.model) ? 128 : 256);
     if (o->given.context) o->context = MIN(s.context, typed.context);
     EACH_OPTION (option) {
         const char *given = option_text(&typed, option), *found = option_text(o, option);
@@ -29,8 +29,8 @@ static void adopt_model(Run *run) {
     Tokenizer named = o->tokenizer ? load_tokenizer(o->tokenizer) : run->lm.tokenizer;
     if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
         fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
-    if (!o->given.batch) o->batch = is_large(run) ? 4 : 12;
-    if (!o->given.steps) o->steps = is_large(run) ? 100 : 500;
+    if (!o->given.batch) o->batch = is_large(&run->lm.model) ? 4 : 12;
+    if (!o->given.steps) o->steps = is_large(&run->lm.model) ? 100 : 500;
 }
 
 // Of each tensor's first row, which tells two models apart.
@@ -43,31 +43,27 @@ static uint64_t weights_checksum(const Model *m) {
 
 // Ranks exchange only gradients, so all else must be the same from the start.
 static void require_same_run_on_ranks(const Run *run) {
-    uint64_t sum = weights_checksum(&run->lm.model) +
-                   key_for(tokenizer_checksum(&run->lm.tokenizer) + run->step, describe_switches());
-    EACH_OPTION (option)
-        if (option->commands & SAVED && option_text(&run->options, option))
-            sum = key_for(key_for(sum, option->field), option_text(&run->options, option));
+    uint64_t sum = weights_checksum(&run->lm.model) + tokenizer_checksum(&run->lm.tokenizer) + run->step;
+    sum = key_for(key_for(sum, describe_switches()), describe_recipe(&run->options).data);
     require_ranks_agree(sum, "differ in their options, switches, tokenizer or weights; give each the same");
 }
 
 // Refuses a folder that is taken or cannot be written, before any long work.
 static void check_paths(const Options *o) {
-    if (o->out && !this_rank && is_folder(o->out)) require_no_run(o->out);
-    if (!this_rank) require_writable(o->out ? o->out : "runs");
-    for (long i = 0; i < o->argument_count && !this_rank; i++) {
+    if (o->out && is_folder(o->out)) require_no_run(o->out);
+    require_writable(o->out ? o->out : "runs");
+    for (long i = 0; i < o->argument_count; i++) {
         const char *text = o->arguments[i];
         if (o->out && lies_under(o->out, text) && holds_something(o->out)) // a resume would skip it as a run folder
             fail("--out %s is part of the text; choose a new folder", o->out);
-        if (o->val && lies_under(o->val, text))
-            notice("warning: --val %s is also trained on, so it is not held out", o->val);
+        if (o->val && lies_under(o->val, text)) notice("warning: --val %s is also trained on, so not held out", o->val);
     }
 }
 
 static Run start_run(const Options *options, const Trainer *trainer) {
     Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = working_seconds()};
     Options *o = &run.options;
-    check_paths(o);
+    if (!this_rank) check_paths(o);
     if (o->init) adopt_model(&run);
     else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);

@@ -7,19 +7,16 @@
 
 // Each id is spelled once: printf for each token would take longer than encoding it.
 static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
-    char(*spelled)[16] = allocate(tokenizer->size, sizeof *spelled), buffer[1 << 16]; // the last byte is the length
-    for (int id = 0; id < tokenizer->size; id++) spelled[id][15] = (char)snprintf(spelled[id], 15, "%d ", id);
-    for (long i = 0, size = 0; i < tokens.count; size = 0) {
-        for (; i < tokens.count && size + 16 <= COUNT(buffer); size += spelled[token_at(&tokens, i++)][15])
-            memcpy(buffer + size, spelled[token_at(&tokens, i)], 16);
-        if (i == tokens.count) buffer[size - 1] = '\n';
-        fwrite(buffer, 1, size, stdout);
-    }
+    char **spelled = allocate(tokenizer->size, sizeof *spelled);
+    for (int id = 0; id < tokenizer->size; id++) spelled[id] = format(" %d", id);
+    for (long i = 0; i < tokens.count; i++)
+        for (const char *c = spelled[token_at(&tokens, i)] + !i; *c; c++) putchar_unlocked(*c);
+    if (tokens.count) putchar('\n');
 }
 
 static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
-    Bytes ids = read_text(&(Reading){.as_in_format_1 = true}, &path, 1);
+    SCOPED Bytes ids = read_text(&(Reading){.as_in_format_1 = true}, &path, 1);
     for (char *word = ids.data + strspn(ids.data, blanks), *end; *word; word = end + strspn(end, blanks)) {
         long id = strtol(word, &end, 10);
         if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)
@@ -27,7 +24,6 @@ static void print_pieces(const Tokenizer *tokenizer, const char *path) {
                  (int)MIN(strcspn(word, blanks), 40), word, (long)(word - ids.data), tokenizer->size - 1);
         for (long i = 0; i < tokenizer->pieces[id].size; i++) putchar_unlocked(tokenizer->pieces[id].data[i]);
     }
-    free(ids.data);
 }
 
 static void tokenize_command(const Options *o) {
@@ -41,8 +37,7 @@ static void tokenize_command(const Options *o) {
     Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template};
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
     if (reading.conversations) add_chat_marks(&tokenizer);
-    if (o->vocab) {
-        tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
-        save_tokenizer(&tokenizer, at_path(o->out));
-    } else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
+    if (o->vocab) tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
+    if (o->vocab) save_tokenizer(&tokenizer, at_path(o->out));
+    else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
 }

@@ -1,7 +1,6 @@
 // CSV as in RFC 4180, a row at a time, with any separator. Line ends must be LF.
 #pragma once
 #include "../base/utf8.h"
-#include <strings.h>
 
 typedef struct {
     const char *text; // a zero byte follows it
@@ -16,11 +15,7 @@ typedef struct {
 
 // Where the quoted cell that opens at `at` closes; the text's size if it never does.
 static long closing_quote(const Csv *csv, long at) {
-    for (at++; at < csv->size; at++) {
-        if (csv->text[at] != '"') continue;
-        if (csv->text[at + 1] != '"') break;
-        at++;
-    }
+    for (at++; at < csv->size && (csv->text[at] != '"' || csv->text[at + 1] == '"'); at++) at += csv->text[at] == '"';
     return at;
 }
 
@@ -30,10 +25,8 @@ static void read_cell(Csv *csv) {
     long close = text[csv->at] == '"' ? closing_quote(csv, csv->at) : csv->at;
     bool is_quoted = close > csv->at && close < csv->size && strchr(ends, text[close + 1]);
     if (is_quoted) {
-        for (long at = csv->at + 1; at < close; at += text[at] == '"' ? 2 : 1) {
-            append(&csv->row, text + at, 1);
-            csv->lines += text[at] == '\n';
-        }
+        for (long at = csv->at + 1; at < close; at += text[at] == '"' ? 2 : 1) append(&csv->row, text + at, 1);
+        csv->lines += count_of('\n', text + csv->at, close - csv->at);
         csv->at = close + 1;
         return;
     }
@@ -70,14 +63,16 @@ static char *cell_at(const Csv *csv, long column) {
     return cell;
 }
 
+static char *trimmed(const char *cell) {
+    long start = (long)strspn(cell, " "), end = (long)strlen(cell);
+    while (end > start && cell[end - 1] == ' ') end--;
+    return format("%.*s", (int)(end - start), cell + start);
+}
+
 // The column of the latest row that has this name, in any letter case and between any spaces; -1 if none has.
 static long column_named(const Csv *csv, const char *name) {
-    const char *cell = csv->row.data;
-    for (long column = 0; column < csv->count; column++, cell = next_cell(cell)) {
-        const char *start = cell + strspn(cell, " ");
-        size_t size = strlen(name);
-        if (!strncasecmp(start, name, size) && !start[size + strspn(start + size, " ")]) return column;
-    }
+    for (long column = 0; column < csv->count; column++)
+        if (!strcasecmp(trimmed(cell_at(csv, column)), name)) return column;
     return -1;
 }
 
@@ -98,8 +93,8 @@ static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void 
 }
 
 // Text stays text: it is quoted, and what a spreadsheet would take for a formula gets an apostrophe before it.
-static void append_cell(Bytes *csv, const char *text, long size) {
-    append_format(csv, "\"%s", size > 1 && *text && strchr("=+-@", *text) ? "'" : "");
-    append_escaped(csv, text, size, "\"", "\"%c", "%c");
+static void append_cell(Bytes *csv, Bytes text) {
+    append_format(csv, "\"%s", text.size > 1 && *text.data && strchr("=+-@", *text.data) ? "'" : "");
+    append_escaped(csv, text.data, text.size, "\"", "\"%c", "%c");
     append_format(csv, "\"");
 }

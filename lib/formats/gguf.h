@@ -11,14 +11,14 @@ typedef struct {
 
 static void append_u32(Bytes *to, long number) { append(to, &(uint32_t){(uint32_t)number}, 4); }
 static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
-static void append_sized(Bytes *to, const char *s) {
-    append_u64(to, (long)strlen(s));
-    append_format(to, "%s", s);
+static void append_sized(Bytes *to, Bytes text) {
+    append_u64(to, text.size);
+    append(to, text.data, text.size);
 }
 
 // The value is to be appended to what this returns.
 static Bytes *gguf_key(GgufKeys *keys, const char *key, int type) {
-    append_sized(&keys->bytes, key);
+    append_sized(&keys->bytes, bytes_of(key));
     append_u32(&keys->bytes, type);
     keys->count++;
     return &keys->bytes;
@@ -31,8 +31,8 @@ static void gguf_number(GgufKeys *keys, const char *key, int type, double number
     else append_u32(value, (long)number);
 }
 
-static void gguf_string(GgufKeys *keys, const char *key, const char *text) {
-    append_sized(gguf_key(keys, key, GGUF_STRING), text);
+static void gguf_string(GgufKeys *to, const char *key, const char *s) {
+    append_sized(gguf_key(to, key, GGUF_STRING), bytes_of(s));
 }
 
 // The `count` items are to be appended to what this returns.
@@ -45,20 +45,19 @@ static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) 
 static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor *tensors, long count) {
     static const char zeros[GGUF_ALIGNMENT];
     Bytes pending = {0};
-    append(&pending, "GGUF", 4);
-    append_u32(&pending, 3); // the version
+    append(&pending, "GGUF\3\0\0", 8); // version 3
     append_u64(&pending, count);
     append_u64(&pending, keys->count);
     append(&pending, keys->bytes.data, keys->bytes.size);
 
     for (long i = 0, offset = 0; i < count; i++) {
         Matrix m = tensors[i].values;
-        append_sized(&pending, tensors[i].name);
+        append_sized(&pending, bytes_of(tensors[i].name));
         append_u32(&pending, tensors[i].is_vector ? 1 : 2);
         append_u64(&pending, tensors[i].is_vector ? m.rows * m.columns : m.columns); // innermost size first
         if (!tensors[i].is_vector) append_u64(&pending, m.rows);
-        append_u32(&pending, 0);
-        append_u64(&pending, offset); // type 0 is F32
+        append_u32(&pending, 0); // type 0 is F32
+        append_u64(&pending, offset);
         offset += round_up(4 * m.rows * m.columns, GGUF_ALIGNMENT);
     }
     append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));

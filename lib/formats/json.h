@@ -27,10 +27,9 @@ static void json_require(const JsonParser *parser, bool holds, const char *probl
     if (!holds && parser->give_up) longjmp(*parser->give_up, 1);
     if (parser->at >= parser->size && !starts_with(problem, "it has")) problem = "it ends early";
     if (holds) return;
-    long line = 1;
-    for (long i = 0; i < parser->at; i++) line += parser->data[i] == '\n';
-    fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, parser->at,
-         line > 1 ? format(", on line %ld", line) : "");
+    long line = 1 + count_of('\n', parser->data, parser->at);
+    const char *where = line > 1 ? format(", on line %ld", line) : "";
+    fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, parser->at, where);
 }
 
 // Steps over the next byte if it is one of `choices`.
@@ -105,9 +104,8 @@ static double parse_json_number(JsonParser *parser) {
         json_require(parser, json_take_run(parser, digits), "expected a digit");
     }
 
-    char *copy = strndup(parser->data + start, parser->at - start); // strtod needs a zero byte
-    double number = copy ? strtod(copy, NULL) : NAN;
-    free(copy);
+    TEMPORARY_STRINGS;
+    double number = strtod(format("%.*s", (int)(parser->at - start), parser->data + start), NULL);
     json_require(parser, isfinite(number), "a number that overflows");
     return number;
 }
@@ -138,33 +136,25 @@ static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int d
     json_take_word(parser, "");
     value->at = parser->at;
 
-    if (json_take_word(parser, "\"")) {
-        value->string = parse_quoted(parser, &value->size);
-        value->type = JSON_STRING;
-    } else if (json_take_word(parser, "true")) {
-        value->type = JSON_BOOL;
-        value->number = 1;
-    } else if (json_take_word(parser, "false")) value->type = JSON_BOOL;
+    if (json_take_word(parser, "\"")) value->type = JSON_STRING;
+    else if (json_take_word(parser, "true") || json_take_word(parser, "false")) value->type = JSON_BOOL;
     else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
     else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
-    else if (!json_take_word(parser, "null")) {
-        value->type = JSON_NUMBER;
-        value->number = parse_json_number(parser);
-    }
+    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER;
+
+    if (value->type == JSON_STRING) value->string = parse_quoted(parser, &value->size);
+    if (value->type == JSON_BOOL) value->number = parser->data[value->at] == 't';
+    if (value->type == JSON_NUMBER) value->number = parse_json_number(parser);
     if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
 
     json_require(parser, depth < JSON_MOST_DEPTH, "it has values nested deeper than 64");
     long most = parser->most_items * (value->type == JSON_OBJECT ? 50 : 1);
     for (long count = 0, values; next_json_item(parser, value->type, count); count++) {
         bool kept = !most || count < most;
-        Json dropped = {0}, *item = &dropped;
-        if (kept) {
-            value->items = grow_array(value->items, value->size, sizeof(Json));
-            item = &value->items[value->size++];
-            *item = (Json){0};
-        }
+        Json dropped = {0};
+        if (kept) PUSH(value->items, value->size, dropped);
         values = parser->values;
-        parse_json_item(parser, item, value->type == JSON_OBJECT, depth + 1);
+        parse_json_item(parser, kept ? &value->items[count] : &dropped, value->type == JSON_OBJECT, depth + 1);
         if (!kept) parser->values = values;
         free_json(&dropped);
     }
@@ -191,7 +181,7 @@ static Json outline_json(const char *data, long size, long most_items) {
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.
 static const Json *json_get(const Json *object, const char *key) {
-    for (long i = object && object->type == JSON_OBJECT ? object->size : 0; i-- > 0;) {
+    for (long i = object && object->type == JSON_OBJECT ? object->size - 1 : -1; i >= 0; i--) {
         const Json *item = &object->items[i];
         if (same(item->key, key) && item->key_size == (long)strlen(key)) return item->type == JSON_NULL ? NULL : item;
     }
@@ -214,12 +204,9 @@ static Json json_list(const Json *object, const char *key) {
     return value && value->type == JSON_ARRAY ? *value : (Json){0};
 }
 
-// Appends `before` as it is, and then the text quoted and escaped. Returns the whole string.
-static char *append_json_string(Bytes *json, const char *before, const char *text, long size) {
-    append_format(json, "%s\"", before);
-    append_escaped(json, text, size, "\"\\", "\\%c", "\\u%04x");
-    return append_format(json, "\"");
+// The text quoted and escaped.
+static char *bytes_as_json(Bytes text) {
+    SCOPED Bytes escaped = {0};
+    return format("\"%s\"", append_escaped(&escaped, text.data, text.size, "\"\\", "\\%c", "\\u%04x"));
 }
-static char *as_json(const char *text) {
-    return temporary(append_json_string(&(Bytes){0}, "", text, (long)strlen(text)));
-}
+static char *as_json(const char *text) { return bytes_as_json(bytes_of(text)); }

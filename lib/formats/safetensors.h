@@ -8,7 +8,8 @@ enum { MOST_HEADER_BYTES = 100000000, TENSOR_CHUNK = 1 << 20 };
 
 // Our own files start with a checksum of all that follows it, chained over pieces of TENSOR_CHUNK bytes.
 static const char CHECKSUM_START[] = "{\"__metadata__\":{\"checksum\":\"";
-enum { CHECKSUM_AT = 8 + sizeof CHECKSUM_START - 1, CHECKSUM_END = CHECKSUM_AT + 16 };
+enum { CHECKSUM_END = 8 + sizeof CHECKSUM_START - 1 + 16 };
+static char *header_start(uint64_t total) { return format("%s%016llx", CHECKSUM_START, (unsigned long long)total); }
 
 typedef struct {
     const char *path;
@@ -46,10 +47,8 @@ static long size_at(const Json *list, long index) {
 }
 
 static TensorFile tensors_in(int descriptor, const char *path) {
-    TensorFile file = {.path = path, .descriptor = descriptor};
-    struct stat info;
-    check_read(path, file.descriptor >= 0 && !fstat(file.descriptor, &info));
-    file.size = info.st_size;
+    TensorFile file = {path, descriptor, .size = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END)};
+    check_read(path, file.size >= 0);
 
     uint64_t size = 0;
     read_at(&file, &size, 0, 8);
@@ -57,10 +56,9 @@ static TensorFile tensors_in(int descriptor, const char *path) {
     file.data_start = 8 + (long)size;
     if (file.data_start > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
 
-    char *text = allocate((long)size, 1);
+    SCOPED char *text = allocate((long)size, 1);
     read_at(&file, text, 8, (long)size);
     file.header = parse_json(text, (long)size, format("%s is damaged: its header", path));
-    free(text);
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
 
@@ -80,19 +78,18 @@ static void close_tensors(TensorFile *file) {
     close(file->descriptor);
     free_json(&file->header);
 }
+#define CLOSING __attribute__((cleanup(close_tensors)))
 
 static void verify_checksum(const TensorFile *file) {
-    char *piece = allocate(TENSOR_CHUNK, 1), expected[CHECKSUM_END + 1];
+    SCOPED char *piece = allocate(TENSOR_CHUNK, 1);
     uint64_t total = 0;
     for (long offset = CHECKSUM_END; offset < file->size; offset += TENSOR_CHUNK) {
         read_at(file, piece, offset, MIN(TENSOR_CHUNK, file->size - offset));
         total = checksum(total, piece, MIN(TENSOR_CHUNK, file->size - offset));
     }
 
-    snprintf(expected, sizeof expected, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
     read_at(file, piece, 8, CHECKSUM_END - 8);
-    if (memcmp(piece, expected, CHECKSUM_END - 8) != 0) fail_damaged(file, "%s", "its checksum does not match");
-    free(piece);
+    if (memcmp(piece, header_start(total), CHECKSUM_END - 8)) fail_damaged(file, "%s", "its checksum does not match");
 }
 
 static float from_half(uint16_t bits) {
@@ -103,11 +100,10 @@ static float from_half(uint16_t bits) {
 
 // Reads an F32, F16 or BF16 tensor into t->values, which may be a transpose. One row or column may be stored as a list.
 static void read_tensor(const TensorFile *file, const NamedTensor *t) {
-    const char *name = t->name;
     Matrix to = t->values;
-    const Json *entry = json_get(&file->header, name), *shape = json_get(entry, "shape");
+    const Json *entry = json_get(&file->header, t->name), *shape = json_get(entry, "shape");
+    const char *name = t->name, *type = json_string(entry, "dtype", "none");
     if (!entry) fail_damaged(file, "the tensor %s is missing", name);
-    const char *type = json_string(entry, "dtype", "none");
     bool half = same(type, "F16"), brain = same(type, "BF16");
     if (!half && !brain && !same(type, "F32"))
         fail("%s is damaged or unsupported: the tensor %s is %s, not F32, F16 or BF16", file->path, name, type);
@@ -121,8 +117,8 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
         fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
 
     long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes)), start = file->data_start + begin;
-    uint16_t *narrow = allocate(at_once, row_bytes);
-    float *wide = allocate(at_once * to.columns, sizeof(float));
+    SCOPED uint16_t *narrow = allocate(at_once, row_bytes);
+    SCOPED float *wide = allocate(at_once * to.columns, sizeof(float));
     for (long first = 0; first < to.rows; first += at_once) {
         long count = MIN(at_once, to.rows - first);
         read_at(file, half || brain ? (void *)narrow : wide, start + first * row_bytes, count * row_bytes);
@@ -136,8 +132,6 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
         for (long i = 0; i < count; i++)
             copy(stored_row(t, first + i), (Matrix){wide + i * to.columns, 1, to.columns, 0, 1});
     }
-    free(narrow);
-    free(wide);
 }
 
 // Adds ,"key":"value" to the metadata of a file that is to be written.
@@ -164,9 +158,9 @@ static uint64_t write_values(const Output *output, Bytes *pending, const NamedTe
     return total;
 }
 
-static void write_tensors(Place place, const NamedTensor *tensors, long count, const Bytes *metadata) {
-    Bytes pending = {0};
-    append_format(&pending, "\",\"format\":\"pt\"%s}", metadata->size ? metadata->data : "");
+static void write_tensors(Place place, const NamedTensor *tensors, long count, const char *metadata) {
+    SCOPED Bytes pending = {0};
+    append_format(&pending, "\",\"format\":\"pt\"%s}", metadata);
     for (long i = 0, offset = 0; i < count; i++) {
         Matrix m = tensors[i].values;
         append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", tensors[i].name);
@@ -177,18 +171,15 @@ static void write_tensors(Place place, const NamedTensor *tensors, long count, c
     }
     append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), "");
 
-    char start[CHECKSUM_END + 1] = {0};
-    memcpy(start, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
     Output output = begin_output(place);
-    write_output(&output, start, CHECKSUM_END);
+    write_output(&output, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
+    write_output(&output, header_start(0), CHECKSUM_END - 8);
     uint64_t total = 0;
     for (long i = 0; i < count; i++) total = write_values(&output, &pending, &tensors[i], total);
     if (pending.size) total = checksum(total, pending.data, pending.size);
     write_output(&output, pending.data, pending.size);
 
-    snprintf(start + 8, sizeof start - 8, "%s%016llx", CHECKSUM_START, (unsigned long long)total);
-    check_output(&output, output.descriptor < 0 || lseek(output.descriptor, 0, SEEK_SET) == 0);
-    write_output(&output, start, CHECKSUM_END);
+    check_output(&output, output.descriptor < 0 || lseek(output.descriptor, 8, SEEK_SET) == 8);
+    write_output(&output, header_start(total), CHECKSUM_END - 8);
     finish_output(&output);
-    free(pending.data);
 }

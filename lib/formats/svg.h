@@ -15,11 +15,6 @@ static void svg_label(Bytes *svg, double x, double y, const char *anchor, const 
     append_format(svg, "</text>\n");
 }
 
-static void require_picture_path(const char *path) {
-    if (holds_something(path) && !opens_with(path, "", "<svg"))
-        fail("%s exists, and is no SVG; choose another name", path);
-}
-
 static Bytes begin_svg(long width, long height) {
     Bytes svg = {0};
     append_format(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %ld %ld\" ", width, height);
@@ -64,9 +59,7 @@ static void svg_legend(Bytes *svg, long line, long style, const char *name) {
 // A step of 1, 2 or 5 times a power of ten that cuts `span` into at most eight.
 static double tick_step(double span) {
     double rough = fmax(span, 1e-6) / 8, power = pow(10, floor(log10(rough)));
-    if (rough > 5 * power) return 10 * power;
-    if (rough > 2 * power) return 5 * power;
-    return rough > power ? 2 * power : power;
+    return power * (1 + (rough > power) + 3 * (rough > 2 * power) + 5 * (rough > 5 * power));
 }
 
 typedef struct {
@@ -83,10 +76,7 @@ static void svg_chart(Bytes *svg, Chart chart, const Curve *curves, long count) 
             low = fmin(low, p->y);
             if (!chart.zoomed || 4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
         }
-    if (low > high) {
-        low = 0;
-        high = 1;
-    }
+    if (low > high) low = high = 0;
 
     double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
     low = floor(low / y_step) * y_step;

@@ -19,9 +19,8 @@ typedef struct {
 } Arena;
 
 static struct Chunk *add_chunk(Arena *arena, void *start, long size) {
-    arena->chunks = grow_array(arena->chunks, arena->chunk_count, sizeof *arena->chunks);
-    arena->chunks[arena->chunk_count] = (struct Chunk){start, size};
-    return &arena->chunks[arena->chunk_count++];
+    PUSH(arena->chunks, arena->chunk_count, (struct Chunk){start, size});
+    return &arena->chunks[arena->chunk_count - 1];
 }
 
 // Zeros, which take no room until they are touched. Small pieces share huge pages.
@@ -29,12 +28,11 @@ static void *new_array(Arena *arena, long count, long item_size) {
 #ifdef SANITIZED // the address sanitizer sees the edges of what malloc gave
     return add_chunk(arena, allocate(count, item_size), 0)->start;
 #endif
-    long size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE,
-         room = size > CHUNK_BYTES / 2 ? size : CHUNK_BYTES;
+    long size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE;
     struct Chunk *chunk = NULL;
     for (long i = 0; i < arena->chunk_count && !chunk; i++)
         if (arena->chunks[i].used + size <= arena->chunks[i].size) chunk = &arena->chunks[i];
-    if (!chunk) chunk = add_chunk(arena, allocate_pages(room), room);
+    if (!chunk) chunk = add_chunk(arena, allocate_pages(MAX(size, CHUNK_BYTES)), MAX(size, CHUNK_BYTES));
 
     chunk->used += size;
     return chunk->start + chunk->used - size;
@@ -48,6 +46,7 @@ static void free_arena(Arena *arena) {
     free(arena->chunks);
     *arena = (Arena){0};
 }
+#define FREEING __attribute__((cleanup(free_arena)))
 
 static Matrix new_matrix(Arena *arena, long height, long width) {
     arena->bytes += (double)height * (double)width * sizeof(real);

@@ -9,7 +9,7 @@ static inline void plain_matmul(Product p); // the gradient check multiplies wit
 #define thin_matmul matmul
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
-static Precision at_least_16_bits(Precision precision) { return precision; }
+static Precision finer(Precision precision) { return precision; }
 #else
 #define thin_matmul(...) multiply_thin(&(Product){.c = __VA_ARGS__})
 #define matmul(...) tuned_matmul((Product){.c = __VA_ARGS__})
@@ -22,8 +22,8 @@ enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256 };
 
 // The product that gives a rectangle of c.
 INLINE Product part_of(Product p, long top, long height, long left, long width) {
-    p.c = columns(rows(p.c, top, height), left, width);
-    p.plus = columns(rows(p.plus, top, height), left, width);
+    p.c = part(p.c, top, height, left, width);
+    p.plus = part(p.plus, top, height, left, width);
     p.a = rows(p.a, top, height);
     p.b = columns(p.b, left, width);
     if (p.bias) p.bias += left;
@@ -51,8 +51,8 @@ static void multiply_strip(Product p) {
 
 static Matrix round_rows(Precision format, Matrix a) {
     long words = divide_up(a.columns, numbers_in_word(format));
-    Matrix to = a.row_step != 1 ? scratch(SCRATCH_A, BLOCK_ROWS, words + 1)
-                                : transposed(scratch(SCRATCH_A, words + 1, BLOCK_ROWS));
+    Matrix to = scratch(SCRATCH_A, BLOCK_ROWS, words + 1);
+    if (a.row_step == 1) to = transposed(scratch(SCRATCH_A, words + 1, BLOCK_ROWS));
     round_columns(format, transposed(to), transposed(a), true);
     return columns(to, 0, words);
 }
@@ -93,7 +93,7 @@ typedef struct {
 
 // Takes the tasks of p in order until none is left, as other threads may be doing too.
 static void multiply_blocks(Product p, Tasks *tasks) {
-    long most = BLOCK_DEPTH * (long[]){1, 2, 2, 4}[p.precision];
+    long most = BLOCK_DEPTH * (long[]){[FP32] = 1, [BF16] = 2, [INT16] = 2, [INT8] = 4}[p.precision];
     long depth = piece_size(p.a.columns, most, p.precision == FP32 ? 8 : 64);
     long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
     long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);
@@ -128,11 +128,8 @@ static void multiply_share(Product p, bool one_strip, Tasks *tasks) {
 // cut, the best leaves a thread the least to multiply and pack; packing a number costs about 24 uses of it. Rows of a
 // count for more: the other operations share out rows too, so a cut by rows finds them in the thread's own cache.
 static void tuned_matmul(Product p) {
-    if (!p.c.rows || !p.c.columns) return;
-    if (!p.a.columns) { // an empty sum
-        for (long i = 0; i < p.c.rows * p.c.columns; i++) finish(&p, i / p.c.columns, i % p.c.columns, 0);
-        return;
-    }
+    for (long i = 0; !p.a.columns && i < p.c.rows * p.c.columns; i++) finish(&p, i / p.c.columns, i % p.c.columns, 0);
+    if (!p.c.rows || !p.c.columns || !p.a.columns) return;
 
     long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
     bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
@@ -143,8 +140,8 @@ static void tuned_matmul(Product p) {
 
     long height = m, width = n, least = LONG_MAX;
     for (long down = 1; down <= threads; down++) {
-        long h = round_up(divide_up(m, down), p.precision == FP32 ? 2 : TILE_ROWS),
-             w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
+        long h = round_up(divide_up(m, down), p.precision == FP32 ? 2 : TILE_ROWS);
+        long w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
         long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);
         if (m <= TILE_ROWS ? down == 1 : cost <= least) {
             least = cost;
@@ -154,7 +151,7 @@ static void tuned_matmul(Product p) {
     }
 
     long across = divide_up(n, width), shares = divide_up(m, height) * across;
-    Tasks *tasks = allocate(shares, sizeof *tasks);
+    SCOPED Tasks *tasks = allocate(shares, sizeof *tasks);
 #pragma omp parallel for
     for (long own = 0; own < threads; own++)
         for (long i = own; i < own + MIN(shares, 4); i++) {
@@ -162,7 +159,6 @@ static void tuned_matmul(Product p) {
             Product own_part = part_of(p, top, MIN(height, m - top), left, MIN(width, n - left));
             multiply_share(own_part, one_strip, &tasks[share]);
         }
-    free(tasks);
 }
 
 INLINE void multiply_thin(const Product *p) { p->precision == FP32 ? multiply_in_place(p) : tuned_matmul(*p); }

@@ -52,13 +52,10 @@ static void copy(Matrix to, Matrix from) {
             for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
 }
 
-// Infinite if either holds a NaN.
+// Infinite if either holds a NaN, which fmin turns into that.
 static double largest_difference(Matrix a, Matrix b) {
     double most = 0;
     for (long i = 0; i < a.rows; i++)
-        for (long j = 0; j < a.columns; j++) {
-            double difference = fabs((double)*at(a, i, j) - (double)*at(b, i, j));
-            most = isnan(difference) ? INFINITY : fmax(most, difference);
-        }
+        for (long j = 0; j < a.columns; j++) most = fmax(most, fmin(fabs(*at(a, i, j) - *at(b, i, j)), INFINITY));
     return most;
 }

@@ -89,13 +89,7 @@ INLINE Words as_integers(Vector sum) {
     return (Words)sum;
 }
 
-static Precision fastest_precision(void) {
-    if (NATIVE_INT8) return INT8;
-    return FAST_INT16 ? INT16 : FP32;
-}
-
 // For the head and Muon, which 8 bits would harm.
-static Precision at_least_16_bits(Precision precision) {
-    if (precision != INT8) return precision;
-    return FAST_INT16 ? INT16 : FP32;
-}
+static const Precision AT_LEAST_16_BITS = FAST_INT16 ? INT16 : FP32;
+static Precision finer(Precision precision) { return precision == INT8 ? AT_LEAST_16_BITS : precision; }
+static Precision fastest_precision(void) { return NATIVE_INT8 ? INT8 : AT_LEAST_16_BITS; }

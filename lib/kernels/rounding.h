@@ -46,11 +46,10 @@ INLINE uint32_t rounded(Precision format, real x, real scale) {
 }
 
 // Word j, from element j of each source. Integers come with an offset; flipping their top bits takes it off.
-INLINE uint32_t word_of(Precision format, const real *const *sources, long j, real scale, bool keeps_offset) {
+INLINE uint32_t word_of(Precision format, const real *const *from, long j, real scale, bool keeps_offset) {
     int count = (int)numbers_in_word(format);
-    uint32_t word = rounded(format, sources[0][j], scale) + (rounded(format, sources[1][j], scale) << 32 / count);
-    if (count == 4)
-        word += (rounded(format, sources[2][j], scale) << 16) + (rounded(format, sources[3][j], scale) << 24);
+    uint32_t word = rounded(format, from[0][j], scale) + (rounded(format, from[1][j], scale) << 32 / count);
+    if (count == 4) word += (rounded(format, from[2][j], scale) << 16) + (rounded(format, from[3][j], scale) << 24);
     if (format == BF16) return word;
     word -= bits_of(0x1.8p23f) + (bits_of(0x1.8p23f) << 32 / count);
     return word ^ (count == 4 ? 0x80808080 : 0x80008000) * !keeps_offset;
@@ -132,7 +131,7 @@ INLINE void round_as(Precision format, Matrix to, Matrix m, bool keeps_offset) {
 }
 
 // Up to MOST_ROUNDED columns. `to` has a row for each word and one for the units, and lies in m's direction.
-__attribute__((noinline)) static void round_columns(Precision format, Matrix to, Matrix m, bool is_a) {
+OUTLINE void round_columns(Precision format, Matrix to, Matrix m, bool is_a) {
     if (format == BF16) round_as(BF16, to, m, false);
     if (format == INT16) round_as(INT16, to, m, false);
     if (format == INT8) round_as(INT8, to, m, is_a && A_OFFSET > 0);

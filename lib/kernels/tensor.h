@@ -7,12 +7,9 @@ typedef struct {
     Matrix value, gradient;
 } Weight;
 
-static Weight weight_rows(Weight w, long first, long count) {
-    return (Weight){rows(w.value, first, count), rows(w.gradient, first, count)};
-}
-
-static Weight weight_columns(Weight w, long first, long count) {
-    return (Weight){columns(w.value, first, count), columns(w.gradient, first, count)};
+static Weight weight_rows(Weight w, long i, long n) { return (Weight){rows(w.value, i, n), rows(w.gradient, i, n)}; }
+static Weight weight_columns(Weight w, long j, long n) {
+    return (Weight){columns(w.value, j, n), columns(w.gradient, j, n)};
 }
 
 // A role says how a tensor starts (initialise() in model.h) and how it learns (choose_optimizer() in train.c).

@@ -10,8 +10,7 @@ INLINE void finish(const Product *p, long i, long j, real total) {
 }
 
 // The same for a tile at a ragged edge of c. Inlined, it would take registers from the tile.
-__attribute__((noinline)) static void finish_edge(const Product *p, long top, long height, long left,
-                                                  real totals[][TILE_COLUMNS]) {
+OUTLINE void finish_edge(const Product *p, long top, long height, long left, real totals[][TILE_COLUMNS]) {
     long width = MIN(TILE_COLUMNS, p->c.columns - left);
     for (long i = 0; i < MIN(height, p->c.rows - top); i++) {
         real *total = totals[i];
@@ -67,6 +66,10 @@ INLINE Vector in_every_lane(Precision format, const real *x) {
         b = opaque(b + spot.b_step);                                                                                   \
     } while (0)
 
+#define EACH_SUM(i, v)                                                                                                 \
+    UNROLLED (i, height)                                                                                               \
+        UNROLLED (v, vectors)
+
 // `height` rows and `vectors` vectors of c. The first three arguments are constants where this is inlined, so the short
 // loops vanish and the sums are registers. With no `ahead`, all is in the cache.
 INLINE void tile(Precision format, int height, int vectors, const Product *p, Spot spot, Ahead *ahead) {
@@ -74,8 +77,7 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Sp
     const real *a = spot.a, *b = spot.b, *a_rows[TILE_ROWS];
     long a_row = p->a.row_step, a_step = p->a.column_step;
     long turns = height == TILE_ROWS || height == 4 ? p->a.columns / TURN_STEPS : 0;
-    UNROLLED (i, height)
-        UNROLLED (v, vectors) sums[i][v] = (Vector){0};
+    EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
     Matrix soon = {(real *)b};
     if (ahead) {
@@ -109,58 +111,49 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Sp
 
     // a and b have come to their units. After b's is what a's offset has added to each sum.
     if (format == INT16 || format == INT8)
-        UNROLLED (i, height)
-            UNROLLED (v, vectors) {
-                Words total = as_integers(sums[i][v]);
-                if (format == INT8 && A_OFFSET > 0) total -= (Words)load(b + spot.b_step + v * LANES);
-                sums[i][v] = __builtin_convertvector((Integers)total, Vector) * a[i * a_row] * load(b + v * LANES);
-            }
+        EACH_SUM (i, v) {
+            Words total = as_integers(sums[i][v]);
+            if (format == INT8 && A_OFFSET > 0) total -= (Words)load(b + spot.b_step + v * LANES);
+            sums[i][v] = __builtin_convertvector((Integers)total, Vector) * a[i * a_row] * load(b + v * LANES);
+        }
 
     if (p->c.columns - spot.left < vectors * LANES || p->c.rows - spot.top < height) {
         real edge[TILE_ROWS][TILE_COLUMNS];
-        UNROLLED (i, height)
-            UNROLLED (v, vectors) store(edge[i] + v * LANES, sums[i][v]);
+        EACH_SUM (i, v) store(edge[i] + v * LANES, sums[i][v]);
         finish_edge(p, spot.top, height, spot.left, edge);
         return;
     }
     if (p->bias)
-        UNROLLED (i, height)
-            UNROLLED (v, vectors) sums[i][v] += load(p->bias + spot.left + v * LANES);
+        EACH_SUM (i, v) sums[i][v] += load(p->bias + spot.left + v * LANES);
     if (p->plus.data)
-        UNROLLED (i, height)
-            UNROLLED (v, vectors) sums[i][v] += load(row(p->plus, spot.top + i) + spot.left + v * LANES);
+        EACH_SUM (i, v) sums[i][v] += load(row(p->plus, spot.top + i) + spot.left + v * LANES);
     real *c = row(p->c, spot.top) + spot.left;
     long c_row = p->c.row_step;
-    UNROLLED (i, height)
-        UNROLLED (v, vectors) store(c + i * c_row + v * LANES, sums[i][v]);
+    EACH_SUM (i, v) store(c + i * c_row + v * LANES, sums[i][v]);
 }
 
 // A strip is up to TILE_ROWS rows of c. Its rows of a start at `a`.
-INLINE void strip(Precision format, int height, const Product *p, long top, const real *a, const Panels *b,
-                  Ahead *ahead) {
+INLINE void strip(Precision format, int height, const Product *p, long top, const real *a, Panels b, Ahead *ahead) {
     long end = p->symmetric ? MIN(p->c.columns, p->diagonal + top + height) : p->c.columns;
-    for (Spot spot = {top, 0, a, b->data, b->row_step}; spot.left < end;
-         spot.left += TILE_COLUMNS, spot.b += b->panel_step)
-        if (end - spot.left > TILE_COLUMNS / 2) tile(format, height, TILE_VECTORS, p, spot, ahead);
-        else tile(format, height, TILE_VECTORS / 2, p, spot, ahead);
+    for (Spot at = {top, 0, a, b.data, b.row_step}; at.left < end; at.left += TILE_COLUMNS, at.b += b.panel_step)
+        if (end - at.left > TILE_COLUMNS / 2) tile(format, height, TILE_VECTORS, p, at, ahead);
+        else tile(format, height, TILE_VECTORS / 2, p, at, ahead);
 }
 
-// The same for a b whose columns lie along memory, read in place: `height` by `width` dot products at once.
-INLINE void dots(int height, int width, const Product *p, long column) {
+// The same for a b whose columns lie along memory, read in place: `height` by `vectors` dot products at once.
+INLINE void dots(int height, int vectors, const Product *p, long column) {
     Vector sums[TILE_ROWS][4] = {0};
-    Matrix a = p->a, b = rows(transposed(p->b), column, width);
+    Matrix a = p->a, b = rows(transposed(p->b), column, vectors);
     long k = 0;
-    for (; k + LANES <= a.columns; k += LANES) {
-        UNROLLED (j, width) {
-            __builtin_prefetch(row(b, j + width) + k);
+    for (; k + LANES <= a.columns; k += LANES)
+        UNROLLED (j, vectors) {
+            __builtin_prefetch(row(b, j + vectors) + k);
             UNROLLED (i, height) sums[i][j] += load(row(a, i) + k) * load(row(b, j) + k);
         }
-    }
     real totals[TILE_ROWS][4];
-    UNROLLED (i, height)
-        UNROLLED (j, width) totals[i][j] = add_lanes(sums[i][j]);
+    EACH_SUM (i, j) totals[i][j] = add_lanes(sums[i][j]);
     for (int i = 0; i < height; i++)
-        for (int j = 0; j < width; j++) {
+        for (int j = 0; j < vectors; j++) {
             if (k < a.columns) totals[i][j] += dot(row(a, i) + k, row(b, j) + k, a.columns - k);
             finish(p, i, column + j, totals[i][j]);
         }
@@ -184,23 +177,23 @@ INLINE void all_dots(int height, const Product *p) {
     default: call(TILE_ROWS);                                                                                          \
     }
 #define DOTS(height) all_dots(height, p)
-__attribute__((noinline)) static void strip_of_dots(const Product *p) { FOR_HEIGHT(p->c.rows, DOTS) }
+OUTLINE void strip_of_dots(const Product *p){FOR_HEIGHT(p->c.rows, DOTS)}
 
 // All of c. If a is packed, its strips lie `a_panel_step` apart.
-__attribute__((noinline)) static void strips_fp32(const Product *p, long a_panel_step, const Panels *b, Ahead *ahead) {
+OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, Ahead *ahead) {
     for (long top = 0, height; top < p->c.rows; top += height) {
         height = MIN(TILE_ROWS, p->c.rows - top);
         if (!a_panel_step && p->c.rows - top == TILE_ROWS + 2) height = 4; // two rows are too few to keep a core busy
         const real *a = a_panel_step ? p->a.data + top / TILE_ROWS * a_panel_step : row(p->a, top);
-#define FP32_STRIP(height) strip(FP32, height, p, top, a, b, ahead)
+#define FP32_STRIP(height) strip(FP32, height, p, top, a, *b, ahead)
         FOR_HEIGHT(height, FP32_STRIP)
     }
 }
 
 // A rounded a is a copy of our own, with room to read whole strips.
-__attribute__((noinline)) static void strips_narrow(const Product *p, const Panels *b, Ahead *ahead) {
+OUTLINE void strips_narrow(const Product *p, const Panels *b, Ahead *ahead) {
     for (long top = 0; top < p->c.rows; top += TILE_ROWS)
-        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), b, ahead);
-        else if (p->precision == INT8 && NATIVE_INT8) strip(INT8, TILE_ROWS, p, top, row(p->a, top), b, ahead);
-        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), b, ahead);
+        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
+        else if (p->precision == INT8 && NATIVE_INT8) strip(INT8, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
+        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
 }

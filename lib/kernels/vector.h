@@ -1,24 +1,20 @@
 // Vectors of the CPU's own width, and the few functions that loops need in order to be vectorised.
 #pragma once
 #include "arena.h"
-#ifdef __SSE__
-#include <xmmintrin.h>
-#endif
 
-#ifndef VECTOR_BYTES
-#if defined(__AVX512F__)
+#if !defined(VECTOR_BYTES) && defined(__AVX512F__)
 #define VECTOR_BYTES 64
-#elif defined(__AVX__)
+#elif !defined(VECTOR_BYTES) && defined(__AVX__)
 #define VECTOR_BYTES 32
-#else
+#elif !defined(VECTOR_BYTES)
 #define VECTOR_BYTES 16
-#endif
 #endif
 enum { LANES = VECTOR_BYTES / sizeof(real) };
 typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
 #ifdef __clang__
 #define UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
 #else
@@ -76,6 +72,11 @@ INLINE void fetch_row(Matrix m, long i) {
     for (long j = 0; j < m.columns; j += LINE_REALS) __builtin_prefetch(row(m, i) + j, 0, 2);
 }
 
+// y = scale x
+INLINE void set_scaled(real *y, real scale, const real *x, long n) {
+    VECTORISED (i, n) y[i] = scale * x[i];
+}
+
 // y += scale x
 INLINE void add_scaled(real *y, real scale, const real *x, long n) {
     VECTORISED (i, n) y[i] += scale * x[i];
@@ -87,17 +88,11 @@ INLINE Vector larger(Vector a, Vector b) {
 }
 
 INLINE real maximum(const real *x, long n) {
-    Vector even = load_some(x, n, -INFINITY), odd = even;
-    long i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) {
-        even = larger(even, load(x + i));
-        odd = larger(odd, load(x + i + LANES));
-    }
-    for (; i < n; i += LANES) even = larger(even, load_some(x + i, n - i, -INFINITY));
+    Vector lanes = load_some(x, n, -INFINITY);
+    for (long i = LANES; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
 
-    even = larger(even, odd);
-    Quad most = {even[0], even[1], even[2 % LANES], even[3 % LANES]};
-    UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], even[j + 4]);
+    Quad most = {lanes[0], lanes[1], lanes[2 % LANES], lanes[3 % LANES]};
+    UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], lanes[j + 4]);
     return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
 }
 
@@ -107,24 +102,18 @@ static void add_column_sums(real *totals, Matrix m) {
     long share = round_up(divide_up(m.columns, thread_count()), LINE_REALS);
 #pragma omp parallel for
     for (long first = 0; first < m.columns; first += share) {
-        long last = MIN(first + share, m.columns), i = 0, step = m.row_step;
-        for (; i + 4 <= m.rows; i += 4) {
-            const real *x = row(m, i);
-#pragma omp simd
-            for (long j = first; j < last; j++) totals[j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
-        }
-        for (; i < m.rows; i++)
-            for (long j = first; j < last; j++) totals[j] += row(m, i)[j];
+        long n = MIN(share, m.columns - first), i = 0, step = m.row_step;
+        for (const real *x = m.data + first; i + 4 <= m.rows; i += 4, x += 4 * step)
+            VECTORISED (j, n) totals[first + j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
+        for (; i < m.rows; i++) add_scaled(totals + first, 1, row(m, i) + first, n);
     }
 }
 
 #ifdef DOUBLE
 INLINE real exponential(real x) { return exp(x); }
-INLINE real logarithm(real x) { return log(x); }
 INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
-INLINE real logarithm(real x) { return logf(x); }
 INLINE real square_root(real x) { return sqrtf(x); }
 INLINE uint32_t bits_of(float x) { return *(uint32_t *)memcpy(&(uint32_t){0}, &x, sizeof x); }
 INLINE float float_of(uint32_t bits) { return *(float *)memcpy(&(float){0}, &bits, sizeof bits); }
@@ -137,9 +126,8 @@ INLINE real exponential(real x) {
     x = float_of(MIN(raised, most));
     float shifted = x * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
     float n = shifted - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    return float_of(bits_of(shifted) << 23) *
-           (1 +
-            r * (0.999999707f + r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)))));
+    float series = 0.999999707f + r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)));
+    return float_of(bits_of(shifted) << 23) * (1 + r * series);
 }
 
 // The probability that a standard normal is below x, to 3e-7 (Abramowitz and Stegun, 7.1.26).
@@ -158,25 +146,12 @@ INLINE real silu(real x) { return x * sigmoid(x); }
 INLINE real silu_slope(real x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
 INLINE real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }
 
-// A point on the unit circle. Adding two takes four products, where a sine would take a call.
-typedef struct {
-    double cosine, sine;
-} Angle;
-
-static Angle angle_of(double radians) { return (Angle){cos(radians), sin(radians)}; }
-
-static Angle add_angles(Angle a, Angle b) {
-    return (Angle){a.cosine * b.cosine - a.sine * b.sine, a.sine * b.cosine + a.cosine * b.sine};
-}
-
 // Numbers below 1e-38 take a slow path in many CPUs, and a trained softmax is full of them: treat them as zero.
 static void flush_denormals_here(void) {
 #if defined(__SSE__)
-    _mm_setcsr(_mm_getcsr() | 0x8040);
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
 #elif defined(__aarch64__)
-    uint64_t control;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    __asm__ volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
+    __asm__ volatile("mrs x9, fpcr; orr x9, x9, #(1 << 24); msr fpcr, x9" : : : "x9");
 #endif
 }
 

@@ -5,11 +5,9 @@
 #include "stock.h"
 
 static const char *activation_name(Shape s) {
-    for (const struct Activation *a = activations;; a++) {
-        bool fits = true;
-        EACH_SETTING (setting, a->settings) fits &= same(shape_text(s, setting.name), setting.value);
-        if (fits) return choice_at(a->names, 0);
-    }
+    const struct Activation *a = activations;
+    while (shape_of(a->settings).activation != s.activation) a++;
+    return choice_at(a[s.activation == GELU && s.exact_gelu].names, 0);
 }
 
 static char *stock_config(Shape s, const Family *family, const char *token_ids) {
@@ -36,33 +34,30 @@ static char *stock_config(Shape s, const Family *family, const char *token_ids) 
 static const char *end_ids(const LanguageModel *lm) {
     if (lm->end_count < 2) return main_end_token(lm) < 0 ? "null" : format("%d", main_end_token(lm));
     Bytes list = {0};
-    for (long i = 0; i < lm->end_count; i++) append_format(&list, "%s%d", i ? ", " : "[", lm->end_tokens[i]);
-    return append_format(&list, "]");
+    for (long i = 0; i < lm->end_count; i++) add_to_list(&list, format("%d", lm->end_tokens[i]));
+    return format("[%s]", list.data);
 }
 
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
-    Shape s = lm->model.shape;
     TensorList list = stock_tensors(&lm->model, family, false);
-    Bytes metadata = {0};
-    add_metadata(&metadata, "origin", EXPORT_MARK);
     make_folders(folder);
-    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list.items, list.count, &metadata);
+    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list.items, list.count,
+                  format(",\"origin\":\"%s\"", EXPORT_MARK));
 
-    int end = main_end_token(lm);
-    const char *end_name = end < 0 ? "null" : as_json(lm->tokenizer.names[end].data);
-    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_ids(lm));
-    const char *settings =
-        "\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false,\n"
-        " \"model_input_names\": [\"input_ids\", \"attention_mask\"]";
-    const char *template =
-        lm->tokenizer.template ? format(",\n \"chat_template\": %s", as_json(lm->tokenizer.template)) : "";
-    char *config = format("{%s, \"bos_token\": %s, \"eos_token\": %s%s}\n", settings, end_name, end_name, template);
-
+    const char *end = main_end_token(lm) < 0 ? "null" : as_json(lm->tokenizer.names[main_end_token(lm)].data);
+    Bytes config = {0};
+    append_format(&config,
+                  "{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false");
+    append_format(&config, ",\n \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
+    if (lm->tokenizer.template) append_format(&config, ",\n \"chat_template\": %s", as_json(lm->tokenizer.template));
+    append_format(&config, ",\n \"bos_token\": %s, \"eos_token\": %s}\n", end, end);
+    write_text(at_path(in_folder(folder, "tokenizer_config.json")), config.data);
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
-    write_text(at_path(in_folder(folder, "tokenizer_config.json")), config);
-    write_text(at_path(in_folder(folder, "generation_config.json")),
-               format("{%s, \"max_length\": %ld}\n", ids, s.context));
-    write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(s, family, ids));
+
+    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_ids(lm));
+    const char *generation = format("{%s, \"max_length\": %ld}\n", ids, lm->model.shape.context);
+    write_text(at_path(in_folder(folder, "generation_config.json")), generation);
+    write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(lm->model.shape, family, ids));
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
@@ -73,11 +68,8 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
     gguf_string(keys, "tokenizer.ggml.model", "gpt2");
     gguf_string(keys, "tokenizer.ggml.pre", t->single_digits ? "smollm" : "gpt-2");
     Bytes *list = gguf_array(keys, "tokenizer.ggml.tokens", GGUF_STRING, vocab);
-    for (long id = 0; id < t->size; id++) {
-        append_u64(list, t->names[id].size);
-        append(list, t->names[id].data, t->names[id].size);
-    }
-    for (long id = t->size; id < vocab; id++) append_sized(list, format("[PAD%ld]", id));
+    for (long id = 0; id < vocab; id++)
+        append_sized(list, id < t->size ? t->names[id] : bytes_of(format("[PAD%ld]", id)));
 
     list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
     for (long id = 0; id < t->size; id++) {
@@ -87,8 +79,7 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
     for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
 
     list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
-    for (long i = 0; i < t->merge_count; i++)
-        append_sized(list, format("%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data));
+    for (long i = 0; i < t->merge_count; i++) append_sized(list, bytes_of(merge_name(t, i)));
 
     gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, lm->start_token);
     gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, main_end_token(lm));
@@ -114,8 +105,7 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", family->gguf);
     gguf_string(&keys, "general.description", EXPORT_MARK);
-    EACH_SETTING (
-        key, format("%s norm_epsilon=attention.layer_norm_%sepsilon", GGUF_KEYS, s.norm == RMS_NORM ? "rms_" : "")) {
+    EACH_SETTING (key, format("%s norm_epsilon=attention.layer_norm_%sepsilon", GGUF_KEYS, s.norm ? "rms_" : "")) {
         int type = find_option(key.name)->type == TYPE_long ? GGUF_U32 : GGUF_F32;
         gguf_number(&keys, format("%s.%s", family->gguf, key.value), type, parse_number(shape_text(s, key.name)));
     }

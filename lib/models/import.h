@@ -15,7 +15,7 @@ static const Family *config_family(const char *path, const Json *config) {
     Bytes known = {0};
     for (const Family *const *family = families; *family; family++) {
         if (same(type, (*family)->type)) return *family;
-        append_format(&known, "%s%s", known.size ? ", " : "", (*family)->type);
+        add_to_list(&known, (*family)->type);
     }
     fail("%s: the model_type %s is not one of %s", path, type, known.data);
 }
@@ -50,12 +50,9 @@ static void read_config_keys(Options *o, const Json *config, const Family *famil
         suggest(o, config_number(config, "tie_word_embeddings", 0, 0, 1, true) ? "head=tied" : "head=untied");
 }
 
-static void read_activation(Options *o, const char *path, const char *name, const Family *family) {
+static const char *activation_settings(const char *path, const char *name, const Family *family) {
     for (const struct Activation *a = activations; a < activations + COUNT(activations); a++)
-        if (is_one_of(name, a->names) && !strstr(a->settings, "swiglu") == !family->layout.gate) {
-            suggest(o, a->settings);
-            return;
-        }
+        if (is_one_of(name, a->names) && !strstr(a->settings, "swiglu") == !family->layout.gate) return a->settings;
     fail("%s: the activation %s is not supported in a %s", path, name, family->name);
 }
 
@@ -65,8 +62,7 @@ static void read_rope(Shape *s, const char *path, const Json *config, const Fami
     double share = config_number(config, "partial_rotary_factor", 1, 0, 1, false);
     if (family == &GPT_NEOX) share = config_number(config, "rotary_pct", 0.25, 0, 1, false);
     share = config_number(rope, "partial_rotary_factor", share, 0, 1, false);
-    if (share < 1 && family != &GPT_NEOX)
-        fail("%s: partial_rotary_factor is not supported in a %s", path, family->name);
+    if (share < 1 && family != &GPT_NEOX) fail("%s: partial_rotary_factor is supported only in a GPT-NeoX", path);
 
     s->rotated = (long)((double)s->head_size * share);
     s->rotary_base = config_number(rope, "rope_theta", s->rotary_base, 1, 1e12, false);
@@ -76,7 +72,7 @@ static Shape config_shape(const char *path, const Json *config, const Family *fa
     Options o = default_options();
     const char *activation = json_string(config, family->activation_key, NULL);
     read_config_keys(&o, config, family);
-    if (activation) read_activation(&o, path, activation, family);
+    if (activation) suggest(&o, activation_settings(path, activation, family));
     suggest(&o, family->has);
     suggest(&o, family->defaults);
     if (!o.head_size && o.width % o.heads) fail("%s: width %ld does not divide into %ld heads", path, o.width, o.heads);
@@ -101,10 +97,9 @@ static const char *config_switches(const Json *config, const Family *family, Sha
 // has drifted to 60, and the rounding of such scores would move its logits by 0.01.
 static void drop_idle_key_bias(const Model *m) {
     Shape s = m->shape;
-    for (long l = 0; l < s.layers; l++)
-        for (long head = 0; head < s.heads; head++)
-            clear(columns(m->layers[l].qkv.bias.value, s.width + head * s.head_size + s.rotated,
-                          s.head_size - s.rotated));
+    for (const Layer *w = m->layers; w < m->layers + s.layers; w++)
+        for (long key = s.width; key < 2 * s.width; key += s.head_size)
+            clear(columns(w->qkv.bias.value, key + s.rotated, s.head_size - s.rotated));
 }
 
 // Older files leave out "transformer." or "gpt_neox.", a GPT-NeoX's head may have GPT-2's name, and of two tied tables
@@ -121,24 +116,22 @@ static Model read_stock_model(const TensorFile *file, const Family *family, Shap
     TensorList list = stock_tensors(&m, family, false);
 
     // Our export's checksum holds only while its tensors lie as we wrote them; other programs sort them.
-    bool as_written =
-        same(json_string(file->metadata, "origin", NULL), EXPORT_MARK) && file->header.size == list.count + 1;
+    bool ours = same(json_string(file->metadata, "origin", NULL), EXPORT_MARK) && file->header.size == list.count + 1;
     for (NamedTensor *t = list.items; t < list.items + list.count; t++) {
-        as_written = as_written && same(file->header.items[t - list.items + 1].key, t->name);
+        ours = ours && same(file->header.items[t - list.items + 1].key, t->name);
         t->name = stored_name(file, t->name, t->values.data == m.head.weight.value.data ? head : NULL);
         read_tensor(file, t);
     }
-    if (as_written) verify_checksum(file);
+    if (ours) verify_checksum(file);
     if (family == &GPT_NEOX) drop_idle_key_bias(&m);
     if (shape.head == UNTIED || !json_get(&file->header, head) || same(list.items->name, head)) return m;
 
     // The config says tied, but both tables are there. If they differ, transformers keeps both.
-    Arena arena = {0};
-    NamedTensor stored = {head, new_matrix(&arena, shape.vocab, shape.width)};
+    SCOPED real *numbers = allocate(shape.vocab * shape.width, sizeof(real));
+    NamedTensor stored = {head, {numbers, shape.vocab, shape.width, shape.width, 1}};
     read_tensor(file, &stored);
-    shape.head = largest_difference(stored.values, m.tokens.value) ? UNTIED : TIED;
-    free_arena(&arena);
-    if (shape.head == TIED) return m;
+    if (!largest_difference(stored.values, m.tokens.value)) return m;
+    shape.head = UNTIED;
     free_model(&m);
     return read_stock_model(file, family, shape, training);
 }
@@ -155,8 +148,7 @@ static void read_special_tokens(LanguageModel *lm, const char *folder, const Jso
     if (ends && ends->type == JSON_NUMBER) add_end_token(lm, ends->number);
     for (long i = 0; ends && ends->type == JSON_ARRAY && i < ends->size; i++) add_end_token(lm, ends->items[i].number);
 
-    const char *name =
-        json_string(&settings, "eos_token", json_string(json_get(&settings, "eos_token"), "content", NULL));
+    const char *name = json_string(json_get(&settings, "eos_token"), "content", json_string(&settings, "eos_token", 0));
     for (long id = 0; !lm->end_count && id < lm->tokenizer.size; id++)
         if (same(lm->tokenizer.names[id].data, name)) add_end_token(lm, (double)id);
 
@@ -173,7 +165,7 @@ static LanguageModel import_model(const char *folder, bool training) {
     Shape shape = config_shape(path, &config, family);
     double logit_scale = family == &COHERE ? config_number(&config, "logit_scale", 0.0625, 1e-9, 1e9, false) : 1;
 
-    if (!exists(in_folder(folder, MODEL_FILE)))
+    if (!has_file(folder, MODEL_FILE))
         fail("%s has no %s; pytorch_model.bin and sharded weights are not supported", folder, MODEL_FILE);
     require_switches(config_switches(&config, family, shape), folder);
     require_stock_mathematics(family, "import", folder);
@@ -183,19 +175,15 @@ static LanguageModel import_model(const char *folder, bool training) {
         fail("%s: the tokenizer has %ld ids, and the model only %ld", folder, lm.tokenizer.size, shape.vocab);
     read_special_tokens(&lm, folder, &config);
 
-    TensorFile file = open_tensors(in_folder(folder, MODEL_FILE));
+    CLOSING TensorFile file = open_tensors(in_folder(folder, MODEL_FILE));
     lm.model = read_stock_model(&file, family, shape, training);
-    close_tensors(&file);
     for (long i = 0; i < shape.width; i++) lm.model.final_norm.gain.value.data[i] *= (real)logit_scale;
     return lm;
 }
 
 static LanguageModel open_model(const char *folder, bool training) {
-    if (exists(in_folder(folder, CONFIG_FILE)) && !exists(in_folder(folder, STATE_FILE)))
-        return import_model(folder, training);
+    if (has_file(folder, CONFIG_FILE) && !has_file(folder, STATE_FILE)) return import_model(folder, training);
 
-    TensorFile file = open_saved(folder, MODEL_FILE);
-    LanguageModel lm = read_saved_model(&file, folder, training);
-    close_tensors(&file);
-    return lm;
+    CLOSING TensorFile file = open_saved(folder, MODEL_FILE);
+    return read_saved_model(&file, folder, training);
 }

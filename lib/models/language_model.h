@@ -20,9 +20,7 @@ static bool is_end_token(const LanguageModel *lm, int id) {
 }
 
 // -1 if it has none.
-static int main_end_token(const LanguageModel *lm) {
-    return lm->end_count ? lm->end_tokens[0] : lm->tokenizer.end_of_text;
-}
+static int main_end_token(const LanguageModel *m) { return m->end_count ? *m->end_tokens : m->tokenizer.end_of_text; }
 
 static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
     return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template};
@@ -48,15 +46,15 @@ static void free_model(Model *m) {
     free_arena(m->arena);
 }
 
-// Gives a model more ids. Each new row is the mean of the old ones, which leaves the others' probabilities as they
-// were.
+// Gives a model more ids. Each new row is the mean of the old ones, which hardly moves the others' probabilities.
 static void grow_vocabulary(Model *m, long vocab) {
+    if (vocab <= m->shape.vocab) return;
     Model old = *m;
     old.shape.vocab = vocab;
     *m = new_model(new_arena(), old.shape, old.training);
     for (long i = 0; i < m->tensor_count; i++) {
         Matrix from = old.tensors[i].value, to = m->tensors[i].value;
-        copy(columns(rows(to, 0, from.rows), 0, from.columns), from);
+        copy(part(to, 0, from.rows, 0, from.columns), from);
         for (long r = from.rows; r < to.rows; r++)
             for (long j = 0; j < from.rows; j++) add_scaled(row(to, r), 1 / (real)from.rows, row(from, j), to.columns);
     }
@@ -66,16 +64,10 @@ static void grow_vocabulary(Model *m, long vocab) {
 // Makes ChatML's marks tokens, and the end of a turn the end of a sample.
 static void prepare_for_chat(LanguageModel *lm) {
     add_chat_marks(&lm->tokenizer);
-    if (lm->model.tensors && lm->tokenizer.size > lm->model.shape.vocab)
-        grow_vocabulary(&lm->model, lm->tokenizer.size);
+    if (lm->model.tensors) grow_vocabulary(&lm->model, lm->tokenizer.size);
     if (!lm->tokenizer.template) lm->tokenizer.template = CHATML_TEMPLATE;
     lm->end_tokens[0] = id_of_added(&lm->tokenizer, TURN_END);
     lm->end_count = 1;
-}
-
-// All but those of the n-gram tables, which cost no arithmetic.
-static long dense_parameters(const Model *m) {
-    return m->parameters - m->ngrams.count * m->shape.ngram_rows * m->shape.width;
 }
 
 // Matmul work of forward and backward for one token.
@@ -90,14 +82,13 @@ static double scratch_bytes(long context) { return (double)thread_count() * (1e6
 
 // What a model takes, with a pass that is not for training. `cached` is the length of its KV cache, or 0.
 static double bytes_needed(Shape shape, long sequences, long length, long cached) {
-    Arena arena = {.counting = true};
+    FREEING Arena arena = {.counting = true};
     Model m = new_model(&arena, shape, false);
     Pass p = new_pass(&arena, &m, sequences, length, false);
     if (cached) add_cache(&arena, &m, &p, cached);
 
-    double bytes = arena.bytes + scratch_bytes(MAX(length, cached));
-    free_model(&m);
-    return bytes;
+    free(m.tensors);
+    return arena.bytes + scratch_bytes(MAX(length, cached));
 }
 
 // A model of zeros, for the weights of `path`.
@@ -108,7 +99,7 @@ static Model model_to_fill(Shape shape, bool training, const char *path) {
 
 // The loss on a few fixed tokens. A build that gets another from the same weights computes another function.
 static double probe_loss(const Model *m) {
-    Arena arena = {0};
+    FREEING Arena arena = {0};
     Pass p = new_pass(&arena, m, 1, MIN(16, m->shape.context), false);
     for (long t = 0; t < p.length; t++) {
         p.tokens[t] = (int)(scramble(t + 1) % m->shape.vocab);
@@ -116,7 +107,5 @@ static double probe_loss(const Model *m) {
     }
 
     forward(m, &p);
-    double loss = cross_entropy(m, &p, 0) / (double)p.length;
-    free_arena(&arena);
-    return loss;
+    return cross_entropy(m, &p, 0) / p.length;
 }

@@ -4,27 +4,20 @@
 
 // Zeroes all but the top k, and of those all but the fewest that hold a share p. What is left sums to 1.
 static void keep_likeliest(real *probabilities, long n, long k, double p) {
-    Heap heap = {0};
-    double mass = 0;
-    for (real least = 0.01f, most = 2; most > 0 && heap.count < k && (k < n || mass < p); most = least, least /= 256)
-        for (long id = 0; id < n; id++) { // gathering by bands spares a sort of the whole vocabulary
-            if (probabilities[id] < least || probabilities[id] >= most) continue;
-            heap_push(&heap, (Ranked){-(long)(probabilities[id] * 0x1p62), id});
-            mass += probabilities[id];
-        }
+    SCOPED Heap heap = {0}, list = {0};
+    for (long id = 0; id < n; id++) heap_push(&heap, (Ranked){-(long)(probabilities[id] * 0x1p62), id});
+    double mass = 0, kept = 0;
+    while (list.count < k && (k < n || mass < p)) {
+        PUSH(list.items, list.count, heap_pop(&heap));
+        mass += probabilities[list.items[list.count - 1].value];
+    }
 
-    long count = MIN(heap.count, k), kept = 0;
-    Ranked *list = allocate(count, sizeof *list);
-    for (long i = 0; i < count; i++) list[i] = heap_pop(&heap);
-    mass = k < n ? 0 : 1;
-    for (long i = 0; k < n && i < count; i++) mass += probabilities[list[i].value];
-
-    double kept_mass = 0;
-    while (kept < count && kept_mass < p * mass) kept_mass += probabilities[list[kept++].value];
     memset(probabilities, 0, n * sizeof(real));
-    for (long i = 0; i < kept; i++) probabilities[list[i].value] = (real)(-0x1p-62 * (double)list[i].rank / kept_mass);
-    free(list);
-    free(heap.items);
+    for (Ranked *next = list.items; next < list.items + list.count && kept < p * (k < n ? mass : 1); next++) {
+        probabilities[next->value] = (real)(-0x1p-62 * next->rank);
+        kept += probabilities[next->value];
+    }
+    set_scaled(probabilities, (real)(1 / kept), probabilities, n);
 }
 
 static int likeliest(const real *x, long n) {
@@ -60,8 +53,7 @@ static void to_probabilities(real *x, long n, const int *text, long count, const
 
     real least = maximum(x, n) * (real)pow(o->min_p, sharpness); // min-p is of the probabilities before the temperature
     for (long i = 0; i < n; i++) x[i] = x[i] < least ? 0 : x[i];
-    real scale = 1 / sum(x, n);
-    for (long i = 0; i < n; i++) x[i] *= scale;
+    set_scaled(x, 1 / sum(x, n), x, n);
 }
 
 // An id drawn in proportion to its weight.
@@ -92,10 +84,10 @@ typedef struct {
     Matrix draft_probabilities; // [MOST_PROPOSALS, ids]
     long written, proposed, accepted;
     double prompt_seconds, writing_seconds;
-    const char *ended;                  // the end token that came, if one did
-    bool heals;                         // see heal_prompt()
-    Bytes shown;                        // the latest sample's text
-    volatile sig_atomic_t *interrupted; // if there is one, it ends a sample
+    const char *ended;           // the end token that came, if one did
+    bool heals;                  // see heal_prompt()
+    Bytes shown;                 // the latest sample's text
+    volatile sig_atomic_t *halt; // if there is one, it ends a sample
 } Writer;
 
 // For a new text that starts with `kept` tokens of the last.

@@ -10,6 +10,7 @@ static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safe
 static const char TOKENIZER_FILE[] = "tokenizer.json", CONFIG_FILE[] = "config.json";
 
 static void add_number(Bytes *metadata, const char *key, double x) { add_metadata(metadata, key, exact_number(x)); }
+static char *end_token_key(long number) { return format("end_token_%ld", number); }
 static char *hexadecimal(uint64_t number) { return format("%016llx", (unsigned long long)number); }
 
 static const char *saved_text(const TensorFile *file, const char *key) {
@@ -68,7 +69,7 @@ static void describe_model(Bytes *metadata, const LanguageModel *lm, double prob
 
     add_number(metadata, "probe_loss", probe);
     add_number(metadata, "start_token", lm->start_token);
-    for (long i = 0; i < lm->end_count; i++) add_number(metadata, format("end_token_%ld", i), lm->end_tokens[i]);
+    for (long i = 0; i < lm->end_count; i++) add_number(metadata, end_token_key(i), lm->end_tokens[i]);
     if (lm->tokenizer.template) add_metadata(metadata, "chat_template", lm->tokenizer.template);
     add_metadata(metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
 }
@@ -77,7 +78,7 @@ static void describe_model(Bytes *metadata, const LanguageModel *lm, double prob
 static TensorFile open_saved(const char *folder, const char *name) {
     if (!exists(folder)) fail("there is no folder %s", folder);
     if (!is_folder(folder)) fail("%s is a file; give the folder that holds the model", folder);
-    if (!exists(in_folder(folder, name))) fail("%s is not a run folder: it has no %s", folder, name);
+    if (!has_file(folder, name)) fail("%s is not a run folder: it has no %s", folder, name);
 
     TensorFile file = open_tensors(in_folder(folder, name));
     double version = saved_number(&file, "format_version", 1, INFINITY);
@@ -89,31 +90,28 @@ static TensorFile open_saved(const char *folder, const char *name) {
 static void read_weights(const TensorFile *file, const Model *m) {
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
         read_tensor(file, &(NamedTensor){t->name, t->value});
-    verify_checksum(file);
 }
 
 static LanguageModel read_saved_model(const TensorFile *file, const char *folder, bool training) {
     const char *wanted = saved_text(file, "switches");
-    if (!same(wanted, describe_switches())) {
-        verify_checksum(file);
-        require_switches(wanted, folder);
-    }
+    if (!same(wanted, describe_switches())) verify_checksum(file);
+    require_switches(wanted, folder);
     Shape shape = saved_shape(file);
     LanguageModel lm = {.model = model_to_fill(shape, training, folder)};
     read_weights(file, &lm.model);
+    verify_checksum(file);
 
     lm.start_token = (int)saved_number(file, "start_token", 0, (double)shape.vocab - 1);
     lm.tokenizer = load_tokenizer(in_folder(folder, TOKENIZER_FILE));
-    if (lm.tokenizer.size > shape.vocab ||
-        !same(hexadecimal(tokenizer_checksum(&lm.tokenizer)), saved_text(file, "tokenizer_checksum")))
+    if (!same(hexadecimal(tokenizer_checksum(&lm.tokenizer)), saved_text(file, "tokenizer_checksum")) ||
+        lm.tokenizer.size > shape.vocab)
         fail("%s is damaged, or not the tokenizer that the model was trained with (it has %ld ids, the model %ld)",
              in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
 
-    if (json_get(file->metadata, "chat_template"))
-        lm.tokenizer.template = lasting_copy(saved_text(file, "chat_template"));
-    for (long i = 0; i < MOST_END_TOKENS && json_get(file->metadata, format("end_token_%ld", i)); i++)
-        lm.end_tokens[lm.end_count++] =
-            (int)saved_number(file, format("end_token_%ld", i), 0, (double)lm.tokenizer.size - 1);
+    const char *template = json_string(file->metadata, "chat_template", NULL);
+    if (template) lm.tokenizer.template = lasting_copy(template);
+    for (; lm.end_count < MOST_END_TOKENS && json_get(file->metadata, end_token_key(lm.end_count)); lm.end_count++)
+        lm.end_tokens[lm.end_count] = (int)saved_number(file, end_token_key(lm.end_count), 0, lm.tokenizer.size - 1);
 
     double then = saved_number(file, "probe_loss", -INFINITY, INFINITY), here = probe_loss(&lm.model);
     if (!(fabs(here - then) <= 1e-4 * fmax(1, then)))

@@ -28,13 +28,11 @@ static const char *obstacles(const Family *family, Shape s) {
         if (!is_in_shape(option) || is_one_of(option->field, family->also)) continue;
         const char *ours = shape_text(s, option->field);
         if (same(ours, shape_text(theirs, option->field))) continue;
-        const char *what = same(option->field, "window") ? " (a sliding window)" : "";
-        const char *flag = flag_of(option);
-        if (same(option->field, "rotated")) {
-            flag = "--rotary-share";
-            ours = format("%.3g", (double)s.rotated / (double)s.head_size);
-        }
-        append_format(&list, "%s%s %s%s", list.size ? ", " : "", flag, ours, what);
+        if (same(option->field, "rotated"))
+            add_to_list(&list, format("--rotary-share %.3g", 1.0 * s.rotated / s.head_size));
+        else
+            add_to_list(&list, format("%s %s%s", flag_of(option), ours,
+                                      same(option->field, "window") ? " (a sliding window)" : ""));
     }
     return list.data;
 }
@@ -45,9 +43,8 @@ static Model probe_model(Shape s) {
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
         bool in_block = t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL;
         double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt((double)s.width) : 0.3;
-        for (long i = 0, width = t->value.columns; i < t->value.rows * width; i++)
-            *at(t->value, i / width, i % width) =
-                (real)(mean + deviation * random_bell(subkey(key_for(1, t->name), i)));
+        for (long i = 0, n = t->value.columns; i < t->value.rows * n; i++)
+            *at(t->value, i / n, i % n) = (real)(mean + deviation * random_bell(subkey(key_for(1, t->name), i)));
     }
     return m;
 }
@@ -59,7 +56,6 @@ static Shape probe_shape(const Family *family) {
 // Refuses to `act` on `path` if an edit of model.h has changed what the family computes.
 static void require_stock_mathematics(const Family *family, const char *act, const char *path) {
     Model probe = probe_model(probe_shape(family));
-    stock_tensors(&probe, family, false);
     if (!(fabs(probe_loss(&probe) - build_of(family)->loss) <= 1e-5))
         fail("cannot %s %s: model.h was edited, and no longer computes a stock %s", act, path, family->name);
     free_model(&probe);
@@ -74,12 +70,8 @@ static const Family *family_for(Shape s, const char *path) {
     Bytes reasons = {0};
     for (const Family *const *family = families; *family; family++) {
         if (!build_of(*family)) continue;
-        const char *in_the_way = obstacles(*family, s);
-        if (in_the_way)
-            append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, in_the_way);
-        if (in_the_way) continue;
-        require_stock_mathematics(*family, "export", path);
-        return *family;
+        if (!obstacles(*family, s)) return *family;
+        append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, obstacles(*family, s));
     }
     if (reasons.size) fail("cannot export %s: %s", path, reasons.data);
     const char *hint = POS == LEARNED || POS == SINUSOIDAL ? "; this POS needs BLOCK=sequential" : "";

@@ -87,8 +87,7 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     w->prompt_seconds = now() - start;
 
     bool stopped = print_until_stop(to, &w->shown, &printed, stops, o->raw);
-    while (w->written < o->tokens && !stopped && !w->ended && !(to && ferror(to)) &&
-           !(w->interrupted && *w->interrupted)) {
+    while (w->written < o->tokens && !stopped && !w->ended && !(to && ferror(to)) && !(w->halt && *w->halt)) {
         long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
         for (; count < last && !stopped && !w->ended; count++, w->written++) {

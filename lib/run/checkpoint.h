@@ -6,15 +6,14 @@ static void log_step(Run *run, LogRow entry) {
     entry.step = (double)run->step;
     entry.tokens = entry.step * (double)step_tokens(&run->options);
     entry.seconds = run->seconds;
-    add_row(&run->log, entry);
+    PUSH(run->log.rows, run->log.count, entry);
     if (this_rank) return;
 
     TEMPORARY_STRINGS;
-    Bytes text = {0};
+    SCOPED Bytes text = {0};
     append_row(&text, entry);
     write_output(&(Output){place_in(&run->folder, LOG_FILE), .descriptor = run->folder.log}, text.data, text.size);
     run->folder.log_size += text.size;
-    free(text.data);
 }
 
 typedef struct {
@@ -34,27 +33,24 @@ static SavedTensors list_saved(const Model *m, bool whole) {
     return list;
 }
 
-// `metadata` is added to, and used up.
-static void save_weights(Run *run, const char *name, Bytes metadata) {
+static void save_weights(Run *run, const char *name, Bytes *metadata) {
     bool whole = same(name, STATE_FILE);
     double probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
-    describe_model(&metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
+    describe_model(metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
 
-    SavedTensors list = list_saved(&run->lm.model, whole);
+    SCOPED SavedTensors list = list_saved(&run->lm.model, whole);
     Folder *folder = &run->folder;
     for (long tries = 0; !tries || save_was_lost(folder, name); tries++) {
         if (tries == 10) fail("cannot save: the files of %s keep being deleted", folder->path);
         restore_folder(folder, &run->lm.tokenizer, &run->log);
         if (whole && !folder->lost) check_output(&(Output){place_in(folder, LOG_FILE)}, !fsync(folder->log));
         if (whole) draw_log(place_in(folder, CURVES_FILE), &run->log, run->options.label);
-        write_tensors(place_in(folder, name), list.items, list.count, &metadata);
+        write_tensors(place_in(folder, name), list.items, list.count, metadata->data);
         if (!whole) hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
     }
 
     run->options.out = folder->path;
-    free(list.items);
-    free(metadata.data);
 }
 
 // Makes the present weights the run's model.
@@ -64,11 +60,11 @@ static void save_best(Run *run, double loss) {
     if (this_rank) return;
 
     TEMPORARY_STRINGS;
-    Bytes metadata = {0};
-    add_number(&metadata, "step", (double)run->step);
+    SCOPED Bytes metadata = {0};
+    add_number(&metadata, "step", run->step);
     add_number(&metadata, "subset_loss", loss);
-    save_weights(run, MODEL_FILE, metadata);
-    if (faccessat(run->folder.handle, STATE_FILE, F_OK, 0)) run->next_save = 0; // it was deleted
+    save_weights(run, MODEL_FILE, &metadata);
+    if (!exists_in(run->folder.handle, STATE_FILE)) run->next_save = 0; // it was deleted
 }
 
 // The best weights, on every rank.
@@ -77,21 +73,22 @@ static LanguageModel load_best(const Run *run) {
     if (run->best_step == run->step) return best;
 
     best.model = new_model(new_arena(), best.model.shape, false);
-    if (!this_rank) {
-        TensorFile file = tensors_in(run->folder.best, in_folder(run->folder.path, MODEL_FILE));
-        read_weights(&file, &best.model);
-    }
+    if (!this_rank) read_weights((TensorFile[]){tensors_in(run->folder.best, MODEL_FILE)}, &best.model);
     for (long i = 0; i < best.model.tensor_count; i++) sum_matrix_across_ranks(best.model.tensors[i].value);
     return best;
 }
 
+static Bytes describe_recipe(const Options *o) {
+    Bytes metadata = {0};
+    EACH_OPTION (each)
+        if (each->commands & SAVED && option_text(o, each))
+            add_metadata(&metadata, flag_of(each), option_text(o, each));
+    return metadata;
+}
+
 static Bytes describe_run(const Run *run) {
     const Options *o = &run->options;
-    Bytes metadata = {0};
-    EACH_OPTION (option)
-        if (option->commands & SAVED && option_text(o, option))
-            add_metadata(&metadata, flag_of(option), option_text(o, option));
-
+    Bytes metadata = describe_recipe(o);
     add_number(&metadata, "reading", run->reads_as_format_1 ? 1 : 2);
     add_metadata(&metadata, "sources", run->sources);
     add_metadata(&metadata, "text_checksum", run->text_checksum);
@@ -118,7 +115,8 @@ static void save_checkpoint(Run *run) {
 
     TEMPORARY_STRINGS;
     double start = now();
-    save_weights(run, STATE_FILE, describe_run(run));
+    SCOPED Bytes metadata = describe_run(run);
+    save_weights(run, STATE_FILE, &metadata);
     unlinkat(run->folder.handle, STARTING_FILE, 0);
     run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
 }
@@ -132,8 +130,8 @@ static void create_run_folder(Run *run) {
         lock_folder(&run->folder, o->out);
         require_no_run(o->out);
         write_file(place_in(&run->folder, STARTING_FILE), "", 0);
-        for (const char **name = WORDS(TOKENIZER_FILE, LOG_FILE); *name; name++) // of a start that died
-            unlinkat(run->folder.handle, *name, 0);
+        unlinkat(run->folder.handle, TOKENIZER_FILE, 0); // of a start that died
+        unlinkat(run->folder.handle, LOG_FILE, 0);
     }
     o->out = path_from_first_rank(o->out);
     save_checkpoint(run);
@@ -159,12 +157,9 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     run.final.tokens = (long)saved_number(state, "final_tokens", 0, 1e18);
 
     run.log = read_log(in_folder(folder, LOG_FILE), run.step);
-    if (run.log.count < run.step)
-        notice("%s lacks %ld of its %ld rows; only the curves miss them", in_folder(folder, LOG_FILE),
-               run.step - run.log.count, run.step);
-    bool timed = json_get(state->metadata, "seconds");
-    run.seconds = timed ? saved_number(state, "seconds", 0, 1e12) : seconds_at(&run.log, run.step);
-    run.first_second =
-        timed ? saved_number(state, "first_second", 0, run.seconds) : seconds_at(&run.log, run.first_step);
+    run.seconds = seconds_at(&run.log, run.step);
+    run.first_second = seconds_at(&run.log, run.first_step);
+    if (json_get(state->metadata, "seconds")) run.seconds = saved_number(state, "seconds", 0, 1e12);
+    if (json_get(state->metadata, "seconds")) run.first_second = saved_number(state, "first_second", 0, run.seconds);
     return run;
 }

@@ -8,8 +8,7 @@
 // A path as JSON: absolute, so that a resume finds it from anywhere, or null for a pipe.
 static char *describe_source(const char *given, bool *piped) {
     char *path = same(given, "-") ? NULL : realpath(given, NULL);
-    struct stat info;
-    if (path && !stat(path, &info) && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))) return as_json(path);
+    if (path && (is_plain_file(path) || is_folder(path))) return as_json(path);
     *piped = true;
     return "null";
 }
@@ -22,8 +21,7 @@ static bool read_both_texts(Run *run, Bytes *text, Bytes *held_out) {
     *text = read_text(&reading, o->arguments, o->argument_count);
     if (o->val) *held_out = read_text(&reading, &o->val, 1);
     else *held_out = (o->split == SPLIT_SPREAD ? split_spread : split_end)(text, reading.conversations);
-    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank && held_out->size)
-        notice_poor_split(text, held_out);
+    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank) notice_poor_split(text, held_out);
 
     run->text_checksum = hexadecimal(checksum(checksum(0, text->data, text->size), held_out->data, held_out->size));
     return reading.conversations;
@@ -47,24 +45,22 @@ static void load_text(Run *run, bool is_new, void (*fit)(Run *, const Bytes *)) 
     if (conversations) prepare_for_chat(&run->lm);
     run->held_out = encode_documents(&run->lm, &held_out);
     run->text = encode_documents(&run->lm, &text);
-    if (conversations) mark_replies(&run->held_out, &run->lm.tokenizer);
-    if (conversations) mark_replies(&run->text, &run->lm.tokenizer);
-}
+    if (!conversations) return;
 
-static void cut_conversations(Run *run) {
-    const Options *o = &run->options;
-    long split = list_windows(&run->text, run->lm.tokenizer.end_of_text, o->context);
-    split += list_windows(&run->held_out, run->lm.tokenizer.end_of_text, o->context);
+    long cuts = cut_conversations(&run->text, &run->lm.tokenizer, o->context);
+    cuts += cut_conversations(&run->held_out, &run->lm.tokenizer, o->context);
+    if (!this_rank) notice_cuts(cuts, o->context);
     if (!run->text.window_count || !run->held_out.window_count)
         fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
-    if (split && !this_rank)
-        notice("%ld conversations are longer than the context of %ld, and are cut in parts", split, o->context);
+}
+
+static long longest_context(const Run *run) {
+    return run->text.counts ? MANY : MIN(run->text.count, run->held_out.count) - 1;
 }
 
 static void require_enough_text(Run *run) {
     Options *o = &run->options;
-    long longest = run->text.counts ? o->context : MIN(run->text.count, run->held_out.count) - 1;
-    if (run->text.counts) cut_conversations(run);
+    long longest = longest_context(run);
     if (o->init && !o->given.context && longest >= 8) o->context = MIN(o->context, longest);
 
     const char *name = o->val && run->held_out.count < run->text.count ? o->val : o->arguments[0];

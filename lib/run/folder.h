@@ -41,11 +41,11 @@ static void lock_folder(Folder *folder, const char *path) {
 }
 
 static void require_no_run(const char *folder) {
-    if (exists(in_folder(folder, STATE_FILE)))
+    if (has_file(folder, STATE_FILE))
         fail("%s already holds a run; choose another --out, or: %s resume %s", folder, program, quoted(folder));
-    if (exists(in_folder(folder, STARTING_FILE))) return;
+    if (has_file(folder, STARTING_FILE)) return;
     for (const char **name = WORDS(MODEL_FILE, TOKENIZER_FILE, LOG_FILE, CURVES_FILE); *name; name++)
-        if (exists(in_folder(folder, *name))) fail("%s already holds a %s; choose another --out", folder, *name);
+        if (has_file(folder, *name)) fail("%s already holds a %s; choose another --out", folder, *name);
 }
 
 // Makes NAME, or else NAME-2 and so on. NULL if it cannot.
@@ -70,9 +70,8 @@ static const char *new_run_folder(const char *text) {
 
 // Whether `name`, in the folder `handle`, is the file that is open as `descriptor`.
 static bool is_still(int handle, const char *name, int descriptor) {
-    struct stat named, held;
-    return !fstatat(handle, name, &named, 0) && !fstat(descriptor, &held) && named.st_ino == held.st_ino &&
-           named.st_dev == held.st_dev;
+    struct stat named = info_of(handle, name), held;
+    return !fstat(descriptor, &held) && named.st_ino == held.st_ino && named.st_dev == held.st_dev;
 }
 
 // NULL if it has been deleted.
@@ -88,11 +87,9 @@ static char *present_path(const Folder *folder) {
 static void follow_folder(Folder *folder) {
     if (is_still(AT_FDCWD, folder->path, folder->handle)) return;
     const char *old = folder->path, *path = present_path(folder);
-    if (path) {
-        notice("%s has been moved, so this run goes on in %s", old, path);
-        folder->path = path;
-        return;
-    }
+    if (path) notice("%s has been moved, so this run goes on in %s", old, path);
+    if (path) folder->path = path;
+    if (path) return;
 
     const char *name = format("%s-rescued", basename(format("%s", old)));
     const char *homes[] = {dirname(format("%s", old)), ".", getenv("HOME"), "/tmp"};
@@ -106,9 +103,8 @@ static void follow_folder(Folder *folder) {
 // Keeps what the user left under one of our names, as edited-NAME or edited-2-NAME and so on.
 static void set_aside(Folder *folder, const char *name) {
     const char *aside = format("edited-%s", name);
-    for (long number = 2; !faccessat(folder->handle, aside, F_OK, 0); number++)
-        aside = format("edited-%ld-%s", number, name);
-    bool moved = !faccessat(folder->handle, name, F_OK, 0) && !renameat(folder->handle, name, folder->handle, aside);
+    for (long n = 2; exists_in(folder->handle, aside); n++) aside = format("edited-%ld-%s", n, name);
+    bool moved = exists_in(folder->handle, name) && !renameat(folder->handle, name, folder->handle, aside);
     check_output(&(Output){place_in(folder, name)}, moved || errno == ENOENT);
     if (moved) notice("%s was changed, so it is kept as %s and written anew", in_folder(folder->path, name), aside);
 }
@@ -125,12 +121,10 @@ static void hold_file(Folder *folder, int *held, const char *name, int mode) {
 // Whether replacing the log loses nothing of the user's: it is the start of `text`, or goes on from it.
 static bool log_is_ours(const Folder *folder, const Bytes *text) {
     int descriptor = openat(folder->handle, LOG_FILE, O_RDONLY | O_NONBLOCK);
-    char *start = allocate(text->size, 1);
+    SCOPED char *start = allocate(text->size, 1);
     long size = descriptor < 0 ? -1 : pread(descriptor, start, text->size, 0);
-    bool ours = size >= 0 && !memcmp(start, text->data, size);
     if (descriptor >= 0) close(descriptor);
-    free(start);
-    return ours;
+    return size >= 0 && !memcmp(start, text->data, size);
 }
 
 // Makes log.csv hold these rows, unless it does, and leaves it open for more.
@@ -138,13 +132,12 @@ static void restore_log(Folder *folder, const Log *log) {
     bool in_place = folder->log && is_still(folder->handle, LOG_FILE, folder->log);
     if (in_place && lseek(folder->log, 0, SEEK_END) == folder->log_size) return;
 
-    Bytes text = log_text(log);
+    SCOPED Bytes text = log_text(log);
     if (!log_is_ours(folder, &text)) set_aside(folder, LOG_FILE);
     else if (folder->log) notice("%s was replaced, so it is written anew", in_folder(folder->path, LOG_FILE));
     write_file(place_in(folder, LOG_FILE), text.data, text.size);
     hold_file(folder, &folder->log, LOG_FILE, O_WRONLY | O_APPEND);
     folder->log_size = text.size;
-    free(text.data);
 }
 
 // A deleted file can still be read by whoever has it open.
@@ -166,17 +159,15 @@ static void restore_best(Folder *folder) {
 static void restore_folder(Folder *folder, const Tokenizer *tokenizer, const Log *log) {
     folder->lost = false;
     follow_folder(folder);
-    if (faccessat(folder->handle, TOKENIZER_FILE, F_OK, 0)) save_tokenizer(tokenizer, place_in(folder, TOKENIZER_FILE));
+    if (!exists_in(folder->handle, TOKENIZER_FILE)) save_tokenizer(tokenizer, place_in(folder, TOKENIZER_FILE));
     restore_best(folder);
     restore_log(folder, log);
 
-    struct stat picture;
-    if (!fstatat(folder->handle, CURVES_FILE, &picture, 0) && !S_ISREG(picture.st_mode)) set_aside(folder, CURVES_FILE);
+    if (!S_ISREG(info_of(folder->handle, CURVES_FILE).st_mode)) set_aside(folder, CURVES_FILE);
 }
 
 // Whether a deletion has undone some of the save that was just made.
 static bool save_was_lost(const Folder *folder, const char *name) {
-    for (const char **file = WORDS(name, MODEL_FILE, TOKENIZER_FILE); *file; file++)
-        if (faccessat(folder->handle, *file, F_OK, 0) && errno == ENOENT) return true;
-    return folder->lost;
+    int in = folder->handle;
+    return folder->lost || !exists_in(in, name) || !exists_in(in, MODEL_FILE) || !exists_in(in, TOKENIZER_FILE);
 }

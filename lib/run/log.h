@@ -1,7 +1,6 @@
 // log.csv, which has a row for each step, and loss.svg, which draws it. Both are the user's to edit: no weight
 // depends on them.
 #pragma once
-#include "../base/statistics.h"
 #include "../formats/csv.h"
 #include "../formats/svg.h"
 #include "../text/encodings.h"
@@ -17,11 +16,6 @@ typedef struct {
     LogRow *rows; // by rising step, perhaps with gaps
     long count;
 } Log;
-
-static void add_row(Log *log, LogRow entry) {
-    log->rows = grow_array(log->rows, log->count, sizeof entry);
-    log->rows[log->count++] = entry;
-}
 
 static void append_row(Bytes *text, LogRow r) {
     append_format(text, "%.0f,%.0f,%.4f,%.6g,%.6f,", r.step, r.tokens, r.seconds, r.lr, r.train_loss);
@@ -48,8 +42,7 @@ static double number_in(char *cell) {
 // Whatever rows up to `last_step` can be read. Later ones were written after that step's save, and may be cut short.
 static Log read_log(const char *path, long last_step) {
     Log log = {0};
-    if (!is_plain_file(path) || access(path, R_OK)) return log;
-    Bytes text = read_file(path, (long)1e11);
+    SCOPED Bytes text = is_plain_file(path) && !access(path, R_OK) ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
     text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
     clean_line_ends(&text);
     Csv csv = find_header(&text, is_log_header, "train_loss");
@@ -60,15 +53,16 @@ static Log read_log(const char *path, long last_step) {
         double x[8];
         for (long i = 0; i < 8; i++) x[i] = number_in(cell_at(&csv, places[i]));
         if (is_within(x[0], 1, (double)last_step) && x[0] == floor(x[0]) && !isnan(x[1] + x[2] + x[3] + x[4] + x[7]))
-            add_row(&log, (LogRow){x[0], x[1], x[2], x[3], x[4], isnan(x[6]) ? NAN : x[5], x[6], x[7]});
+            PUSH(log.rows, log.count, (LogRow){x[0], x[1], x[2], x[3], x[4], isnan(x[6]) ? NAN : x[5], x[6], x[7]});
     }
     free(csv.row.data);
-    free(text.data);
 
     long kept = 0;
     if (log.rows) qsort(log.rows, log.count, sizeof(LogRow), in_rising_order);
     for (long i = 0; i < log.count; i++)
         if (!kept || log.rows[i].step > log.rows[kept - 1].step) log.rows[kept++] = log.rows[i];
+    if (kept < last_step)
+        notice("%s lacks %ld of its %ld rows; only the curves miss them", path, last_step - kept, last_step);
     return (Log){log.rows, kept};
 }
 
@@ -81,7 +75,8 @@ static double seconds_at(const Log *log, long step) {
 
 // Each point of the training curve is the mean of some steps: of few at first, where it falls fast.
 static void draw_log(Place place, const Log *log, const char *label) {
-    Curve curves[2] = {{allocate(log->count, sizeof(Point))}, {allocate(log->count, sizeof(Point)), .style = 1}};
+    SCOPED Point *points = allocate(2 * log->count, sizeof(Point));
+    Curve curves[2] = {{points}, {points + log->count, .style = 1}};
     for (long i = 0, group; i < log->count; i += group) {
         group = MIN(MIN(1 + i / 4, divide_up(log->count, 200)), log->count - i);
         Point *mean = &curves[0].points[curves[0].count++];
@@ -93,11 +88,8 @@ static void draw_log(Place place, const Log *log, const char *label) {
     }
 
     Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    svg_chart(&svg, (Chart){0, "step", format("%s%sloss, nats a token", label ? label : "", label ? ": " : "")}, curves,
-              2);
+    svg_chart(&svg, (Chart){0, "step", format("%sloss, nats a token", label ? format("%s: ", label) : "")}, curves, 2);
     svg_legend(&svg, 0, 0, "training");
     svg_legend(&svg, 1, 1, "held out");
     finish_svg(&svg, place);
-    free(curves[0].points);
-    free(curves[1].points);
 }

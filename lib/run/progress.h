@@ -18,7 +18,7 @@ static void notice_doubts(const Run *run) {
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!(bool[]){true, NATIVE_BF16, FAST_INT16, NATIVE_INT8 || FAST_INT16}[o->precision])
-        notice("this build has no fast %s, so fp32 would be quicker", option_text(o, find_option("precision")));
+        notice("this build has no fast %s, so fp32 would be quicker", text_of(o, "precision"));
     if (MIXER == ATTENTION && !m->mixer.tiled)
         notice("attend() was edited, so it runs in place of its fast twin in parts/tiled_attention.h");
 }
@@ -32,8 +32,7 @@ static void announce(const Run *run) {
 
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",
         describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context);
-    say(stderr, "variant %s, %s, %s", describe_switches(), option_text(o, find_option("optimizer")),
-        option_text(o, find_option("precision")));
+    say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
     say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld",
         describe_count((double)run->text.count, 3), describe_count((double)run->held_out.count, 3), m->shape.vocab);
     say(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g", length, step_tokens(o), o->lr, o->dropout);

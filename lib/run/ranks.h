@@ -48,12 +48,11 @@ static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS
 
 // A matrix may be a view with gaps, so its rows travel packed, about 4 MB at a time.
 static void sum_matrix_across_ranks(Matrix m) {
-    for (long first = 0, at_once = divide_up(1 << 20, MAX(m.columns, 1)); rank_count > 1 && first < m.rows;
-         first += at_once) {
+    long at_once = divide_up(1 << 20, MAX(m.columns, 1));
+    for (long first = 0; rank_count > 1 && first < m.rows; first += at_once) {
         TIMED("all-reduce", 0);
-        Matrix some = rows(m, first, MIN(at_once, m.rows - first)), packed = some;
-        packed.data = scratch(SCRATCH_ONE, 1, some.rows * m.columns).data;
-        packed.row_step = m.columns;
+        Matrix some = rows(m, first, MIN(at_once, m.rows - first));
+        Matrix packed = {scratch(SCRATCH_ONE, 1, some.rows * m.columns).data, some.rows, m.columns, m.columns, 1};
         copy(packed, some);
         (void)COMBINE_RANKS(packed.data, some.rows * m.columns, FLOAT, SUM);
         copy(some, packed);

@@ -1,13 +1,12 @@
 // From the options that were given to a whole shape and recipe.
 #pragma once
-#include "../base/settings.h"
 #include "run.h"
 
 static void apply_preset(Options *o) {
     const struct Preset *preset = presets;
     while (!same(preset->name, o->preset)) preset++;
-    const char *optimizer = option_text(o, find_option("optimizer"));
-    bool other_optimizer = o->given.optimizer && !strstr(preset->options, optimizer); // the rate would not suit it
+    bool other_optimizer =
+        o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer")); // needs its own rate
 
     EACH_SETTING (s, preset->options) {
         bool overruled = (o->tokenizer && same(s.name, "vocab")) || (other_optimizer && same(s.name, "lr"));

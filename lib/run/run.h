@@ -70,7 +70,7 @@ static double progress(const Run *run) {
 static void allocate_training(Run *run) {
     Model *m = &run->lm.model;
     if (run->options.precision == AUTO_PRECISION) // a long-trained model has outliers that 8 bits serve badly
-        run->options.precision = run->options.init ? at_least_16_bits(fastest_precision()) : fastest_precision();
+        run->options.precision = run->options.init ? finer(fastest_precision()) : fastest_precision();
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
@@ -88,11 +88,10 @@ enum { CLOSING_TOKENS = 300 }; // the most in a sample that a run shows
 
 // With the text, and what a run ends with: the best weights beside the latest, and a sample from them.
 static double training_bytes(const Run *run, Shape shape) {
-    Arena arena = {.counting = true};
+    FREEING Arena arena = {.counting = true};
     Run trial = {.options = run->options, .trainer = run->trainer, .lm.model = new_model(&arena, shape, true)};
     allocate_training(&trial);
     double bytes = arena.bytes + scratch_bytes(run->options.context);
-    free_model(&trial.lm.model);
 
     double overhead = 12e6 + 400 * (double)shape.vocab; // the program, its buffers for files, and the tokenizer
     if (run->options.command != BENCH) bytes += overhead + generator_bytes(shape, 16, CLOSING_TOKENS + 1);
@@ -112,20 +111,22 @@ static int check_clock_and_signals(Run *run) {
 }
 
 // Then a step may take seconds.
-static bool is_large(const Run *run) { return dense_parameters(&run->lm.model) > 10000000; }
+static bool is_large(const Model *m) {
+    return m->parameters - m->ngrams.count * m->shape.ngram_rows * m->shape.width > 1e7;
+}
 
 static double usual_rate(const Run *run) {
     const Options *o = &run->options;
     double rate = o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
     if (!o->init) return rate;
     rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
-    return is_large(run) ? fmin(rate, o->optimizer == MUON ? 5e-4 : 1e-4) : rate;
+    return is_large(&run->lm.model) ? fmin(rate, o->optimizer == MUON ? 5e-4 : 1e-4) : rate;
 }
 
 static const char *advice_on_rate(const Run *run) {
-    if (run->options.lr > usual_rate(run))
-        return format("try a lower --lr: the default for this shape is %.3g", usual_rate(run));
-    return format("try a lower --lr, such as %.3g", run->options.lr / 3);
+    double usual = usual_rate(run), lr = run->options.lr;
+    return format("try a lower --lr%s %.3g", lr > usual ? ": the default for this shape is" : ", such as",
+                  lr > usual ? usual : lr / 3);
 }
 
 static void fail_diverged(const Run *run) {

@@ -38,18 +38,17 @@ static void tally(double totals[3], const LanguageModel *lm, const Pass *p, cons
 
         if (!table) continue;
         append_format(table, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
-        append_cell(table, piece.data, piece.size);
+        append_cell(table, piece);
         append_format(table, ",%.6f\n", p->losses.data[t]);
     }
 }
 
-// Scores up to `most` windows of `context`. One that is longer than the pass goes through its KV cache in several
-// trips.
+// Scores up to `most` windows of `context`. One that is longer than the pass takes several trips through its cache.
 static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, long context, long most, Bytes *table) {
     long count = MIN(most, text->counts ? text->window_count : divide_up(text->count - 1, context));
     long first = share_start(count, this_rank), last = share_start(count, this_rank + 1);
-    Window *windows = allocate(room.sequences, sizeof *windows);
-    int *memory = allocate(2 * room.sequences * context, sizeof(int));
+    SCOPED Window *windows = allocate(room.sequences, sizeof *windows);
+    SCOPED int *memory = allocate(2 * room.sequences * context, sizeof(int));
     double totals[3] = {0};
     Meter meter = start_meter("scoring");
     for (long w = first; w < last; w += room.sequences) {
@@ -67,18 +66,17 @@ static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, 
             for (long t = windows[s].length; t < p.length; t++) p.targets[s * p.length + t] = -1;
         }
 
-        for (long length = p.length; p.position < length;
-             p.position += p.length, p.tokens += p.length, p.targets += p.length) {
+        for (long length = p.length; p.position < length; p.position += p.length) {
             p.length = MIN(room.length, length - p.position);
-            if (!this_rank) show_meter(&meter, ((double)w + (double)p.position / (double)length) / (double)last);
+            p.tokens = memory + p.position;
+            p.targets = p.tokens + room.sequences * context;
+            if (!this_rank) show_meter(&meter, (w + (double)p.position / length) / last);
             forward(&lm->model, &p);
             cross_entropy(&lm->model, &p, 0);
             tally(totals, lm, &p, windows, table);
         }
     }
 
-    free(windows);
-    free(memory);
     close_line();
     sum_across_ranks(totals, 3);
     return (Score){totals[0] / totals[1], totals[0] / log(2) / totals[2], (long)totals[1]};

@@ -1,7 +1,6 @@
 // Ctrl-C and its kin: finish the step, save, and stop.
 #pragma once
 #include "../base/system.h"
-#include <signal.h>
 
 static volatile sig_atomic_t stop_signal;
 

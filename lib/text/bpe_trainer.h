@@ -1,7 +1,6 @@
 // Trains a byte-level BPE: again and again, the most frequent pair of neighbouring tokens becomes a new token.
 // Each distinct word is held once, and each pair knows its places, so a merge costs only as much as it changes.
 #pragma once
-#include "../base/meter.h"
 #include "vocabulary.h"
 
 enum { LONGEST_PIECE = 512, MOST_SYMBOLS = 1 << 25 }; // these bound the file's size and the trainer's memory
@@ -25,17 +24,13 @@ static void tally_pair(BpeTrainer *trainer, int at, int sign) {
     uint64_t key = pair_key(trainer->symbols[at].id, trainer->symbols[trainer->symbols[at].next].id);
     long index = lookup_get(&trainer->pair_indices, key);
     if (index < 0) {
-        trainer->pairs = grow_array(trainer->pairs, trainer->pair_count, sizeof(PairTally));
-        index = trainer->pair_count++;
-        trainer->pairs[index] = (PairTally){.key = (long)key};
+        index = PUSH(trainer->pairs, trainer->pair_count, (PairTally){.key = (long)key});
         lookup_set(&trainer->pair_indices, key, index);
     }
 
     PairTally *pair = &trainer->pairs[index];
     pair->count += sign * trainer->weights[at];
-    if (sign < 0) return;
-    pair->places = grow_array(pair->places, pair->place_count, sizeof(int));
-    pair->places[pair->place_count++] = at;
+    if (sign > 0) PUSH(pair->places, pair->place_count, at);
 }
 
 // A word takes a slot, a view and a count, in arrays that double; each of its bytes a symbol, a weight and places.
@@ -55,9 +50,9 @@ static long next_mark(const char *text, long size, long at, bool conversations, 
 
 static BpeTrainer count_words(const char *text, long size, bool conversations) {
     Meter meter = start_meter("counting words");
-    Lookup indices = {0};
-    Bytes *words = NULL; // views into the text
-    long *counts = allocate(1, sizeof *counts), distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
+    SCOPED Lookup indices = {0};
+    SCOPED Bytes *words = NULL; // views into the text, whose capacities count them
+    long distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
     for (long at = 0, after; at < size; at = after)
         for (long end = next_mark(text, size, at, conversations, &after), length; at < end; at += length) {
             length = word_length(text + at, end - at, false);
@@ -68,16 +63,12 @@ static BpeTrainer count_words(const char *text, long size, bool conversations) {
             long index = lookup_string(&indices, words, text + at, length, &key), taken = MIN(length, room);
             if (index < 0) unseen += length - taken;
             if (index < 0 && taken) {
-                words = grow_array(words, distinct, sizeof *words);
-                counts = grow_array(counts, distinct, sizeof *counts);
-                words[distinct] = (Bytes){.data = (char *)text + at, .size = taken};
-                counts[distinct] = 0;
-                index = distinct++;
+                index = PUSH(words, distinct, (Bytes){(char *)text + at, taken});
                 lookup_set(&indices, key, index);
                 room -= taken;
                 if (distinct % (1 << 16) == 0) require_room_to_learn(size, distinct, MOST_SYMBOLS - room);
             }
-            if (index >= 0) counts[index]++;
+            if (index >= 0) words[index].capacity++;
         }
     if (unseen) notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
 
@@ -88,11 +79,8 @@ static BpeTrainer count_words(const char *text, long size, bool conversations) {
     for (int word = 0, at = 0; word < distinct; word++)
         for (long i = 0, last = words[word].size - 1; i <= last; i++, at++) {
             trainer.symbols[at] = (Symbol){(unsigned char)words[word].data[i], i ? at - 1 : -1, i < last ? at + 1 : -1};
-            trainer.weights[at] = counts[word];
+            trainer.weights[at] = words[word].capacity;
         }
-    free(indices.slots);
-    free(words);
-    free(counts);
     return trainer;
 }
 
@@ -119,7 +107,7 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool c
     for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
 
     Meter meter = start_meter("learning the vocabulary");
-    Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
+    SCOPED Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
     for (long queued = 0; tokenizer.size < vocab - 2 * conversations;) {
         for (; queued < trainer.pair_count; queued++)
             heap_push(&best, (Ranked){-trainer.pairs[queued].count, trainer.pairs[queued].key});
@@ -129,11 +117,8 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool c
         PairTally pair = trainer.pairs[lookup_get(&trainer.pair_indices, top.value)];
         Merge merge = {(int)(pair.key >> 32), (int)(pair.key & INT32_MAX), (int)tokenizer.size};
         Bytes left = tokenizer.pieces[merge.left], right = tokenizer.pieces[merge.right];
-        if (!pair.count || left.size + right.size > LONGEST_PIECE) continue;
-        if (pair.count != -top.rank) {
-            heap_push(&best, (Ranked){-pair.count, pair.key});
-            continue;
-        }
+        if (pair.count && pair.count != -top.rank) heap_push(&best, (Ranked){-pair.count, pair.key});
+        if (!pair.count || pair.count != -top.rank || left.size + right.size > LONGEST_PIECE) continue;
 
         extend_token(&tokenizer, new_token(&tokenizer), left.data, left.size);
         extend_token(&tokenizer, merge.result, right.data, right.size);
@@ -149,7 +134,6 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool c
     free(trainer.weights);
     free(trainer.pairs);
     free(trainer.pair_indices.slots);
-    free(best.items);
     close_line();
     return_freed_memory();
     return tokenizer;

@@ -19,9 +19,9 @@ static void append_document(Bytes *text, const char *document, long size) {
     append(text, document, size);
 }
 
-static void append_turn(Bytes *chat, const char *role, const char *content, long size) {
+static void append_turn(Bytes *chat, const char *role, Bytes content) {
     append_format(chat, "%s%s\n", TURN_START, role);
-    for (const char *c = content; c < content + size; c++)
+    for (const char *c = content.data; c < content.data + content.size; c++)
         if (*c == '<' && (starts_with(c, TURN_START) || starts_with(c, TURN_END) || starts_with(c, END_OF_TEXT)))
             append(chat, DISARMED, 2);
         else append(chat, c, 1);

@@ -37,8 +37,7 @@ static const char *binary_kind(const Bytes *file) {
 
     for (long i = 0; i < COUNT(kinds); i++)
         if (starts_with(file->data, kinds[i][0])) return kinds[i][1];
-    if (file->size >= 10 && starts_with(file->data, "BZh") &&
-        starts_with(file->data + 4, "1AY&SY")) // its level between
+    if (file->size >= 10 && starts_with(file->data, "BZh") && starts_with(file->data + 4, "1AY&SY"))
         return "compressed with bzip2; unpack it on the way in: bzcat FILE | ./train -";
     if (file->size >= 4 && (!memcmp(file->data, "\xFF\xFE\0\0", 4) || !memcmp(file->data, "\0\0\xFE\xFF", 4)))
         return "UTF-32; convert it: iconv -f UTF-32 -t UTF-8";
@@ -59,8 +58,7 @@ static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
             fail("%s starts as UTF-16 but is damaged at byte %ld; mend it with iconv -c, or give --raw", name, at);
         append_utf8(&utf8, code);
     }
-    free(file->data);
-    *file = utf8;
+    replace(file, utf8);
 }
 
 // The offset of the first byte from `at` on that is not UTF-8, or the file's size.
@@ -95,11 +93,9 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     while (word > MAX(0, first - 20) && (unsigned char)utf8.data[word - 1] > ' ') word--;
     word = character_start(utf8.data, word);
     long end = character_start(utf8.data, word + MIN(40, (long)strcspn(utf8.data + word, " \t\r\n")));
-    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, convert it "
-           "with iconv",
+    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, use iconv",
            name, count, count > 1 ? "s" : "", first, (int)(end - word), utf8.data + word);
-    free(file->data);
-    *file = utf8;
+    replace(file, utf8);
 }
 
 static void clean_line_ends(Bytes *file) {

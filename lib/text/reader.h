@@ -25,68 +25,57 @@ static void require_room_for_text(const TextReader *reader, long size, const cha
 
 static bool starts_as_binary(const char *path) {
     FILE *file = open_to_read(path);
-    Bytes start = {0};
+    SCOPED Bytes start = {0};
     read_more(file, &start, path);
-    bool binary = binary_kind(&start);
     fclose(file);
-    free(start.data);
-    return binary;
+    return binary_kind(&start);
 }
 
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
 
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
-static void list_text_files(TextReader *reader, const char *path, bool named) {
+static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
     check_read(path, same(path, "-") || !stat(path, &info) || !named);
     if (S_ISDIR(info.st_mode)) {
         uint64_t identity = scramble(info.st_dev) + info.st_ino;
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
         lookup_set(&reader->folders_seen, identity, 0);
-        if (exists(in_folder(path, "state.safetensors")) || exists(in_folder(path, "model.safetensors"))) return;
+        if (has_file(path, "state.safetensors") || has_file(path, "model.safetensors")) return;
 
-        struct dirent **entries;
+        SCOPED struct dirent **entries = NULL;
         int count = scandir(path, &entries, is_visible, by_name);
         check_read(path, count >= 0);
-        for (int i = 0; i < count; free(entries[i++]))
-            list_text_files(reader, in_folder(path, entries[i]->d_name), false);
-        free(entries);
+        for (int i = 0; i < count; free(entries[i++])) list_files(reader, in_folder(path, entries[i]->d_name), false);
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
-        reader->files = grow_array(reader->files, reader->file_count, sizeof *reader->files);
-        reader->files[reader->file_count++] = (struct TextFile){path, info.st_size, named};
+        PUSH(reader->files, reader->file_count, (struct TextFile){path, info.st_size, named});
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
     } else reader->skipped++;
 }
 
-// Says which subfolders hold most of a folder's text, which may be node_modules or build. Its files are the last
-// listed.
-static void describe_folder(const TextReader *reader, const char *path, long first) {
-    long start = (long)strlen(in_folder(path, "")), total = 0, bytes = 0;
+// Says which subfolders hold most of the text of the folder that was listed last: they may be node_modules or build.
+static void describe_folder(const TextReader *reader, const char *path, long first, double total) {
+    long start = (long)strlen(in_folder(path, "")), bytes = 0, count = reader->file_count - first;
     Bytes list = {0};
-    for (long i = first; i < reader->file_count; i++) total += reader->files[i].size;
-    for (long i = first; i < reader->file_count; i++) {
-        const char *name = reader->files[i].path + start,
-                   *next = i + 1 < reader->file_count ? reader->files[i + 1].path + start : "";
+    for (const struct TextFile *file = reader->files + first, *last = file + count - 1; file <= last; file++) {
+        const char *name = file->path + start;
         int length = (int)strcspn(name, "/") + 1;
-        bytes += reader->files[i].size;
-        if (!strncmp(name, next, length)) continue;
+        bytes += file->size;
+        if (file < last && !strncmp(name, file[1].path + start, length)) continue;
         if (strchr(name, '/') && 8 * bytes > total)
-            append_format(&list, ", %.*s %.0f%%", length, name, 100.0 * (double)bytes / (double)total);
+            append_format(&list, ", %.*s %.0f%%", length, name, 100 * bytes / total);
         bytes = 0;
     }
-    if (list.size)
-        notice("%s: %ld files, %s bytes%s", path, reader->file_count - first, describe_count((double)total, 3),
-               list.data);
+    if (list.size) notice("%s: %ld files, %s bytes%s", path, count, describe_count(total, 3), list.data);
 }
 
 static void read_text_file(TextReader *reader, struct TextFile source, Reading *r) {
     FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
     const char *name = file == stdin ? "standard input" : source.path;
-    struct stat info;
-    bool piped = file == stdin || fstat(fileno(file), &info) || !S_ISREG(info.st_mode) || starts_with(name, "/dev/");
-    Bytes bytes = {0};
+    bool piped = file == stdin || !is_plain_file(name) || starts_with(name, "/dev/");
+    SCOPED Bytes bytes = {0};
     if (read_more(file, &bytes, name) && (r->raw || !binary_kind(&bytes)))
         while (read_more(file, &bytes, name)) require_room_for_text(reader, r->text.size + bytes.size, name);
     if (file != stdin) fclose(file);
@@ -94,28 +83,23 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
     if (!kind && !r->raw) clean_text(&bytes, name);
-    if (kind) reader->skipped++;
-    else if (r->raw || !read_records(r, &bytes, name, source.named, piped)) {
-        if (r->fields.size && !reader->plain_tables++)
-            notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);
-        if (r->text.size || r->lines) add_text(r, bytes.data, bytes.size);
-        else { // the first file needs no copy
-            free(r->text.data);
-            r->text = bytes;
-            return;
-        }
-    }
-    free(bytes.data);
+    reader->skipped += kind != NULL;
+    if (kind || (!r->raw && read_records(r, &bytes, name, source.named, piped))) return;
+
+    if (r->fields.size && !reader->plain_tables++)
+        notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);
+    if (r->text.size || r->lines) add_text(r, bytes.data, bytes.size);
+    else SWAP(r->text, bytes); // the first file needs no copy
 }
 
-static Bytes read_text(Reading *r, const char **paths, long count) {
-    TextReader reader = {.memory = memory_limit(), .raw = r->raw};
+static Bytes read_text(Reading *r, const char *const *paths, long count) {
+    SCOPED TextReader reader = {.memory = memory_limit(), .raw = r->raw};
     for (long i = 0; i < count; i++) {
-        long before = reader.file_count;
-        list_text_files(&reader, paths[i], true);
+        long before = reader.file_count, bytes = reader.listed_bytes;
+        list_files(&reader, paths[i], true);
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
-        if (is_folder(paths[i])) describe_folder(&reader, paths[i], before);
+        if (is_folder(paths[i])) describe_folder(&reader, paths[i], before, reader.listed_bytes - bytes);
     }
 
     Meter meter = start_meter("reading");
@@ -128,7 +112,6 @@ static Bytes read_text(Reading *r, const char **paths, long count) {
     }
 
     if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
-    free(reader.files);
     free(reader.folders_seen.slots);
     return r->text;
 }

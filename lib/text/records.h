@@ -2,8 +2,6 @@
 #pragma once
 #include "../formats/json.h"
 #include "documents.h"
-#include <ctype.h>
-#include <strings.h>
 
 // How to read files, and what has been read so far.
 typedef struct {
@@ -73,13 +71,12 @@ static bool join_fields(Reading *r, Bytes *to, const Json *record) {
 
 // Whether it was added. `more` follows the content after an empty line.
 static bool add_turn(const Reading *r, Bytes *chat, const char *role, const Json *content, const Json *more) {
-    Bytes text = {0};
+    SCOPED Bytes text = {0};
     bool has_text = join_text(&text, content) && text.size;
     join_text(&text, more);
     const char *system = has_text && !chat->size && !same(role, "system") ? default_system(r->template) : NULL;
-    if (system) append_turn(chat, "system", system, (long)strlen(system));
-    if (has_text) append_turn(chat, role, text.data, text.size);
-    free(text.data);
+    if (system) append_turn(chat, "system", bytes_of(system));
+    if (has_text) append_turn(chat, role, text);
     return has_text;
 }
 
@@ -115,16 +112,15 @@ static bool write_conversation(const Reading *r, Bytes *chat, const Json *record
 
 static void take_record(Reading *r, const Json *record, long line) {
     TEMPORARY_STRINGS;
-    Bytes document = {0};
+    SCOPED Bytes document = {0};
     if (join_fields(r, &document, record)) add_text(r, document.data, document.size);
     else if (!r->field && write_conversation(r, &document, record)) {
         append_document(&r->text, document.data, document.size);
         r->conversations++;
     } else if (!r->holes++) r->first_hole = line;
-    free(document.data);
 
     for (long i = 0; !r->records && record->type == JSON_OBJECT && i < MIN(record->size, 12); i++)
-        append_format(&r->fields, "%s%s", i ? ", " : "", record->items[i].key ? record->items[i].key : "");
+        add_to_list(&r->fields, record->items[i].key ? record->items[i].key : "");
     r->records++;
 }
 
@@ -139,14 +135,11 @@ static bool is_record(const Reading *r, const Json *value) {
 
 // The end of a file of records.
 static void judge_records(const Reading *r, const char *name) {
-    long names = 1;
-    for (const char *c = r->field; c && *c; c++) names += *c == ',';
+    long names = r->field ? 1 + count_of(',', r->field, (long)strlen(r->field)) : 1, holes = r->holes;
     bool all_named = !r->field || names > 63 || (r->fields_seen + 1) % (1UL << names) == 0;
-    if (r->records && (2 * r->holes > r->records || !all_named))
-        fail("%s line %ld has no text in \"%s\", like %ld of its %ld records; choose a --field. It has: %s", name,
-             MAX(r->first_hole, 1), r->field ? r->field : "text", all_named ? r->holes : r->records, r->records,
-             r->fields.size ? r->fields.data : "none");
-    if (r->holes)
-        notice("%s: skipped %ld of %ld records that have no text, the first on line %ld", name, r->holes, r->records,
-               r->first_hole);
+    const char *count = format("%ld of its %ld records", all_named ? holes : r->records, r->records);
+    if (r->records && (2 * holes > r->records || !all_named))
+        fail("%s line %ld has no text in \"%s\", like %s; choose a --field. It has: %s", name, MAX(r->first_hole, 1),
+             r->field ? r->field : "text", count, r->fields.size ? r->fields.data : "none");
+    if (holes) notice("%s: skipped %s, which have no text; the first is on line %ld", name, count, r->first_hole);
 }

@@ -83,9 +83,9 @@ static void append_unit(Bytes *text, long *last, const Unit *u) {
 // --split spread: moves out a tenth of the text, or 2 MB of a large one, in units from all over it. Their copies are
 // dropped. Only half of all units may be chosen, so that a text of many copies keeps some.
 static Bytes split_spread(Bytes *text, bool conversations) {
-    Lookup chosen = {0};
-    double share = fmin(0.1, 2e6 / (double)text->size), taken = 0, units = 0;
-    for (Unit u = {text, text->size}; next_unit(&u); units++) {
+    SCOPED Lookup chosen = {0};
+    double share = fmin(0.1, 2e6 / (double)text->size), taken = 0;
+    for (Unit u = {text, text->size}; next_unit(&u);) {
         bool is_copy = lookup_get(&chosen, u.hash) >= 0, is_due = taken < share * (double)u.start;
         if (is_copy || (is_due && u.hash & 2)) taken += (double)(u.end - u.start + END_OF_TEXT_SIZE);
         if (!is_copy && is_due && u.hash & 2) lookup_set(&chosen, u.hash, 0);
@@ -99,7 +99,6 @@ static Bytes split_spread(Bytes *text, bool conversations) {
         if (seen < 1) append_unit(seen ? &kept : &held_out, seen ? &last_kept : &last_held, &u);
         if (!seen) lookup_set(&chosen, u.hash, 1);
     }
-    free(chosen.slots);
     append(&held_out, "", 0);
     shrink_to(text, kept.size);
     return held_out;
@@ -107,22 +106,21 @@ static Bytes split_spread(Bytes *text, bool conversations) {
 
 // Says where --split end gives a loss that would mislead.
 static void notice_poor_split(const Bytes *text, const Bytes *held_out) {
+    if (!held_out->size) return;
     long whole = text->size + held_out->size;
-    double share = (double)held_out->size / (double)whole, sampled = 0, repeated = 0;
-    if (share < 0.04 || share > 0.25)
-        notice("%.1f%% of the text is held out, not a tenth; try --split spread", 100 * share);
+    double share = 100.0 * held_out->size / whole, sampled = 0, repeated = 0;
+    if (share < 4 || share > 25) notice("%.1f%% of the text is held out, not a tenth; try --split spread", share);
 
-    Lookup sizes = {0};
+    SCOPED Lookup sizes = {0};
     for (Unit u = {held_out, whole}; sizes.count < 10000 && next_unit(&u);) {
         if (lookup_get(&sizes, u.hash) < 0) sampled += (double)(u.end - u.start);
         lookup_set(&sizes, u.hash, u.end - u.start);
     }
     for (Unit u = {text, whole}; next_unit(&u);)
         if (lookup_get(&sizes, u.hash) > 0) {
-            repeated += (double)(u.end - u.start);
+            repeated += u.end - u.start;
             lookup_set(&sizes, u.hash, 0);
         }
     if (repeated > 0.2 * sampled)
         notice("%.0f%% of the held-out text repeats the training text; try --split spread", 100 * repeated / sampled);
-    free(sizes.slots);
 }

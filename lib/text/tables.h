@@ -37,9 +37,7 @@ static const Json *find_records(Reading *r, const Json *top, const char *name) {
     for (long i = 0; top->type == JSON_OBJECT && i < top->size; i++) {
         const Json *list = &top->items[i];
         if (list->type != JSON_ARRAY || !holds_records(r, list, false)) continue;
-        if (found)
-            fail("%s has records in both \"%s\" and \"%s\"; give one, as with jq .%s", name, found->key, list->key,
-                 found->key);
+        if (found) fail("%s has records in both \"%s\" and \"%s\"; give one, as with jq", name, found->key, list->key);
         found = list;
     }
     return found;
@@ -62,8 +60,8 @@ static bool read_json(Reading *r, const Bytes *file, const char *name) {
     if (!is_one && !list && top.items) note_fields(r, &top);
 
     JsonParser parser = {file->data, name, file->size, list ? list->at + 1 : 0};
-    for (long line = 1, counted = 0;
-         list ? next_json_item(&parser, list->type, r->records) : is_one && !json_is_over(&parser);) {
+    long line = 1, counted = 0;
+    while (list ? next_json_item(&parser, list->type, r->records) : is_one && !json_is_over(&parser)) {
         Json record = {0};
         parser.values = 0;
         parse_json_item(&parser, &record, list && list->type == JSON_OBJECT, 1);
@@ -73,20 +71,18 @@ static bool read_json(Reading *r, const Bytes *file, const char *name) {
     }
     if (list == &top) json_require(&parser, json_is_over(&parser), "more text after the value");
 
-    bool found = is_one || list;
     free_json(&top);
-    return found;
+    return r->records && (is_one || list);
 }
 
 // The latest row, under the header's names. An empty cell is null.
 static Json row_as_record(const Csv *header, const Csv *csv) {
-    Json record = {JSON_OBJECT, .size = header->count, .items = allocate(header->count, sizeof(Json))};
+    Json record = {JSON_OBJECT, .size = header->count, .items = temporary(allocate(header->count, sizeof(Json)))};
     char *key = header->row.data, *cell = csv->row.data;
     for (long i = 0; i < header->count; i++, key = next_cell(key)) {
-        long start = (long)strspn(key, " "), end = (long)strlen(key), size = i < csv->count ? (long)strlen(cell) : 0;
-        while (end > start && key[end - 1] == ' ') end--;
-        record.items[i] = (Json){size ? JSON_STRING : JSON_NULL, format("%.*s", (int)(end - start), key + start),
-                                 end - start, size ? cell : NULL, size};
+        long size = i < csv->count ? (long)strlen(cell) : 0;
+        char *name = trimmed(key);
+        record.items[i] = (Json){size ? JSON_STRING : JSON_NULL, name, (long)strlen(name), size ? cell : NULL, size};
         if (i < csv->count) cell += size + 1;
     }
     return record;
@@ -94,10 +90,7 @@ static Json row_as_record(const Csv *header, const Csv *csv) {
 
 static bool is_header(const Csv *csv, const void *reading) {
     TEMPORARY_STRINGS;
-    Json record = row_as_record(csv, csv);
-    bool fits = reading ? is_record(reading, &record) : csv->count > 1;
-    free(record.items);
-    return fits;
+    return reading ? is_record(reading, (Json[]){row_as_record(csv, csv)}) : csv->count > 1;
 }
 
 static bool read_csv(Reading *r, const Bytes *file, const char *name) {
@@ -113,9 +106,7 @@ static bool read_csv(Reading *r, const Bytes *file, const char *name) {
         if (found && extra && csv.row.data + csv.row.size - extra > csv.count - header.count)
             fail("%s line %ld has %ld cells, and the header %ld; put quotes around a cell that holds \"%c\"", name,
                  csv.line, csv.count, header.count, csv.separator);
-        Json record = row_as_record(&header, &csv);
-        take_record(r, &record, csv.line);
-        free(record.items);
+        take_record(r, (Json[]){row_as_record(&header, &csv)}, csv.line);
     }
     if (found && csv.unclosed_line) fail("%s line %ld opens a quote that is never closed", name, csv.unclosed_line);
     free(header.row.data);
@@ -136,8 +127,7 @@ static bool is_json_lines(const Reading *r, const Bytes *file, const char *endin
 
 // False if the file is to be read as plain text. For one that looks like a table, r->fields then lists its fields.
 static bool read_records(Reading *r, const Bytes *file, const char *name, bool named, bool piped) {
-    const char *ending = strrchr(name, '.') ? strrchr(name, '.') : "",
-               *start = file->data + strspn(file->data, " \t\n");
+    const char *dot = strrchr(name, '.'), *ending = dot ? dot : "", *start = file->data + strspn(file->data, " \t\n");
     bool asked = named && r->field, is_json = !strcasecmp(ending, ".json");
     bool is_csv = !strcasecmp(ending, ".csv") || !strcasecmp(ending, ".tsv");
     r->records = r->holes = r->fields.size = r->fields_seen = 0;
@@ -148,12 +138,14 @@ static bool read_records(Reading *r, const Bytes *file, const char *name, bool n
     else if (*start && strchr("[{", *start) && (is_json || piped || asked)) found = read_json(r, file, name);
     else if (is_csv || asked) found = read_csv(r, file, name);
 
-    if (!found && asked && (is_json || is_csv || (r->records && *start == '{')))
-        fail("%s has no field \"%s\"; choose another --field. It has: %s", name, r->field,
-             r->fields.size ? r->fields.data : "none");
-    if (!found && !is_json && !is_csv) r->fields.size = 0;
-    if (!found && named && starts_with(start, "{\""))
-        notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
     if (found) judge_records(r, name);
-    return found;
+    if (found) return true;
+
+    if (asked && (is_json || is_csv || (r->records && *start == '{')))
+        fail("%s has no field \"%s\" for --field. It has: %s", name, r->field,
+             r->fields.size ? r->fields.data : "none");
+    if (!is_json && !is_csv) r->fields.size = 0;
+    if (named && starts_with(start, "{\""))
+        notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
+    return false;
 }

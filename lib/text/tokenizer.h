@@ -1,6 +1,5 @@
 // Text to ids: cut out the added tokens, split the rest into words, and merge the bytes of each word.
 #pragma once
-#include "../base/meter.h"
 #include "vocabulary.h"
 
 typedef struct {
@@ -68,10 +67,8 @@ static void merge_word(Encoder *encoder, const char *word, long size) {
     int count = 0;
     for (long i = 0; i < size; i++) {
         int id = encoder->tokenizer->byte_ids[(unsigned char)word[i]];
-        if (id >= 0) {
-            symbols[count] = (Symbol){id, count - 1, count + 1};
-            count++;
-        }
+        symbols[count] = (Symbol){id, count - 1, count + 1};
+        count += id >= 0;
     }
     encoder->dropped += size - count;
     if (!count) return;
@@ -110,22 +107,9 @@ static void encode_word(Encoder *encoder, const char *word, long size) {
 // Text without added tokens.
 static void encode_plain(Encoder *encoder, const char *text, long size) {
     const Tokenizer *tokenizer = encoder->tokenizer;
-    if (!tokenizer->merge_count && encoder->id_bytes == 2) { // the byte tokenizer needs no words
-        uint16_t *ids = (uint16_t *)(encoder->ids.data + encoder->ids.size);
-        long count = 0;
-        for (long at = 0; at < size; at++) {
-            int id = tokenizer->byte_ids[(unsigned char)text[at]];
-            ids[count] = (uint16_t)id;
-            count += id >= 0;
-        }
-        encoder->ids.size += 2 * count;
-        encoder->dropped += size - count;
-        return;
-    }
-
     for (long at = 0, length; at < size; at += length) {
         int id = tokenizer->byte_ids[(unsigned char)text[at]];
-        length = word_length(text + at, size - at, tokenizer->single_digits);
+        length = tokenizer->merge_count ? word_length(text + at, size - at, tokenizer->single_digits) : 1;
         if (length > 1) encode_word(encoder, text + at, length);
         else if (id >= 0) emit_id(encoder, id);
         else encoder->dropped++;
@@ -135,25 +119,21 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
 // The same, with the marks that were typed in a conversation as they were typed.
 static void encode_typed(Encoder *encoder, const char *text, long size) {
     bool has_marks = encoder->has_marks && memmem(text, size, DISARMED, 3);
-    char *typed = has_marks ? allocate(size, 1) : NULL;
+    SCOPED char *typed = has_marks ? allocate(size, 1) : NULL;
     long kept = 0;
     for (long i = 0; typed && i < size; i++)
         if (text[i] != DISARMED[1]) typed[kept++] = text[i];
     encode_plain(encoder, typed ? typed : text, typed ? kept : size);
-    free(typed);
 }
 
 // The longest added token of `pass` at the start of `text`, or -1.
 static int added_token_at(const Tokenizer *tokenizer, const char *text, long size, int pass) {
     int found = -1;
-    for (long i = 0, longest = 0; i < tokenizer->added_count; i++) {
+    for (long i = 0; i < tokenizer->added_count; i++) {
         int id = tokenizer->added[i];
         Bytes piece = tokenizer->pieces[id];
-        if (added_pass(tokenizer, id) != pass || piece.size <= longest || piece.size > size) continue;
-        if (!memcmp(text, piece.data, piece.size)) {
-            found = id;
-            longest = piece.size;
-        }
+        bool fits = added_pass(tokenizer, id) == pass && piece.size <= size && !memcmp(text, piece.data, piece.size);
+        if (fits && (found < 0 || piece.size > tokenizer->pieces[found].size)) found = id;
     }
     return found;
 }
@@ -193,7 +173,7 @@ static long next_safe_cut(const Tokenizer *tokenizer, const char *text, long siz
 
 // Each round gives every thread a stretch. The text shrinks as the ids grow, so both are never whole at once.
 static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
-    char *text = whole->data;
+    SCOPED char *text = whole->data;
     long size = whole->size, dropped = 0;
     *whole = (Bytes){0};
     unpack_unicode();
@@ -203,7 +183,7 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
 
     long threads = MIN(thread_count(), size / ENCODED_AT_ONCE + 1);
     int id_bytes = tokenizer->size <= 1 << 16 ? 2 : 4;
-    Encoder *encoders = allocate(threads, sizeof(Encoder));
+    SCOPED Encoder *encoders = allocate(threads, sizeof(Encoder));
     for (long t = 0; t < threads; t++)
         encoders[t] = (Encoder){tokenizer, id_bytes, id_of_added(tokenizer, TURN_START) >= 0,
                                 .known = allocate_pages(KNOWN_WORDS * sizeof(KnownWord))};
@@ -239,8 +219,6 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
         free(encoder->merges_due.items);
         free_pages(encoder->known, KNOWN_WORDS * sizeof(KnownWord));
     }
-    free(encoders);
-    free(text);
     close_line();
     if (dropped) notice("left out %ld byte%s that the tokenizer has no token for", dropped, dropped == 1 ? "" : "s");
     return (Tokens){reallocate(ids.data, ids.size, 1), ids.size / id_bytes, id_bytes};

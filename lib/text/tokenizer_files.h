@@ -83,7 +83,7 @@ static void load_added_entry(TokenizerLoader *loader, const Json *token) {
 static void load_merge(TokenizerLoader *loader, const char *pair, long size) {
     const char *space = memchr(pair, ' ', size);
     long left_size = space ? space - pair : 0, right_size = space ? size - left_size - 1 : 0;
-    Bytes joined = {0};
+    SCOPED Bytes joined = {0};
     append(&joined, pair, left_size);
     append(&joined, pair + size - right_size, right_size);
     long left = id_of_name(loader, pair, left_size), right = id_of_name(loader, joined.data + left_size, right_size);
@@ -93,7 +93,6 @@ static void load_merge(TokenizerLoader *loader, const char *pair, long size) {
     if (!space || left < 0 || right < 0 || result < 0 || pieces[left].size + pieces[right].size != pieces[result].size)
         fail("%s is damaged: the merge \"%.*s\" does not fit the vocab", loader->path, (int)MIN(size, 80), pair);
     add_merge(&loader->tokenizer, (Merge){(int)left, (int)right, (int)result});
-    free(joined.data);
 }
 
 // Of a pair that is listed twice, the later rank counts.
@@ -180,26 +179,21 @@ static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, co
         load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);       // and these files mark none
 
     loader->path = merges_path;
-    Bytes file = read_tokenizer_file(merges_path);
+    SCOPED Bytes file = read_tokenizer_file(merges_path);
     for (long at = 0, size; at < file.size; at += size + 1) {
         size = (long)strcspn(file.data + at, "\n");
         if (size && (at || !starts_with(file.data, "#version"))) load_merge(loader, file.data + at, size);
     }
-    free(file.data);
 }
 
 // Null if the folder has no such file.
 static Json json_in(const char *folder, const char *name) {
-    const char *path = in_folder(folder, name);
-    if (!exists(path)) return (Json){0};
-    Bytes file = read_tokenizer_file(path);
-    return parse_json(file.data, file.size, path);
+    if (!has_file(folder, name)) return (Json){0};
+    SCOPED Bytes file = read_tokenizer_file(in_folder(folder, name));
+    return parse_json(file.data, file.size, in_folder(folder, name));
 }
 
-static int by_number(const void *a, const void *b) {
-    return (((const Json *)a)->number > ((const Json *)b)->number) -
-           (((const Json *)a)->number < ((const Json *)b)->number);
-}
+static int by_number(const void *a, const void *b) { return order_of(((Json *)a)->number, ((Json *)b)->number); }
 
 // What transformers takes from the files beside a tokenizer's own.
 static void load_side_files(TokenizerLoader *loader, const char *folder) {
@@ -231,13 +225,12 @@ static Tokenizer load_tokenizer(const char *path) {
     const char *folder = is_folder(path) ? format("%s", path) : folder_of(path), *slash = strrchr(path, '/');
     bool alone = !is_folder(path);
     if (!alone) {
-        path = in_folder(folder, exists(in_folder(folder, "tokenizer.json")) ? "tokenizer.json" : "vocab.json");
+        path = in_folder(folder, has_file(folder, "tokenizer.json") ? "tokenizer.json" : "vocab.json");
         if (!exists(path)) fail("%s holds neither a tokenizer.json nor a vocab.json with merges.txt", folder);
     } else if (same(slash ? slash + 1 : path, "merges.txt")) path = in_folder(folder, "vocab.json");
 
-    TokenizerLoader loader = {
-        .tokenizer.end_of_text = -1, .path = path, .has_model = exists(in_folder(folder, "config.json"))};
-    Bytes file = read_tokenizer_file(path);
+    TokenizerLoader loader = {.tokenizer.end_of_text = -1, .path = path, .has_model = has_file(folder, "config.json")};
+    SCOPED Bytes file = read_tokenizer_file(path);
     Json root = parse_json(file.data, file.size, path);
     const Json *model = json_get(&root, "model"); // in a vocab.json, "model" is a token
     bool whole = model && model->type == JSON_OBJECT;
@@ -247,40 +240,35 @@ static Tokenizer load_tokenizer(const char *path) {
 
     drop_repeated_merges(&loader.tokenizer);
     free_json(&root);
-    free(file.data);
     free(loader.ids.slots);
     return loader.tokenizer;
 }
 
+static char *merge_name(const Tokenizer *t, long rank) {
+    return format("%s %s", t->names[t->merges[rank].left].data, t->names[t->merges[rank].right].data);
+}
+
 static void save_tokenizer(const Tokenizer *t, Place place) {
-#define BYTE_LEVEL                                                                                                     \
-    "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}"
-#define DIGITS "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, "
-    Bytes json = {0}, pair = {0};
+    TEMPORARY_STRINGS;
+    SCOPED Bytes json = {0};
     append_format(&json, "{\"version\": \"1.0\",\n\"added_tokens\": [");
     for (long i = 0; i < t->added_count; i++) {
         int id = t->added[i];
-        append_format(&json, "%s\n{\"id\": %d, \"content\": ", i ? "," : "", id);
-        append_json_string(&json, "", t->names[id].data, t->names[id].size);
+        append_format(&json, "%s\n{\"id\": %d, \"content\": %s", i ? "," : "", id, bytes_as_json(t->names[id]));
         append_format(&json, ", \"single_word\": false, \"lstrip\": false, \"rstrip\": false, ");
         append_format(&json, "\"normalized\": %s, ", t->flags[id] & TOKEN_NORMALIZED ? "true" : "false");
         append_format(&json, "\"special\": %s}", t->flags[id] & TOKEN_SPECIAL ? "true" : "false");
     }
 
+    char *bytes =
+        "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}";
+    char *both = "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, ";
     append_format(&json, "],\n\"normalizer\": %s,\n", t->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
-    append_format(&json, "\"pre_tokenizer\": %s,\n", t->single_digits ? DIGITS BYTE_LEVEL "]}" : BYTE_LEVEL);
-    append_format(&json, "\"decoder\": " BYTE_LEVEL ",\n\"model\": {\"type\": \"BPE\", \"vocab\": {");
-    for (long id = 0; id < t->size; id++) {
-        append_json_string(&json, id ? ",\n" : "\n", t->names[id].data, t->names[id].size);
-        append_format(&json, ": %ld", id);
-    }
+    append_format(&json, "\"pre_tokenizer\": %s,\n", t->single_digits ? format("%s%s]}", both, bytes) : bytes);
+    append_format(&json, "\"decoder\": %s,\n\"model\": {\"type\": \"BPE\", \"vocab\": {", bytes);
+    for (long i = 0; i < t->size; i++) append_format(&json, "%s\n%s: %ld", i ? "," : "", bytes_as_json(t->names[i]), i);
 
     append_format(&json, "},\n\"merges\": [");
-    for (long i = 0; i < t->merge_count; i++, pair.size = 0) {
-        append_format(&pair, "%s %s", t->names[t->merges[i].left].data, t->names[t->merges[i].right].data);
-        append_json_string(&json, i ? ",\n" : "\n", pair.data, pair.size);
-    }
+    for (long i = 0; i < t->merge_count; i++) append_format(&json, "%s\n%s", i ? "," : "", as_json(merge_name(t, i)));
     write_text(place, append_format(&json, "]}}\n"));
-    free(json.data);
-    free(pair.data);
 }

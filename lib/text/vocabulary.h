@@ -35,11 +35,10 @@ static uint32_t letter_of_byte(int byte) {
 
 // -1 for a character outside that alphabet.
 static int byte_of_letter(uint32_t letter) {
-    int byte = (int)letter;
-    if (letter >= 256) byte = (int)letter - 256;
-    if (letter >= 289) byte = (int)letter - 289 + 127;
-    if (letter >= 323) byte = 173;
-    return letter_of_byte(byte) == letter ? byte : -1;
+    if (letter < 256) return letter_of_byte((int)letter) == letter ? (int)letter : -1;
+    for (int byte = 0; byte < 256; byte++)
+        if (letter_of_byte(byte) == letter) return byte;
+    return -1;
 }
 
 // A new id, with an empty piece and name.
@@ -62,10 +61,7 @@ static void extend_token(Tokenizer *tokenizer, int id, const char *bytes, long s
 static int added_pass(const Tokenizer *tokenizer, int id) { return tokenizer->flags[id] & TOKEN_NORMALIZED ? 1 : 0; }
 
 static void mark_added(Tokenizer *tokenizer, int id, const char *content, long size, int flags) {
-    if (!tokenizer->flags[id]) {
-        tokenizer->added = grow_array(tokenizer->added, tokenizer->added_count, sizeof(int));
-        tokenizer->added[tokenizer->added_count++] = id;
-    }
+    if (!tokenizer->flags[id]) PUSH(tokenizer->added, tokenizer->added_count, id);
     tokenizer->flags[id] = TOKEN_ADDED | flags;
     tokenizer->pieces[id].size = tokenizer->names[id].size = 0;
     append(&tokenizer->pieces[id], content, size);
@@ -92,9 +88,8 @@ static void add_chat_marks(Tokenizer *tokenizer) {
 }
 
 static void add_merge(Tokenizer *tokenizer, Merge merge) {
-    tokenizer->merges = grow_array(tokenizer->merges, tokenizer->merge_count, sizeof merge);
     lookup_set(&tokenizer->merge_ranks, pair_key(merge.left, merge.right), tokenizer->merge_count);
-    tokenizer->merges[tokenizer->merge_count++] = merge;
+    PUSH(tokenizer->merges, tokenizer->merge_count, merge);
 }
 
 // Ids 0 to 255 are the bytes, and 256 is <|endoftext|>.

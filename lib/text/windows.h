@@ -23,22 +23,24 @@ static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
 
 // Gives each document windows of its own, the first from its start, and leaves out those in which nothing counts.
 // Returns how many documents needed several.
-static long list_windows(Tokens *text, int end_of_text, long context) {
+static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long context) {
     long split = 0;
-    text->window_count = 0;
+    mark_replies(text, tokenizer);
     for (long start = 0, end = 0; start < text->count - 1; start = ++end) {
-        while (end < text->count - 1 && token_at(text, end) != end_of_text) end++;
+        while (end < text->count - 1 && token_at(text, end) != tokenizer->end_of_text) end++;
         long last = end;
         while (last > start && !text->counts[last]) last--;
         split += last - start > context;
         for (; start < last; start += context) {
             Window window = {start, MIN(context, last - start)};
-            if (!memchr(text->counts + start + 1, true, window.length)) continue;
-            text->windows = grow_array(text->windows, text->window_count, sizeof window);
-            text->windows[text->window_count++] = window;
+            if (memchr(text->counts + start + 1, true, window.length)) PUSH(text->windows, text->window_count, window);
         }
     }
     return split;
+}
+
+static void notice_cuts(long count, long context) {
+    if (count) notice("%ld conversations are longer than the context of %ld, and are cut in parts", count, context);
 }
 
 // Where a training sequence starts, `fraction` of the way through the text.

@@ -110,8 +110,7 @@ static void require_utf8(const Bytes *text) { REQUIRE(next_stray_byte(text, 0) =
 static void require_strings_survive(const Json *value) {
     for (long i = 0; value->items && i < value->size; i++) require_strings_survive(&value->items[i]);
     if (!value->string) return;
-    Bytes written = {0};
-    append_json_string(&written, "", value->string, value->size);
+    Bytes written = bytes_of(bytes_as_json((Bytes){value->string, value->size}));
     Json back = parse_json(written.data, written.size, "written");
     REQUIRE(back.size == value->size && !memcmp(back.string, value->string, back.size));
 }
@@ -168,7 +167,8 @@ static Bytes tensor_file(const char *header, long size, const void *data, long d
 // The header of a state file. Its checksum is made right, so that what lies behind that check is reached.
 static void try_metadata(const char *data, long size) {
     Bytes file = tensor_file(data, size, state_data.data, state_data.size);
-    memcpy(file.data + CHECKSUM_AT, hexadecimal(checksum(0, file.data + CHECKSUM_END, file.size - CHECKSUM_END)), 16);
+    memcpy(file.data + CHECKSUM_END - 16, hexadecimal(checksum(0, file.data + CHECKSUM_END, file.size - CHECKSUM_END)),
+           16);
     put(STATE_FILE, file.data, file.size);
     put(MODEL_FILE, weights.data, weights.size);
     Options typed = default_options();
@@ -316,7 +316,7 @@ static void write_stock_weights(const char *path) {
         *next++ = (NamedTensor){format("%s.bias", parts[i].gpt2), bias, true};
         *next++ = (NamedTensor){format("%s.bias", parts[i].neox), bias, true};
     }
-    write_tensors(at_path(path), list, next - list, &(Bytes){0});
+    write_tensors(at_path(path), list, next - list, "");
     free_arena(&lasting);
 }
 
