@@ -7,7 +7,7 @@
 #define VERSION "0.1.0"
 
 enum { TRAIN = 1, RESUME = 2, SAMPLE = 4, EVAL = 8, TOKENIZE = 16, EXPORT = 32, COMPARE = 64, BENCH = 128 };
-enum { CHAT = 256, WRITING = SAMPLE | CHAT };
+enum { CHAT = 256, WRITING = SAMPLE | CHAT, WORKING = TRAIN | RESUME | WRITING | EVAL | TOKENIZE | BENCH };
 enum { SAVED = 512, RECIPE = TRAIN | SAVED, STEP = RECIPE | BENCH }; // a run folder keeps the options marked SAVED
 enum { MANY = 1 << 30 };
 
@@ -35,17 +35,14 @@ static const struct Command {
     X(layers, long, "4", 1, 1024, STEP, "N", "blocks") \
     X(heads, long, "4", 1, 1024, STEP, "N", "attention heads; they must divide the width") \
     X(width, long, "128", 1, 65536, STEP, "N", "numbers in each token's vector") \
-    X(ffn, long, NULL, 0, 1 << 20, STEP, "N", \
-      "the FFN's hidden size; 0 is none (default 4 x width, or 8/3 x width with swiglu)") \
+    X(ffn, long, NULL, 0, 1 << 20, STEP, "N", "the FFN's hidden size, or 0 (default 4 x width; 8/3 with swiglu)") \
     X(context, long, "64", 1, 1 << 24, STEP | EVAL, "N", "tokens in a sequence") \
     X(window, long, "0", 0, 1 << 24, STEP | EVAL, "N", "tokens that attention sees; 0 is all") \
-    X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", \
-      "ids in the vocabulary: a BPE of that size is learned from the text; 257 is plain bytes") \
+    X(vocab, long, NULL, 1, 1 << 22, STEP | TOKENIZE, "N", "learns a BPE of N ids from the text; 257 is plain bytes") \
     X(kv_heads, long, NULL, 1, 1024, STEP, "N", "heads of keys and values; 1 is multi-query (default: all)") \
     X(norm, Choice, "layer", 0, 0, STEP, "layer|rms", "LayerNorm, or RMSNorm, which leaves the mean in") \
     X(activation, Choice, "gelu", 0, 0, STEP, "gelu|relu2|swiglu", "the FFN's; relu2 is the squared ReLU") \
-    X(bias, Choice, "all", 0, 0, STEP, "all|ffn|none", \
-      "where there are biases: all but the head; all but attention; or nowhere") \
+    X(bias, Choice, "all", 0, 0, STEP, "all|ffn|none", "biases in all but the head, in all but attention, or nowhere") \
     X(head, Choice, "tied", 0, 0, STEP, "tied|untied", "whether the logits come from the embedding's own table") \
     X(conv, long, "0", 0, 64, STEP, "N", "taps of a causal convolution after each block's norms") \
     X(ngrams, long, "1", 1, 8, STEP, "N", "adds hashed embeddings of the last 2 to N tokens") \
@@ -57,8 +54,8 @@ static const struct Command {
     X(exact_gelu, long, "0", 0, 1, 0, "N", "1 for GELU by erf, 0 by tanh")
 
 #define OTHER_OPTIONS(X) \
-    X(preset, String, "minute", 0, 0, TRAIN | BENCH, "minute|coffee|night|sprint|record", \
-      "about a minute, ten minutes or a few hours; a first result in seconds; or the least loss on 1 MB") \
+    X(preset, String, "minute", 0, 0, TRAIN | BENCH, "auto|minute|coffee|night|sprint|record", \
+      "auto fits everything to the text, the machine and --minutes (default 1); the others are fixed recipes") \
     X(rotary_share, double, "1", 0, 1, STEP, "X", "of each head, that rotary positions turn") \
     X(like, String, NULL, 0, 0, TRAIN | BENCH, "gptj|palm|llama", "takes the shape options from that model") \
     X(batch, long, "12", 1, 1 << 20, STEP, "N", "sequences in a batch") \
@@ -67,15 +64,13 @@ static const struct Command {
     X(minutes, double, NULL, 1e-4, 1e6, RECIPE | RESUME, "M", "minutes in all, in place of --steps") \
     X(optimizer, Choice, "adamw", 0, 0, STEP, "adamw|muon", "how gradients become updates") \
     X(muon_rounds, long, "5", 1, 20, STEP, "N", "of Newton-Schulz, in each step of Muon") \
-    X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", \
-      "peak learning rate (default: one that suits the width and optimizer)") \
+    X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", "peak learning rate (default: to suit the width and optimizer)") \
     X(warmup, long, NULL, 0, 1e9, RECIPE, "N", "steps over which the rate rises (default: a tenth of the run)") \
     X(cooldown, double, "0.5", 0, 1, RECIPE, "X", "share of the run over which the rate falls to zero") \
     X(beta2, double, "0.95", 0, 0.99999, RECIPE, "X", "AdamW's memory of squared gradients") \
     X(weight_decay, double, "0.1", 0, 100, RECIPE, "X", "pull of the matrices towards zero") \
     X(clip, double, "1", 0, 1e9, RECIPE, "X", "largest gradient norm; 0 is no limit") \
-    X(dropout, double, NULL, 0, 0.99, STEP, "X", \
-      "share of activations dropped (default 0, or 0.1 if --steps make over 10 passes over the text)") \
+    X(dropout, double, NULL, 0, 0.99, STEP, "X", "share of activations dropped (default 0; 0.1 past 10 passes)") \
     X(ngram_lr, double, NULL, 1e-12, 1e30, STEP, "X", "the tables' peak rate (default: lower as the text repeats)") \
     X(ngram_dropout, double, NULL, 0, 0.99, STEP, "X", "share of their rows dropped (default: more as it repeats)") \
     X(seed, long, "1", 0, 9e15, RECIPE | WRITING, "N", "the same seed gives the same result") \
@@ -84,20 +79,18 @@ static const struct Command {
     X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
     X(split, Choice, "end", 0, 0, RECIPE, "end|spread", "whether that tenth is the last, or comes from all over") \
+    X(text_share, double, "1", 1e-9, 1, RECIPE, "X", "of the rest that is trained on, taken from all over") \
     X(field, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", \
       "the column or JSON field with the text; A,B joins two (default: text, or else a conversation)") \
     X(lines, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "", "each line is a document") \
     X(raw, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE | SAMPLE, "", "take bytes exactly as they are") \
     X(decode, bool, NULL, 0, 0, TOKENIZE, "", "turn ids back into text") \
-    X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", \
-      "where to write: the run folder (default: a new one in runs/), or tokenize's new tokenizer") \
+    X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "the run folder (default: new in runs/), or the tokenizer") \
     X(label, String, NULL, 0, 0, RECIPE, "NAME", "the run's name in tables and pictures") \
     X(init, String, NULL, 0, 0, RECIPE, "MODEL", "start from this model's weights") \
-    X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", \
-      "steps between evaluations (default: a tenth of the run, from 10 to 500; with --minutes, 100)") \
+    X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", "steps between evaluations (default: a tenth, from 10 to 500)") \
     X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
-    X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", \
-      "steps between saves, besides those by the clock, at most two minutes apart") \
+    X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between saves, besides one in two minutes") \
     X(prompt, String, NULL, 0, 0, SAMPLE, "TEXT", "the text to go on from") \
     X(prompt_file, String, NULL, 0, 0, SAMPLE, "FILE", "the same from a file; - is standard input") \
     X(interactive, bool, NULL, 0, 0, SAMPLE, "", "go on from each line that is typed") \
@@ -122,14 +115,15 @@ static const struct Command {
     X(svg, String, NULL, 0, 0, COMPARE, "FILE", "draw the curves") \
     X(profile, bool, NULL, 0, 0, BENCH, "", "show the time of each kind of operation") \
     X(json, bool, NULL, 0, 0, SAMPLE | EVAL | COMPARE | BENCH, "", "print JSON") \
-    X(threads, long, NULL, 1, 1024, TRAIN | RESUME | WRITING | EVAL | TOKENIZE | BENCH, "N", \
-      "threads (default: one for each core)")
+    X(threads, long, NULL, 1, 1024, WORKING, "N", "threads (default: one for each core)")
 
 // What each preset changes from the defaults above. An option on the command line wins over both.
 static const struct Preset {
     const char *name, *options;
 } presets[] = {
     {"minute", ""},
+    {"auto",   "optimizer=muon muon_rounds=3 cooldown=0.8 norm=rms activation=relu2 bias=none head=untied "
+               "split=spread"}, // lib/run/auto.h chooses the rest
     {"coffee", "layers=4 width=192 heads=6 context=128 batch=16 steps=2600 vocab=2048 optimizer=muon cooldown=0.8"},
     {"night",  "layers=6 width=384 heads=6 context=256 batch=16 steps=5000 vocab=4096 optimizer=muon cooldown=0.8"},
     {"sprint", "layers=1 width=64 heads=2 context=16 batch=64 steps=200 vocab=1024 optimizer=muon lr=0.03 warmup=10 "

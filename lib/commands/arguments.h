@@ -25,22 +25,37 @@ static void print_entry(const char *name, const char *help, int indent) {
     print_wrapped(stdout, help, 80, indent, indent);
 }
 
+// Training's options are listed under the first of these that names them; those of Shape go with the shape.
+static const char *const HELP_GROUPS[][2] = {{"Most runs need only these", "preset|minutes|steps|out|init|field|lines"},
+                                             {"The text", "val|split|text_share|vocab|tokenizer|raw"},
+                                             {"The model's shape", "like|rotary_share"},
+                                             {"The run", "seed|label|eval_every|sample_every|save_every|threads"},
+                                             {"Learning"}};
+
+static long group_of(const Option *option) {
+    for (long group = 0; HELP_GROUPS[group][1]; group++)
+        if (is_one_of(option->field, HELP_GROUPS[group][1]) || (group == 2 && is_in_shape(option))) return group;
+    return COUNT(HELP_GROUPS) - 1;
+}
+
 static void print_help(const struct Command *command) {
     bool general = command->id == TRAIN;
-    if (general) puts("Trains transformer language models on text files, on a CPU.\n");
+    if (general) printf("Trains language models on text, on a CPU. Try: %s book.txt --preset auto\n\n", program);
     for (const struct Command *c = command; c < (general ? commands + COUNT(commands) : command + 1); c++)
         print_entry(format("%s %s", typed_as(c), c->arguments), c->help, 31);
-    if (general)
-        print_entry(format("%s COMMAND --help", program), "a command's options; --version describes this build", 31);
-    puts(general ? "\nMODEL is a run folder or a Hugging Face folder.\n\nTraining options:" : "\nOptions:");
+    if (general) print_entry(format("%s COMMAND --help", program), "its options; --version describes this build", 31);
+    if (general) puts("\nMODEL is a run folder or a Hugging Face folder.");
 
-    EACH_OPTION (option) {
-        if (!(option->commands & command->id)) continue;
-        const char *initial = option->initial;
-        if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
-        if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
-        const char *help = initial ? format("%s (default %s)", option->help, initial) : option->help;
-        print_entry(format("%s %s", flag_of(option), option->value_name), help, 23);
+    for (long group = 0; group < (general ? COUNT(HELP_GROUPS) : 1); group++) {
+        printf("\n%s:\n", general ? HELP_GROUPS[group][0] : "Options");
+        EACH_OPTION (option) {
+            if (!(option->commands & command->id) || (general && group_of(option) != group)) continue;
+            const char *initial = option->initial;
+            if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
+            if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
+            const char *help = initial ? format("%s (default %s)", option->help, initial) : option->help;
+            print_entry(format("%s %s", flag_of(option), option->value_name), help, 23);
+        }
     }
     exit(0);
 }
@@ -116,8 +131,7 @@ static Options parse_arguments(int count, char **words) {
         else i += take_option(&o, words + i, command);
     }
 
-    const char *form =
-        format("%s %s", typed_as(command), command->id == SAMPLE ? "MODEL --prompt TEXT" : command->arguments);
+    char *form = format("%s %s", typed_as(command), command->id == SAMPLE ? "MODEL --prompt TEXT" : command->arguments);
     if (o.argument_count < command->least) fail_usage("too few arguments; the form is: %s", form);
     if (o.argument_count > command->most) fail_usage("too many arguments; the form is: %s", form);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");

@@ -86,7 +86,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     if (run.final.tokens && typed->argument_count > 1) {
         run.lm.tokenizer.template = json_string(state.metadata, "chat_template", NULL);
         find_text(&run, typed);
-        read_both_texts(&run, &(Bytes){0}, &(Bytes){0});
+        read_corpus(&run);
         require_same_text(&run, before);
     }
     if (run.final.tokens) return run;
@@ -94,8 +94,9 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
     find_text(&run, typed);
-    load_text(&run, false, NULL);
+    Corpus corpus = read_corpus(&run);
     require_same_text(&run, before);
+    encode_corpus(&run, &corpus, false);
     if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);

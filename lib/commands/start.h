@@ -1,9 +1,9 @@
 // train TEXT...: from options and text to a run that is ready for its first step.
 #pragma once
 #include "../models/import.h"
+#include "../run/auto.h"
 #include "../run/checkpoint.h"
-#include "../run/corpus.h"
-#include "../run/recipe.h"
+#include "bench.h"
 
 // --init: the model brings its shape and tokenizer, and a gentler recipe.
 static void adopt_model(Run *run) {
@@ -60,18 +60,37 @@ static void check_paths(const Options *o) {
     }
 }
 
+// The FLOP/s of real steps with these options.
+static double measure_speed(const Run *run, Options o) {
+    if (o.tokenizer) o.vocab = run->lm.tokenizer.size;
+    o.ngram_rows = 1024;
+    Run trial = start_bench(&o, run->trainer);
+    double seconds = time_steps(&trial, 1, fmin(2, 0.3 * o.minutes)).median;
+    double flops = flops_per_token(&trial.lm.model) * (double)step_tokens(&o);
+    free_arena(trial.lm.model.arena);
+    return flops / seconds;
+}
+
 static Run start_run(const Options *options, const Trainer *trainer) {
     Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = working_seconds()};
     Options *o = &run.options;
     if (!this_rank) check_paths(o);
     if (o->init) adopt_model(&run);
     else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
-    Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
-    require_training_memory(&run, shape); // before the text is read, and again once its size is known
+    bool fitted = is_auto(o);
+    if (o->like) apply_likeness(o);
+    if (fitted) apply_preset(o);
+    else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
 
-    load_text(&run, true, NULL);
+    Corpus corpus = read_corpus(&run);
+    Means means = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Means){0};
+    encode_corpus(&run, &corpus, true);
+    if (fitted) fit_to_tokens(&run, means);
+    else if (o->ngrams > 1) fit_tables(&run, passes_over_text(&run, o->steps), 1 << 18);
     require_enough_text(&run);
-    shape.vocab = o->init ? run.lm.model.shape.vocab : run.lm.tokenizer.size;
+
+    Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
+    if (!o->init) shape.vocab = run.lm.tokenizer.size;
     require_training_memory(&run, shape);
 
     if (!o->init) {

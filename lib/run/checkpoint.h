@@ -35,7 +35,7 @@ static SavedTensors list_saved(const Model *m, bool whole) {
 
 static void save_weights(Run *run, const char *name, Bytes *metadata) {
     bool whole = same(name, STATE_FILE);
-    double probe = probe_loss(&run->lm.model);
+    double start = now(), probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
     describe_model(metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
 
@@ -51,6 +51,7 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
     }
 
     run->options.out = folder->path;
+    if (!whole) run->save_seconds = now() - start;
 }
 
 // Makes the present weights the run's model.

@@ -13,39 +13,40 @@ static char *describe_source(const char *given, bool *piped) {
     return "null";
 }
 
-// The training text and the held-out text, and whether they have conversations.
-static bool read_both_texts(Run *run, Bytes *text, Bytes *held_out) {
+typedef struct {
+    Bytes text, held_out;
+    bool conversations;
+} Corpus;
+
+static Corpus read_corpus(Run *run) {
     Options *o = &run->options;
     Reading reading = reading_for(o, &run->lm.tokenizer);
     reading.as_in_format_1 = run->reads_as_format_1;
-    *text = read_text(&reading, o->arguments, o->argument_count);
-    if (o->val) *held_out = read_text(&reading, &o->val, 1);
-    else *held_out = (o->split == SPLIT_SPREAD ? split_spread : split_end)(text, reading.conversations);
-    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank) notice_poor_split(text, held_out);
+    Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
+    if (o->val) held_out = read_text(&reading, &o->val, 1);
+    else held_out = (o->split == SPLIT_SPREAD ? split_spread : split_end)(&text, reading.conversations);
+    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank) notice_poor_split(&text, &held_out);
 
-    run->text_checksum = hexadecimal(checksum(checksum(0, text->data, text->size), held_out->data, held_out->size));
-    return reading.conversations;
+    run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
+    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
+    return (Corpus){text, held_out, reading.conversations};
 }
 
-// The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part. `fit`, if it is
-// there, may change the options once the text is known.
-static void load_text(Run *run, bool is_new, void (*fit)(Run *, const Bytes *)) {
+// The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
+static void encode_corpus(Run *run, Corpus *c, bool is_new) {
     const Options *o = &run->options;
-    Bytes text, held_out;
-    bool conversations = read_both_texts(run, &text, &held_out);
-    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
     Bytes json = {0};
     for (long i = 0; i < o->argument_count; i++)
         append_format(&json, "%s%s", i ? "," : "{\"text\":[", describe_source(o->arguments[i], &run->text_piped));
     if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
     run->sources = append_format(&json, "]}");
 
-    if (fit) fit(run, &text);
-    if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(text.data, text.size, o->vocab, conversations);
-    if (conversations) prepare_for_chat(&run->lm);
-    run->held_out = encode_documents(&run->lm, &held_out);
-    run->text = encode_documents(&run->lm, &text);
-    if (!conversations) return;
+    if (o->text_share < 1) thin_text(&c->text, o->text_share);
+    if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(c->text.data, c->text.size, o->vocab, c->conversations);
+    if (c->conversations) prepare_for_chat(&run->lm);
+    run->held_out = encode_documents(&run->lm, &c->held_out);
+    run->text = encode_documents(&run->lm, &c->text);
+    if (!c->conversations) return;
 
     long cuts = cut_conversations(&run->text, &run->lm.tokenizer, o->context);
     cuts += cut_conversations(&run->held_out, &run->lm.tokenizer, o->context);

@@ -14,13 +14,21 @@ static void notice_doubts(const Run *run) {
     if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
         notice("the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer", 100 * head_share);
     if (o->lr > 8 * usual_rate(run)) notice("--lr %g is far too high for most runs; %s", o->lr, advice_on_rate(run));
-    if (!o->minutes) notice_passes(passes_over_text(run, o->steps));
+    if (!o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, o->steps));
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!(bool[]){true, NATIVE_BF16, FAST_INT16, NATIVE_INT8 || FAST_INT16}[o->precision])
         notice("this build has no fast %s, so fp32 would be quicker", text_of(o, "precision"));
     if (MIXER == ATTENTION && !m->mixer.tiled)
         notice("attend() was edited, so it runs in place of its fast twin in parts/tiled_attention.h");
+}
+
+static void notice_presets(const Run *run) {
+    const Options *o = &run->options;
+    if (!o->given.preset && !o->given.width && !o->vocab && !o->init && !run->step)
+        notice("--preset auto gives a better model in the same time");
+    if (is_auto(o) && !o->like && POS == ROTARY && MIXER == ATTENTION)
+        notice("for a model that `export` takes, add --like %s", BLOCK == PARALLEL ? "gptj" : "llama");
 }
 
 static void announce(const Run *run) {
@@ -32,6 +40,9 @@ static void announce(const Run *run) {
 
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",
         describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context);
+    if (o->window || o->conv || o->ngrams > 1)
+        say(stderr, "parts   window %ld, convolution %ld, n-grams up to %ld in %s rows each", o->window, o->conv,
+            o->ngrams, describe_count((double)m->shape.ngram_rows, 3));
     say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
     say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld",
         describe_count((double)run->text.count, 3), describe_count((double)run->held_out.count, 3), m->shape.vocab);
@@ -40,6 +51,7 @@ static void announce(const Run *run) {
         rank_count > 1 ? format(" on each of %ld ranks", rank_count) : "");
     say(stderr, "run     %s%s", quoted(o->out), run->step ? format(", from step %ld", run->step) : "");
     notice_doubts(run);
+    notice_presets(run);
 }
 
 static void announce_start(Score score) {
@@ -100,6 +112,19 @@ static void stop_early(Run *run, int signal_number) {
     exit(128 + signal_number);
 }
 
+// On one line, to be copied.
+static void print_repeating_command(const Run *run) {
+    Options o = run->options;
+    o.given.minutes = o.given.steps = o.given.label = false;
+    o.given.heads = o.given.precision = true;
+    fprintf(stderr, "To repeat this run by its steps:\n  %s", quoted(program));
+    for (long i = 0; i < o.argument_count; i++) fprintf(stderr, " %s", quoted(o.arguments[i]));
+    EACH_OPTION (option)
+        if (*was_given(&o, option) && (option->commands & SAVED || is_one_of(option->field, "val|tokenizer")))
+            fprintf(stderr, *option->value_name ? " %s %s" : " %s", flag_of(option), quoted(option_text(&o, option)));
+    fprintf(stderr, " --steps %ld\n", run->step);
+}
+
 // Scores the best weights on more of the held-out text, saves, and sums up.
 static void finish_run(Run *run) {
     const Options *o = &run->options;
@@ -115,11 +140,12 @@ static void finish_run(Run *run) {
     if (run->best_step != run->step)
         say(stdout, "Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are kept.",
             run->best_step, passes_over_text(run, run->best_step));
-    if (o->minutes) notice_passes(passes_over_text(run, run->step));
+    if (o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, run->step));
     if (run->final.loss > log((double)best.model.shape.vocab))
         notice("that is worse than guessing; %s", o->lr > usual_rate(run) ? advice_on_rate(run) : "try more steps");
 
     show_sample(run, &best, stdout);
+    if (is_auto(o)) print_repeating_command(run);
     const char *folder = quoted(o->out);
     const char *use = run->text.counts ? format("chat %s", folder) : format("sample %s --prompt \"The \"", folder);
     say(stderr, "The curves are in %s. Next:\n  %s %s\n  %s resume %s --steps %ld",

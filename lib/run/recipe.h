@@ -2,6 +2,8 @@
 #pragma once
 #include "run.h"
 
+static long power_of_two_near(double x) { return 1L << lround(log2(fmax(1, x))); }
+
 static void apply_preset(Options *o) {
     const struct Preset *preset = presets;
     while (!same(preset->name, o->preset)) preset++;
@@ -57,6 +59,16 @@ static Shape shape_from_options(Options *o) {
     o->ffn = s.ffn;
     o->kv_heads = s.kv_heads;
     return s;
+}
+
+// The n-gram tables would soon know a repeated text by heart, so they learn less from each pass as the passes grow.
+static void fit_tables(Run *run, double passes, double most_rows) {
+    Options *o = &run->options;
+    passes = fmax(1, passes);
+    suggest(o, format("ngram_lr=%.1g", (o->init ? 0.05 : 0.3) / sqrt(passes)));
+    suggest(o, format("ngram_dropout=%.1f", fmin(0.9, 1 - pow(passes, -0.6))));
+    if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, most_rows)));
+    o->given.ngram_rows = true;
 }
 
 static void complete_recipe(Run *run) {

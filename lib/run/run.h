@@ -38,8 +38,11 @@ struct Run {
     Log log;
     Folder folder;                 // only rank 0 has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()
+    double save_seconds;           // that the last file of weights took, on rank 0
+    double closing_seconds;        // that the last saves will take
 };
 
+static bool is_auto(const Options *o) { return same(o->preset, "auto"); }
 static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
 static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
 
@@ -54,7 +57,7 @@ static long final_windows(const Run *run) {
     return MAX(run->subset_windows, (long)(FINAL_SHARE * (double)run->step * (double)step_sequences(&run->options)));
 }
 
-// How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation.
+// How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation and saves.
 static double progress(const Run *run) {
     const Options *o = &run->options;
     if (!o->minutes) return (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
@@ -63,7 +66,8 @@ static double progress(const Run *run) {
     double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
     double trained = (double)(run->step * step_tokens(o));
     double scoring_seconds = run->seconds * scored / trained / 3; // a forward is a third of a step
-    return fmin(1, (run->seconds + scoring_seconds - run->first_second) / (60 * o->minutes - run->first_second));
+    double spent = run->seconds + scoring_seconds + run->closing_seconds - run->first_second;
+    return fmin(1, spent / (60 * o->minutes - run->first_second));
 }
 
 // Gives the run's model its optimizers with their state, and a pass.
@@ -104,8 +108,9 @@ static void require_training_memory(const Run *run, Shape shape) {
 
 // Sets run->seconds, and returns the signal that asks for a stop, or 0. All ranks get the same of both.
 static int check_clock_and_signals(Run *run) {
-    double seen[2] = {run->clock_start - working_seconds(), stop_signal};
-    most_across_ranks(seen, 2);
+    double seen[3] = {run->clock_start - working_seconds(), stop_signal, run->save_seconds};
+    most_across_ranks(seen, 3);
+    run->closing_seconds = 2 * seen[2];
     run->seconds = -seen[0]; // the least: a rank does not know that it waited for one that was paused
     return (int)seen[1];
 }

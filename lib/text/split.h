@@ -104,6 +104,15 @@ static Bytes split_spread(Bytes *text, bool conversations) {
     return held_out;
 }
 
+// --text-share: keeps that share of the text, in units from all over it.
+static void thin_text(Bytes *text, double share) {
+    Bytes kept = {text->data};
+    long last = -1;
+    for (Unit u = {text, (long)(share * (double)text->size)}; next_unit(&u);)
+        if ((double)kept.size <= share * (double)u.start) append_unit(&kept, &last, &u);
+    shrink_to(text, kept.size);
+}
+
 // Says where --split end gives a loss that would mislead.
 static void notice_poor_split(const Bytes *text, const Bytes *held_out) {
     if (!held_out->size) return;
