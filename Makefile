@@ -62,7 +62,7 @@ $(TARGET): $(SOURCES)
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
 
 run: $(TARGET)
-	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --steps 700
+	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --preset auto
 
 shakespeare:
 	sh data/shakespeare.sh

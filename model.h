@@ -88,7 +88,7 @@ typedef struct {
     Shape shape;
     Mixer mixer;
     Weight tokens, positions;
-    Ngrams ngrams; // --ngrams
+    Ngrams ngrams; // --ngrams and --match
     Layer *layers;
     Norm final_norm;
     Linear head; // turns the top of the stream into logits. Tied, its weight is `tokens`, which gets two gradients.
@@ -172,10 +172,11 @@ static Layer declare_layer(Model *m, const char *name) {
 
 static void declare_ngrams(Model *m) {
     Shape s = m->shape;
-    m->ngrams = (Ngrams){s.ngrams - 1, .lookups = new_array(m->arena, s.ngrams, sizeof(Lookups))};
+    m->ngrams = (Ngrams){s.ngrams - !s.match, s.match, .lookups = new_array(m->arena, s.ngrams, sizeof(Lookups))};
     for (long i = 0; i < m->ngrams.count; i++) {
-        m->ngrams.tables[i] = new_matrix(m->arena, s.ngram_rows, s.width);
-        declare(m, "embedding", format("%ld-grams", i + 2), TABLE, (Weight){m->ngrams.tables[i]});
+        bool match = is_for_match(&m->ngrams, i);
+        m->ngrams.tables[i] = new_matrix(m->arena, match ? s.vocab * s.match : s.ngram_rows, s.width);
+        declare(m, "embedding", match ? "matches" : format("%ld-grams", i + 2), TABLE, (Weight){m->ngrams.tables[i]});
         m->tensors[m->tensor_count - 1].lookups = &m->ngrams.lookups[i];
     }
 }
@@ -188,7 +189,7 @@ static Model new_model(Arena *arena, Shape s, bool training) {
     Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
     m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
     if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
-    if (s.ngrams > 1) declare_ngrams(&m);
+    if (s.ngrams > 1 || s.match) declare_ngrams(&m);
 
     m.layers = new_array(arena, s.layers, sizeof(Layer));
     for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, format("layer.%ld", l));

@@ -1,5 +1,9 @@
 // --ngrams N: for each n from 2 to N, a hash of the last n tokens picks a row of a table, which is added to the token's
 // embedding. The tables cost memory and no matmul, and a step touches only the rows that it looked up.
+//
+// --match N adds one more table, as compressors have. It finds where the last tokens, up to N of them, came before in
+// the sequence, and has a row for each token that followed there and each length of the match. Attention can learn to
+// copy like this, but it takes long to.
 #pragma once
 #include "../lib/base/containers.h"
 #include "../lib/base/profile.h"
@@ -7,11 +11,11 @@
 #include "../lib/kernels/tensor.h"
 #include "../lib/kernels/vector.h"
 
-enum { MOST_NGRAMS = 8 };
+enum { MOST_TABLES = 8, MATCH_REACH = 4096 }; // the second is in tokens, and keeps the search linear in the context
 
 typedef struct {
-    long count;
-    Matrix tables[MOST_NGRAMS - 1];
+    long count, match; // with a match, the last table is for that
+    Matrix tables[MOST_TABLES];
     Lookups *lookups; // one for each table, and all with the same `gradients`
 } Ngrams;
 
@@ -30,8 +34,29 @@ static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long token
     for (long i = 0; i < ngrams->count; i++) ngrams->lookups[i] = (Lookups){gradients, new_matrix(arena, 1, tokens)};
 }
 
+static bool is_for_match(const Ngrams *ngrams, long table) { return ngrams->match && table == ngrams->count - 1; }
+
+// Of the longest matches, the latest counts. `before` tokens precede `last`. -1 if there is no match.
+static long match_row(const int *last, long before, long most) {
+    long longest = 0, follower = 0;
+    for (long back = 1; back <= MIN(before, MATCH_REACH) && longest < most; back++) {
+        if (last[-back] != *last) continue;
+        long length = 1;
+        while (length < most && back + length <= before && last[-length] == last[-back - length]) length++;
+        if (length > longest) follower = last[1 - back];
+        longest = MAX(longest, length);
+    }
+    return longest ? follower * most + longest - 1 : -1;
+}
+
+// A match cannot learn a text by heart, so it is never dropped.
+static real lookup_scale(const Ngrams *ngrams, real dropout, long table) {
+    return is_for_match(ngrams, table) ? 1 : 1 / (1 - dropout);
+}
+
 // The row of a table for token t; -1 if it is dropped. Saved models depend on this hash.
 static long ngram_row(const Ngrams *ngrams, const Phrases *p, long table, long t) {
+    if (is_for_match(ngrams, table)) return match_row(p->tokens + t, p->position + t % p->length, ngrams->match);
     if (random_uniform(subkey(subkey(p->key, -1 - table), p->first_sequence * p->length + t)) < p->dropout) return -1;
     uint64_t hash = 0;
     for (long back = 0; back < table + 2 && back <= p->position + t % p->length; back++)
@@ -49,18 +74,19 @@ static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
             long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
             for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
             for (long i = 0; i < count; i++) fetch_row(table, found[i]);
+            real scale = lookup_scale(ngrams, p.dropout, n);
             for (long i = 0; i < count; i++)
-                if (found[i] >= 0)
-                    add_scaled(row(xs, first + i), 1 / (1 - p.dropout), row(table, found[i]), xs.columns);
+                if (found[i] >= 0) add_scaled(row(xs, first + i), scale, row(table, found[i]), xs.columns);
         }
 }
 
+// A row's gradient is that of its tokens times lookup_scale(). That is left out, since update_rows() would undo it.
 static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
     TIMED("ngrams", 0);
 #pragma omp parallel for
     for (long t = 0; t < d_xs.rows; t++) {
         long token = p.first_sequence * p.length + t;
-        set_scaled(row(ngrams->lookups->gradients, token), 1 / (1 - p.dropout), row(d_xs, t), d_xs.columns);
+        copy(rows(ngrams->lookups->gradients, token, 1), rows(d_xs, t, 1));
         for (long n = 0; n < ngrams->count; n++) ngrams->lookups[n].rows.data[token] = ngram_row(ngrams, &p, n, t) + 1;
     }
 }

@@ -18,6 +18,8 @@ check "gives the same file" alike alone.gguf out/deeper/model.gguf
 mkdir empty notes && echo mine >notes/.hidden
 check "an empty folder is used" "$train" export run --hf empty
 
+tiny --out extras --conv 2 --ngrams 2 --match 3 >/dev/null 2>&1
+refuses 1 'no --conv 2, --ngrams 2, .*--match 3' export extras --hf new
 refuses 2 'needs --hf FOLDER, --gguf FILE' export run
 refuses 2 'hf' export run --hf ''
 refuses 2 'names a folder' export run --gguf new/

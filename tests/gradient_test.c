@@ -14,12 +14,13 @@ static double loss_of(const Model *m, const Pass *p, bool with_gradient) {
 }
 
 // A table's is put together from its lookups.
-static Matrix gradient_of(const Tensor *t) {
+static Matrix gradient_of(const Model *m, const Pass *p, const Tensor *t) {
     if (!t->lookups) return t->gradient;
+    real scale = lookup_scale(&m->ngrams, p->ngram_dropout, t->lookups - m->ngrams.lookups);
     Matrix whole = new_matrix(&lasting, t->value.rows, t->value.columns);
     for (long token = 0; token < t->lookups->rows.columns; token++) {
         long number = (long)t->lookups->rows.data[token];
-        if (number) add_scaled(row(whole, number - 1), 1, row(t->lookups->gradients, token), whole.columns);
+        if (number) add_scaled(row(whole, number - 1), scale, row(t->lookups->gradients, token), whole.columns);
     }
     return whole;
 }
@@ -27,9 +28,8 @@ static Matrix gradient_of(const Tensor *t) {
 // ---- Gradients
 
 // w += step * direction, where the direction is random and follows from `key`. Returns gradient . direction.
-static double move_along(const Tensor *t, uint64_t key, double step) {
+static double move_along(const Tensor *t, Matrix gradient, uint64_t key, double step) {
     double slope = 0;
-    Matrix gradient = gradient_of(t);
     for (long i = 0; i < t->value.rows; i++)
         for (long j = 0; j < t->value.columns; j++) {
             double direction = random_bell(subkey(key, i * t->value.columns + j));
@@ -43,10 +43,11 @@ static double move_along(const Tensor *t, uint64_t key, double step) {
 static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
     const double step = 1e-6;
     uint64_t key = any_bits();
-    double claimed = move_along(t, key, step), above = loss_of(m, p, false);
-    move_along(t, key, -2 * step);
+    Matrix gradient = gradient_of(m, p, t);
+    double claimed = move_along(t, gradient, key, step), above = loss_of(m, p, false);
+    move_along(t, gradient, key, -2 * step);
     double measured = (above - loss_of(m, p, false)) / (2 * step);
-    move_along(t, key, step);
+    move_along(t, gradient, key, step);
 
     if (fabs(claimed) < 1e-9)
         return format("is zero (slope %.3g): backward skips it, or it cannot change the loss", measured);
@@ -59,6 +60,7 @@ static void check_gradients(const char *variant, const char *sizes, long sequenc
     Pass p = random_batch(&m, sequences, m.shape.context, true);
     p.dropout = p.ngram_dropout = rate;
     p.dropout_key = any_bits();
+    p.tokens[2] = p.tokens[0];             // so that --match finds one
     p.targets[1] = -1;                     // it does not count
     p.logits.rows = MIN(p.logits.rows, 7); // the head then takes several turns
 
@@ -102,7 +104,7 @@ static Matrix gradients_of(const Model *m, const Pass *p) {
     Matrix all = new_matrix(&lasting, 1, m->parameters);
     real *next = all.data;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
-        copy((Matrix){next, t->value.rows, t->value.columns, t->value.columns, 1}, gradient_of(t));
+        copy((Matrix){next, t->value.rows, t->value.columns, t->value.columns, 1}, gradient_of(m, p, t));
         next += t->value.rows * t->value.columns;
         clear(t->gradient);
     }

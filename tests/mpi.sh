@@ -18,7 +18,8 @@ follows() {
     paste -d, "$1/log.csv" "$2/log.csv" | awk -F, 'NR > 1 { if (NF != 16 || $1 != $9) bad = 1
         for (i = 5; i <= 8; i++) if (($i - $(i + 8)) ^ 2 > 2e-4 ^ 2) { bad = 1; print } } END { exit bad || NR < 2 }'
 }
-for case in "2 --dropout 0.1" "3 --accumulate 2 --batch 5" "3 --batch 2" "2 --optimizer muon"; do
+for case in "2 --dropout 0.1" "3 --accumulate 2 --batch 5" "3 --batch 2" "2 --optimizer muon" \
+    "3 --batch 2 --conv 3 --ngrams 3 --match 2 --ngram-dropout 0.3"; do
     set -- $case
     ranks=$1
     shift
@@ -39,6 +40,7 @@ tail -c 40 little.txt >held.txt
 check "and all ranks score it" near "$(saved runs/little final_loss)" "$(train=$alone loss_of runs/little held.txt)" 1e-5
 check "a run by the clock ends on all ranks" "$train" -n 3 "$parallel" text.txt $tiny --minutes 0.02 --out timed
 check "on the step that is saved" equal "$(saved timed step)" "$(rows timed)"
+check "all ranks choose one recipe" "$train" -n 3 "$parallel" text.txt --preset auto --minutes 0.03 --out auto
 
 # ---- Refusals
 sed s/the/teh/ text.txt >other.txt

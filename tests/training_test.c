@@ -218,6 +218,15 @@ static void the_loss_is_a_mean_over_what_counts(void) {
     CHECK(compute_gradient(&whole) == 0 && gradient_norm(&whole.lm.model) == 0, "a step in which nothing counts");
 }
 
+// Of the longest matches, the latest gives the row: what followed it, and its length.
+static void a_match_is_the_longest_then_the_latest(void) {
+    int text[] = {1, 2, 7, 1, 2, 8, 5, 2, 9, 1, 2};
+    CHECK(match_row(text + 10, 10, 4) == 8 * 4 + 1, "two tokens match, and 8 followed them last");
+    CHECK(match_row(text + 10, 10, 1) == 9, "of single tokens, 9 followed last");
+    CHECK(match_row(text + 10, 6, 4) == 9 * 4 + 0, "a match stays within its sequence");
+    CHECK(match_row(text + 8, 8, 4) == -1, "9 is new");
+}
+
 // A row that is looked up twice gets one step for the sum; the next time its step is shorter; no other row moves.
 static void a_table_follows_its_rule(void) {
     Run run = small_run("ngrams=2", "batch=1");
@@ -277,6 +286,7 @@ int main(void) {
     muon_keeps_one_state();
     the_loss_is_a_mean_over_what_counts();
     a_table_follows_its_rule();
+    a_match_is_the_longest_then_the_latest();
     muon_follows_its_formula();
     each_option_reaches_the_step();
     weights_start_as_their_roles_say();

@@ -86,7 +86,7 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     Means means = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Means){0};
     encode_corpus(&run, &corpus, true);
     if (fitted) fit_to_tokens(&run, means);
-    else if (o->ngrams > 1) fit_tables(&run, passes_over_text(&run, o->steps), 1 << 18);
+    else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, o->steps), 1 << 18);
     require_enough_text(&run);
 
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);

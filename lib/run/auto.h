@@ -40,14 +40,15 @@ static Options sized_by(const Run *run, const Means *means, long width) {
     long vocab = power_of_two_near(fmin(20 * (double)width, 1.3 * sqrt(means->bytes)));
     if (!o.tokenizer) suggest(&o, format("vocab=%ld", MAX(512, vocab)));
 
-    // Attention costs by its window, so a long context is cheap. Short documents need neither.
+    // Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents and
+    // small texts do not need one.
     long window = MAX(64, power_of_two_near(1.3 * (double)width));
-    long context = MIN(1024, MAX(64, power_of_two_near(2 * means->document)));
-    if (!means->conversations) context = MIN(context, 4 * window);
+    double reach = fmin(2 * means->document, means->conversations ? INFINITY : means->tokens / 64);
+    long context = MIN(o.like && !means->conversations ? 2 * window : 1024, MAX(64, power_of_two_near(reach)));
     suggest(&o, format("context=%ld", MAX(1, MIN(context, means->longest_context))));
     if (MIXER == ATTENTION && !o.like && !means->conversations && window < o.context)
         suggest(&o, format("window=%ld", window));
-    if (!o.like) suggest(&o, "conv=4");
+    if (!o.like) suggest(&o, "conv=4 match=4");
 
     long tokens = power_of_two_near(fmin(44 * cbrt(flops_for(run, o) / 6), means->tokens / 32)); // in a step
     suggest(&o, format("batch=%ld", round_up(divide_up(MAX(512, tokens), o.context * o.accumulate), rank_count)));
@@ -137,7 +138,7 @@ static void fit_to_tokens(Run *run, Means means) {
     // Every save writes the tables, so their bytes follow the seconds.
     double passes = tokens / means.tokens, bytes = fmin(3e6 * seconds, fmin(1e9, means.memory / 8));
     if (!o->like) suggest(o, passes > 3 ? "ngrams=2" : "ngrams=3");
-    if (o->ngrams > 1) fit_tables(run, passes, bytes / (double)(4 * o->width * (o->ngrams - 1)));
+    if (o->ngrams > 1 || o->match) fit_tables(run, passes, bytes / (double)(4 * o->width * MAX(1, o->ngrams - 1)));
 
     // Weight decay forgets most of a pass by the end of the next.
     double steps_in_pass = means.tokens / (double)step_tokens(o), rate = o->lr ? o->lr : usual_rate(run);

@@ -40,9 +40,9 @@ static void announce(const Run *run) {
 
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",
         describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context);
-    if (o->window || o->conv || o->ngrams > 1)
-        say(stderr, "parts   window %ld, convolution %ld, n-grams up to %ld in %s rows each", o->window, o->conv,
-            o->ngrams, describe_count((double)m->shape.ngram_rows, 3));
+    if (o->window || o->conv || m->ngrams.count)
+        say(stderr, "parts   window %ld, convolution %ld, match %ld, n-grams %ld in tables of %s rows", o->window,
+            o->conv, o->match, o->ngrams, describe_count((double)m->shape.ngram_rows, 3));
     say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
     say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld",
         describe_count((double)run->text.count, 3), describe_count((double)run->held_out.count, 3), m->shape.vocab);

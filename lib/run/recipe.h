@@ -67,6 +67,7 @@ static void fit_tables(Run *run, double passes, double most_rows) {
     passes = fmax(1, passes);
     suggest(o, format("ngram_lr=%.1g", (o->init ? 0.05 : 0.3) / sqrt(passes)));
     suggest(o, format("ngram_dropout=%.1f", fmin(0.9, 1 - pow(passes, -0.6))));
+    if (o->ngrams == 1) return;
     if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, most_rows)));
     o->given.ngram_rows = true;
 }

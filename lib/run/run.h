@@ -65,7 +65,8 @@ static double progress(const Run *run) {
 
     double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
     double trained = (double)(run->step * step_tokens(o));
-    double scoring_seconds = run->seconds * scored / trained / 3; // a forward is a third of a step
+    double share = fmin(0.5, scored / trained);        // the first steps say little about how many will follow
+    double scoring_seconds = run->seconds * share / 3; // a forward is a third of a step
     double spent = run->seconds + scoring_seconds + run->closing_seconds - run->first_second;
     return fmin(1, spent / (60 * o->minutes - run->first_second));
 }
@@ -117,7 +118,7 @@ static int check_clock_and_signals(Run *run) {
 
 // Then a step may take seconds.
 static bool is_large(const Model *m) {
-    return m->parameters - m->ngrams.count * m->shape.ngram_rows * m->shape.width > 1e7;
+    return m->parameters - (m->shape.ngrams - 1) * m->shape.ngram_rows * m->shape.width > 1e7;
 }
 
 static double usual_rate(const Run *run) {

@@ -11,7 +11,7 @@ static void keep(const char *name, Matrix m) { list[listed++] = (NamedTensor){na
 
 static void keep_tensors(const Model *m, const char *kind, bool gradients) {
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        keep(format("%s.%s", kind, t->name), gradients ? t->gradient : t->value);
+        if (!gradients || !t->lookups) keep(format("%s.%s", kind, t->name), gradients ? t->gradient : t->value);
 }
 
 int main(int count, char **words) {

@@ -3,6 +3,7 @@
 import itertools
 import os
 import subprocess
+from functools import partial
 
 import pytest
 import torch
@@ -27,6 +28,33 @@ def angles(length, size):
 def rotate(x):
     turned = torch.complex(*x.chunk(2, -1)) * torch.exp(1j * angles(*x.shape[-2:]))
     return torch.cat((turned.real, turned.imag), -1)
+
+
+def ngram_row(before, n, rows):
+    key, mask = 0, 2**64 - 1
+    for token in before[::-1][:n]:
+        key = (key + (token + 1) * 0x9E3779B97F4A7C15) & mask
+        key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9 & mask
+        key = (key ^ key >> 27) * 0x94D049BB133111EB & mask
+        key ^= key >> 31
+    return (key >> 32) * rows >> 32
+
+
+def match_row(before, most):
+    for n in range(most, 0, -1):
+        for end in range(len(before) - 1, n - 1, -1):
+            if before[end - n : end] == before[-n:]:
+                return before[end] * most + n - 1
+    return -1
+
+
+def look_up(table, tokens, row_of):
+    rows = torch.tensor([[row_of(line[: t + 1]) for t in range(len(line))] for line in tokens.tolist()])
+    return table[rows] * (rows >= 0)[..., None]
+
+
+def is_table(name):
+    return name.endswith(("-grams", ".matches"))
 
 
 class Reference:
@@ -109,6 +137,11 @@ class Reference:
 
     def __call__(self, tokens):
         x = self.w["embedding.tokens"][tokens]
+        for n in range(2, self.options.get("ngrams", 1) + 1):
+            table = self.w[f"embedding.{n}-grams"]
+            x = x + look_up(table, tokens, partial(ngram_row, n=n, rows=len(table)))
+        if "match" in self.options:
+            x = x + look_up(self.w["embedding.matches"], tokens, partial(match_row, most=self.options["match"]))
         if self.pos == "learned":
             x = x + self.w["embedding.positions"]
         if self.pos == "sinusoidal":
@@ -141,6 +174,19 @@ class Muon(torch.optim.Optimizer):
             w -= rate * (0.1 * w + max(1, w.shape[0] / w.shape[1]) ** 0.5 * (u * s) @ v)
 
 
+class RowRule(torch.optim.Optimizer):
+    def __init__(self, tables):
+        super().__init__(tables, {"lr": 0.1})
+
+    @torch.no_grad()
+    def step(self):
+        for w in self.param_groups[0]["params"]:
+            seen = w.grad.any(1)
+            square = self.state[w].setdefault("square", torch.zeros_like(w[:, :1]))
+            square[seen] = 0.95 * square[seen] + w.grad[seen].square().mean(1, keepdim=True)
+            w[seen] -= self.param_groups[0]["lr"] * w.grad[seen] / square[seen].sqrt()
+
+
 def optimizers_for(weights, optimizer):
     for_muon = [w for name, w in weights.items() if optimizer == "muon" and name.endswith(".weight")]
     rest = [w for w in weights.values() if not any(w is other for other in for_muon)]
@@ -165,7 +211,9 @@ def compare(
     assert bool({"qkv.bias", "gates.bias", "in.bias"} & biases) == (options.get("bias", "all") == "all")
     assert ("head.bias" in {name.split(".", 1)[1] for name in weights}) == (options.get("bias") == "ffn")
     assert bool(biases) == (options.get("bias") != "none")
-    optimizers = optimizers_for(weights, optimizer)
+    tables = [w for name, w in weights.items() if is_table(name)]
+    dense = {name: w for name, w in weights.items() if not is_table(name)}
+    optimizers = optimizers_for(dense, optimizer) + ([RowRule(tables)] if tables else [])
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(o, lambda n: min(1, (n + 1) / (STEPS / 10), 2 - 2 * n / STEPS))
         for o in optimizers
@@ -177,9 +225,9 @@ def compare(
         assert abs(loss.item() - ours["losses"][0, step]) < 1e-5
         if step == 0:
             assert (logits - ours["logits"]).abs().max() < 2e-5
-            for name, w in weights.items():
+            for name, w in dense.items():
                 assert (w.grad - ours[f"gradient.{name}"]).abs().max() < 2e-5 * w.grad.abs().max(), name
-        torch.nn.utils.clip_grad_norm_(weights.values(), CLIP)
+        torch.nn.utils.clip_grad_norm_(dense.values(), CLIP)
         for each in (*optimizers, *schedules):
             each.step()
         for each in optimizers:
@@ -221,6 +269,10 @@ def test_shape_options(tmp_path, block, options):
 @pytest.mark.parametrize("mixer", ["linear", "mamba"])
 def test_several_chunks(tmp_path, mixer):
     compare(tmp_path, ("parallel", "rotary", mixer), layers=1, context=200, batch=2)
+
+
+def test_tables(tmp_path):
+    compare(tmp_path, VARIANTS[0], context=80, batch=3, ngrams=3, ngram_rows=97, match=2)
 
 
 def test_muon(tmp_path):
