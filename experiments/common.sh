@@ -2,10 +2,11 @@
 # What the experiments share. `sh experiments/N-NAME.sh TEXT` answers question N of docs/experiments.md, as Markdown.
 # Runs and measurements are kept in runs/experiments (or OUT), so questions share them and a stopped one goes on.
 # To measure again, delete the question's folder there, such as q1. SMOKE=1 shrinks everything, to check that it all runs.
-# ARGS goes to the runs of questions 2 to 5 and 7, as in ARGS=--lr=2e-3.
+# ARGS goes to the runs of questions 2 to 5, 7 and 12, as in ARGS=--lr=2e-3.
 # shellcheck disable=SC2086,SC2034 # options and switches are lists of words; the experiments use the variables
 set -eu
 [ $# = 1 ] || { echo "usage: sh $0 TEXT" >&2 && exit 2; }
+[ -z "${SMOKE:-}" ] || export CFLAGS=-O0
 question=$(basename "$0" | cut -d - -f 1) root=$(cd "$(dirname "$0")/.." && pwd)
 out=${OUT:-$root/runs/experiments${SMOKE:+-smoke}}
 mkdir -p "$out/q$question"
@@ -35,7 +36,7 @@ switches_of() {
     case $1 in
     parallel | rotary | attention) ;;
     sequential | neox) echo "BLOCK=$1" ;;
-    gru) echo MIXER=gru ;;
+    gru | lstm | linear | mamba) echo "MIXER=$1" ;;
     *) echo "POS=$1" ;;
     esac
 }
@@ -44,13 +45,13 @@ program() { echo "$root/build/experiments/$(canonical "$1")"; }
 build() {
     for variant in "$@"; do
         # shellcheck disable=SC2046
-        make -s -C "$root" $(switches_of "$variant") BIN="build/experiments/$(canonical "$variant")" >&2
+        job make -s -C "$root" $(switches_of "$variant") BIN="build/experiments/$(canonical "$variant")" >&2
     done
+    finish_jobs
 }
 drivers=$root/build/experiments/drivers/experiments
 build_driver() {
-    make -s -C "$root" TEST_BUILD=build/experiments/drivers CFLAGS="$(sized -O3 -O0)" \
-        "build/experiments/drivers/experiments/$1" >&2
+    make -s -C "$root" TEST_BUILD=build/experiments/drivers "build/experiments/drivers/experiments/$1" >&2
 }
 
 # Two single-threaded jobs at a time.
@@ -80,6 +81,7 @@ shape_of() {
     4x128) set -- 4 128 4 1800 ;;
     8x64) set -- 8 64 2 800 ;;
     2x128) set -- 2 128 4 800 ;;
+    4x64) set -- 4 64 4 500 ;;
     esac
     echo "--layers $1 --width $2 --heads $3 --context 64 --batch $(sized 16 2) --steps $(sized "$4" $(($4 / 20)))${ARGS:+ $ARGS}"
 }
