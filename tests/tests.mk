@@ -20,6 +20,12 @@ gradcheck: $(TEST_BUILD)/gradient_test
 test-forks:
 	@MAKE="$(MAKE)" sh tests/forks.sh
 
+test-exercises: $(TARGET)
+	@TRAIN="$(PROGRAM)" MAKE="$(MAKE)" CC="$(CC)" sh tests/exercises.sh
+
+test-docs:
+	@PYTHON="$(PYTHON)" sh tests/docs.sh
+
 test-released: $(TARGET)
 	@TRAIN="$(PROGRAM)" MAKE="$(MAKE)" CC="$(CC)" sh tests/released.sh
 
@@ -38,4 +44,4 @@ build/bench/step-%: bench/step.c always
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-forks test-released test-peers bench always
+.PHONY: test gradcheck test-forks test-exercises test-docs test-released test-peers bench always
