@@ -16,6 +16,7 @@ from machine import cpu_name
 ROOT = Path(__file__).resolve().parents[1]
 STORIES = ROOT / "data/stories.txt"
 LLAMA_BENCH = Path(sys.executable).parent / "llama-bench"
+MODELS = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M"}
 TEXT = " ".join(STORIES.read_text(encoding="utf-8").replace("<|endoftext|>", "").split())
 
 
@@ -50,28 +51,31 @@ def compare(
         rates["generation"].append((generation_rate, theirs[1]["avg_ts"]))
     for (task, pairs), count in zip(rates.items(), (read, written), strict=True):
         ours, llama = (statistics.median(side) for side in zip(*pairs, strict=True))
-        print(f"{name:6} {task:11} {count:6.0f} {ours:10.1f} {llama:10.1f} {ours / llama:6.2f}", flush=True)
+        print(f"{name:8} {task:11} {count:6.0f} {ours:10.1f} {llama:10.1f} {ours / llama:6.2f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=min(2, os.cpu_count() or 1))
-    parser.add_argument("--rounds", type=int, default=5, help="for GPT-2; the tiny shape gets three times as many")
+    parser.add_argument("--rounds", type=int, default=5, help="the tiny shape gets three times as many")
+    parser.add_argument("--models", nargs="+", default=["tiny", *MODELS], choices=["tiny", *MODELS])
     options = parser.parse_args()
-    default, sequential = ROOT / "build/bench/default", ROOT / "build/bench/gpt2"
-    run("make", "-C", ROOT, f"BIN={default}")
-    run("make", "-C", ROOT, f"BIN={sequential}", "BLOCK=sequential", "POS=learned")
-    files = ["config.json", "model.safetensors", "tokenizer.json"]
-    gpt2 = Path(snapshot_download("openai-community/gpt2", allow_patterns=files))
+    train = ROOT / "build/bench/any-model"
+    run("make", "-C", ROOT, f"BIN={train}", "ANY_MODEL=1")
     print(f"{cpu_name()}, {options.threads} threads; median tokens a second")
-    print(f"{'model':6} {'task':11} {'tokens':>6} {'train.c':>10} {'llama.cpp':>10} {'ratio':>6}")
+    print(f"{'model':8} {'task':11} {'tokens':>6} {'train.c':>10} {'llama.cpp':>10} {'ratio':>6}")
     with tempfile.TemporaryDirectory() as work:
         text, tiny, gguf = Path(work, "text.txt"), Path(work, "tiny"), Path(work, "model.gguf")
         text.write_text(TEXT[:20000], encoding="utf-8")  # one document, so that no sample ends early
         shape = ["--layers", 4, "--heads", 4, "--width", 128, "--context", 256, "--batch", 2]
-        run(default, text, *shape, "--steps", 20, "--threads", options.threads, "--out", tiny)
-        compare("tiny", default, tiny, gguf, TEXT[:200], 200, 3 * options.rounds, options.threads)
-        compare("GPT-2", sequential, gpt2, gguf, TEXT[:1000], 64, options.rounds, options.threads)
+        for name in options.models:
+            if name == "tiny":
+                run(train, text, *shape, "--steps", 20, "--threads", options.threads, "--out", tiny)
+                compare(name, train, tiny, gguf, TEXT[:200], 200, 3 * options.rounds, options.threads)
+            else:
+                files = ["config.json", "model.safetensors", "tokenizer.json"]
+                model = Path(snapshot_download(MODELS[name], allow_patterns=files))
+                compare(name, train, model, gguf, TEXT[:1000], 64, options.rounds, options.threads)
 
 
 if __name__ == "__main__":

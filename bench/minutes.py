@@ -74,7 +74,9 @@ def main() -> None:
     for minutes in arguments.minutes:
         for name, options in recipes.items():
             train = "./train" if name == "--preset auto" else arguments.other
-            seconds, loss = measure(train, arguments.text, arguments.held_out, [*options.split(), f"--minutes={minutes}"])
+            seconds, loss = measure(
+                train, arguments.text, arguments.held_out, [*options.split(), f"--minutes={minutes}"]
+            )
             curves[name].append((seconds, loss))
             print(f"| {name} | {seconds:.1f} | {loss:.3f} |", flush=True)
     arguments.svg.write_text(draw(curves, arguments.minutes), encoding="utf-8")

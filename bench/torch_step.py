@@ -2,7 +2,7 @@
 
 For each line of input, a number of seconds, it takes steps for that long and prints one line of JSON.
 
-usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16
+usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16 [attention|lstm|linear|mamba]
 """
 
 import json
@@ -21,28 +21,75 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat((a * cos - b * sin, b * cos + a * sin), -1).to(x.dtype)
 
 
-class Block(nn.Module):
+class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.norm, self.ffn_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        q, k, v = self.qkv(x).view(*x.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        mixed: Tensor = self.out(self.attend(q, k, v, cos, sin).transpose(1, 2).reshape(x.shape))
+        return mixed
+
+
+class LinearAttention(Attention):
+    """The quadratic form."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        q, k = F.elu(q) + 1, F.elu(k) + 1
+        scores = (rotate(q, cos, sin) @ rotate(k, cos, sin).mT).tril()
+        return scores @ v / (q * k.cumsum(-2)).sum(-1, keepdim=True)
+
+
+class Lstm(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.lstm, self.out = nn.LSTM(width, width, batch_first=True), nn.Linear(width, width)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        mixed: Tensor = self.out(self.lstm(x)[0])
+        return mixed
+
+
+class Mamba(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        from transformers.models.mamba2.modeling_mamba2 import Mamba2Config, Mamba2Mixer
+
+        super().__init__()
+        size = width // heads
+        sizes = {"hidden_size": width, "num_heads": 2 * heads, "head_dim": size, "state_size": size}
+        self.mixer = Mamba2Mixer(Mamba2Config.from_dict(sizes | {"n_groups": 1, "chunk_size": 32}), 0)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        mixed: Tensor = self.mixer(x)
+        return mixed
+
+
+MIXERS = {"attention": Attention, "linear": LinearAttention, "lstm": Lstm, "mamba": Mamba}
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, mixer: str) -> None:
+        super().__init__()
+        self.norm, self.ffn_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.mixer = MIXERS[mixer](width, heads)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        batch, context, width = x.shape
-        q, k, v = self.qkv(self.norm(x)).view(batch, context, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(rotate(q, cos, sin), rotate(k, cos, sin), v, is_causal=True)
-        x = x + self.out(mixed.transpose(1, 2).reshape(batch, context, width))
+        x = x + self.mixer(self.norm(x), cos, sin)
         x = x + self.down(F.gelu(self.up(self.ffn_norm(x)), approximate="tanh"))
         return x
 
 
 class Model(nn.Module):
-    def __init__(self, layers: int, heads: int, width: int, context: int, vocab: int) -> None:
+    def __init__(self, layers: int, heads: int, width: int, context: int, vocab: int, mixer: str) -> None:
         super().__init__()
         self.embed, self.norm = nn.Embedding(vocab, width), nn.LayerNorm(width)
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.blocks = nn.ModuleList(Block(width, heads, mixer) for _ in range(layers))
         half = width // heads // 2
         angle = torch.arange(context)[:, None] * 10000.0 ** (-torch.arange(half) / half)
         self.register_buffer("cos", angle.cos())
@@ -58,9 +105,9 @@ class Model(nn.Module):
         return F.cross_entropy(F.linear(self.norm(x), self.embed.weight).flatten(0, 1), targets.flatten())
 
 
-def main(shape: str, mode: str) -> None:
+def main(shape: str, mode: str, mixer: str = "attention") -> None:
     layers, heads, width, context, batch, vocab = map(int, shape.split(","))
-    model = Model(layers, heads, width, context, vocab)
+    model = Model(layers, heads, width, context, vocab, mixer)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     run = torch.compile(model) if mode.startswith("compile") else model
 

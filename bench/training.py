@@ -47,14 +47,14 @@ class Contestant:
         return statistics.median(result[key] for result in self.results)
 
 
-def ours(block: str, shape: str, *more: str) -> Contestant:
+def ours(build: str, shape: str, *more: str) -> Contestant:
     sizes = (f"--{name}={size}" for name, size in zip(OPTIONS, shape.split(","), strict=True))
-    return Contestant([f"build/bench/step-{block}", "bench", *sizes, *more])
+    return Contestant([f"build/bench/step-{build}", "bench", *sizes, *more])
 
 
-def fastest_pytorch(shape: str, modes: list[str]) -> tuple[str, Contestant]:
+def fastest_pytorch(shape: str, modes: list[str], mixer: str = "attention") -> tuple[str, Contestant]:
     script = str(Path(__file__).with_name("torch_step.py"))
-    peers = {mode: Contestant([sys.executable, script, shape, mode]) for mode in modes}
+    peers = {mode: Contestant([sys.executable, script, shape, mode, mixer]) for mode in modes}
     for _ in range(7):
         for peer in peers.values():
             peer.take_turn()

@@ -7,7 +7,7 @@
 mixers="attention gru lstm linear mamba"
 build_driver mixer_tasks &
 keep q10/text make -s -C "$root" ablate TEXT="$out/train.txt" OUT="$out/q10/sweep" SEEDS="$(sized 3 1)" \
-    VARY="MIXER=$(echo $mixers | tr ' ' ,) --lr=$(sized 0.002,0.006,0.018 0.006)" EQUAL=parameters BEST_OVER=lr \
+    VARY="MIXER=$(echo $mixers | tr ' ' ,) --lr=$(sized 0.002,0.006,0.018,0.05 0.006)" EQUAL=parameters BEST_OVER=lr \
     ARGS="--val '$out/held.txt' --layers 2 --width 64 --heads 2 $(sized "--batch 16 --steps 500" "--batch 1 --steps 1")"
 wait $!
 cat q10/text

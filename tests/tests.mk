@@ -41,7 +41,14 @@ build/bench/step-%: bench/step.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
 
+build/bench/step-mixer-%: bench/step.c always
+	@mkdir -p $(dir $@)
+	$(COMPILE) -DBLOCK=SEQUENTIAL -DMIXER=$* $< $(LDFLAGS) -lm -o $@
+
+bench-mixers: $(addprefix build/bench/step-mixer-,LSTM LINEAR MAMBA)
+	$(PYTHON) bench/mixers.py $(ARGS)
+
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-forks test-exercises test-docs test-released test-peers bench always
+.PHONY: test gradcheck test-forks test-exercises test-docs test-released test-peers bench bench-mixers always

@@ -4,7 +4,7 @@
 #include "base.h"
 #include <stddef.h>
 
-#define VERSION "0.1.0"
+#define VERSION "0.2.0"
 
 enum { TRAIN = 1, RESUME = 2, SAMPLE = 4, EVAL = 8, TOKENIZE = 16, EXPORT = 32, COMPARE = 64, BENCH = 128 };
 enum { CHAT = 256, WRITING = SAMPLE | CHAT, WORKING = TRAIN | RESUME | WRITING | EVAL | TOKENIZE | BENCH };

@@ -87,4 +87,7 @@ def test_our_chat_model_elsewhere(tmp_path):
     assert list(greedy_replies(folder, ["two"], [])) == ["second\n"]
     assert train("chat", folder, "--temperature", 0, typed=b"two\n").stdout == b"second\n"
     options = ["-cnv", "-st", "--jinja", "-p", "two", "--temp", 0, "-n", 20, "-t", 1, "--no-display-prompt"]
-    assert run(LLAMA / "llama-completion", "-m", gguf, *options).stdout.split()[:2] in ([b"second"], [b"second", b"[end"])
+    assert run(LLAMA / "llama-completion", "-m", gguf, *options).stdout.split()[:2] in (
+        [b"second"],
+        [b"second", b"[end"],
+    )

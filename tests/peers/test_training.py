@@ -90,7 +90,15 @@ class Reference:
     def mamba(self, x, layer):
         width = x.shape[-1]
         size = width // self.heads
-        config = Mamba2Config(hidden_size=width, num_heads=2 * self.heads, head_dim=size, state_size=size, n_groups=1, use_bias=True, chunk_size=32)
+        config = Mamba2Config(
+            hidden_size=width,
+            num_heads=2 * self.heads,
+            head_dim=size,
+            state_size=size,
+            n_groups=1,
+            use_bias=True,
+            chunk_size=32,
+        )
         parameters = {
             "in_proj.weight": self.stacked(layer, "z", "x", "b", "c", "dt"),
             "in_proj.bias": self.w[f"{layer}.in.bias"][0],
@@ -110,7 +118,9 @@ class Reference:
         if self.mixer == "mamba":
             return self.mamba(x, layer)
         lstm = self.mixer == "lstm"
-        weight = self.stacked(layer, *(("input_gate", "forget_gate", "fresh", "output_gate") if lstm else ("query", "key", "value")))
+        weight = self.stacked(
+            layer, *(("input_gate", "forget_gate", "fresh", "output_gate") if lstm else ("query", "key", "value"))
+        )
         bias = self.w.get(f"{layer}.{'gates' if lstm else 'qkv'}.bias", torch.zeros(1, len(weight)).double())[0]
         if self.mixer in ("gru", "lstm"):
             parameters = {

@@ -1,0 +1,63 @@
+#!/bin/sh
+# Runs every line of the docs' sh blocks, page by page in a copy of the project, with its work cut down.
+# PYTHON names the interpreter of `make test-peers`; hf and llama.cpp are beside it.
+# shellcheck source=tests/check.sh
+. "$(dirname "$0")/check.sh"
+unset MAKEFLAGS MAKELEVEL
+PATH=$(dirname "$(command -v "${PYTHON:-python3}")"):$PATH
+export SMOKE=1 CFLAGS=-O1 CC="$work/cc" OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+# The pages go back and forth between a few builds, so each is made once.
+cat >cc <<END
+#!/bin/sh
+case "\$*" in *MODEL_VERSION*) ;; *) exec cc "\$@" ;; esac
+for program; do :; done
+kept=$work/built-\$(echo "\$*" | sed 's/ -o .*//' | cksum | tr -d ' ')
+[ -f "\$kept" ] || { cc "\$@" && cp "\$program" "\$kept"; } && cp "\$kept" "\$program"
+END
+chmod +x cc
+
+mkdir project
+for part in Makefile README.md train.c model.h bench data docs experiments lib parts tests tools; do cp -R "$root/$part" project; done
+cd project || exit 1
+cp data/stories.txt gcide.txt
+head -c 8000 data/stories.txt >book.txt
+tail -c 2000 data/stories.txt >held-out.txt
+mkdir moved && cp book.txt moved
+grep -o '[A-Z][a-z][a-z][a-z]*' data/stories.txt | sort -u >names.txt
+grep '^[A-Z][a-z ,.]*$' data/stories.txt | head -n 40 >sentences
+{ echo 'Title;Review' && sed 's/^/Good;/' sentences; } >reviews.csv
+{ echo 'question,answer' && sed 's/.*/What happened?,"&"/' sentences; } >answers.csv
+sed 's/.*/{"story": "&"}/' sentences | gzip >stories.jsonl.gz
+sed 's/the/да/g' book.txt | iconv -f UTF-8 -t WINDOWS-1251 >russian.txt
+
+# shellcheck disable=SC2016 # Markdown's fences
+commands_of() { sed -n '/^```sh/,/^```$/{/^```/!p;}' "$1" | sed 's/  *# .*//'; }
+shortened() {
+    sed -E -e 's/(--steps [0-9]+)00/\1/; s/--minutes [0-9. ]*[0-9]/--minutes 0.01/; s/(--tokens|-n) [0-9]{2,}/\1 4/' \
+        -e '/^\.\/train.*--init/s/$/ --steps 1 --batch 1 --context 64/' \
+        -e '/^make ablate/{s/ARGS="[^"]*"//; s/$/ CFLAGS=-O0 SEEDS=2 ARGS="--steps 1 --layers 1 --width 16 --batch 1"/;}' \
+        -e '/^make bench/s/$/ ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/' \
+        -e '/bench\/(generation|tokenizer).py/s/$/ --rounds 1/; /bench\/generation.py/s/$/ --models tiny/' \
+        -e 's/^\.\/train bench.*/& --layers 1 --batch 1 --steps 1/'
+}
+run_line() { sh -c "$1" </dev/null; }
+
+for page in README.md docs/*.md; do
+    rm -rf runs
+    make -s >/dev/null
+    commands_of "$page" | grep -vx 'make test' | shortened >"$work/lines" # that one is the first step of .ci/run
+    while IFS= read -r line; do
+        start=$(date +%s)
+        check "$page: $line" run_line "$line"
+        [ -z "${SHOW:-}" ] || echo "$(($(date +%s) - start)) $line"
+    done <"$work/lines"
+done
+
+# Every link to a file of ours leads to one.
+broken_links() {
+    grep -o '](\([^)#]*\)' "$1" | cut -c 3- | while read -r link; do [ -e "$root/$(dirname "$1")/$link" ] || echo "$link"; done
+}
+for page in README.md docs/*.md; do check "the links of $page: $(broken_links "$page")" [ -z "$(broken_links "$page")" ]; done
+check "the README is within 100 lines" [ "$(wc -l <README.md)" -le 100 ]
+report
