@@ -2,7 +2,7 @@
 
 For each line of input, a number of seconds, it takes steps for that long and prints one line of JSON.
 
-usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16 [attention|lstm|linear|mamba]
+usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16 [MIXER]
 """
 
 import json

@@ -16,6 +16,7 @@ solve() {
     for part in Makefile train.c model.h parts lib tests; do cp -R "$root/$part" fork; done
     (cd fork && git apply "$root/docs/$solution.patch") && build "$@" && practise fork/train
 }
+# shellcheck disable=SC2120 # `check` passes it one
 gradcheck() { build gradcheck BLOCK=parallel POS=rotary MIXER="${1:-attention}" >gradcheck.out 2>&1; }
 # fails_gradcheck PATTERN
 fails_gradcheck() { ! gradcheck && grep -m 1 "FAIL.*$1" gradcheck.out; }
