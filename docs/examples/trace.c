@@ -26,8 +26,8 @@ static void choose_weights(const Model *m) {
         for (long part = 0; part < 3; part++) *at(w->qkv.weight.value, 4 * part + i, i) = 1;
         *at(w->out.weight.value, i, i) = 0.5f;
     }
-    set("up", w->up.weight.value, (real[]){1, 0, 0, 0, 0, 1, 0, 0});
-    set("down", w->down.weight.value, (real[]){0, 0, 1, 0, 0, 1, 0, 0});
+    set("up weight", w->up.weight.value, (real[]){1, 0, 0, 0, 0, 1, 0, 0});
+    set("down weight", w->down.weight.value, (real[]){0, 0, 1, 0, 0, 1, 0, 0});
 }
 
 static void show_forward(const Model *m, const Pass *p) {
