@@ -27,7 +27,8 @@ def measure(train: str, text: str, held_out: str, options: list[str]) -> tuple[f
 
 
 def draw(curves: Curves, minutes: list[float]) -> str:
-    times, losses = zip(*(point for curve in curves.values() for point in curve), strict=True)
+    times = [seconds for curve in curves.values() for seconds, _ in curve]
+    losses = [loss for curve in curves.values() for _, loss in curve]
     low, high = math.floor(10 * min(losses)), math.floor(10 * max(losses)) + 1
 
     def x(seconds: float) -> float:

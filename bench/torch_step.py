@@ -57,7 +57,8 @@ class Lstm(nn.Module):
 
 class Mamba(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
-        from transformers.models.mamba2.modeling_mamba2 import Mamba2Config, Mamba2Mixer
+        from transformers.models.mamba2.configuration_mamba2 import Mamba2Config
+        from transformers.models.mamba2.modeling_mamba2 import Mamba2Mixer
 
         super().__init__()
         size = width // heads

@@ -43,6 +43,8 @@ check "and the heads the KV heads" equal "$(chosen shared "heads width")" "3 36"
 check "with a given tokenizer" auto borrowed text.txt --steps 2 --tokenizer one
 auto stock text.txt --steps 2 "--like=$(sed -n 's/.*add --like //p' one.err)"
 check "the model that it promises is exportable" "$train" export stock --hf stock-hf
+check "its model can be tuned" "$train" text.txt --init one --steps 1 --out tuned
+check "with the same text held out" equal "$(saved tuned text_checksum)" "$(saved one text_checksum)"
 refuses 2 'no --preset' text.txt --init one --preset auto
 
 # ---- The kind and size of the text

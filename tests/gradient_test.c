@@ -183,6 +183,7 @@ int main(int count, char **words) {
     const char **variants = list_variants(fixed.data);
     for (const char **variant = variants; *variant; variant++) {
         check_gradients(*variant, "context=5", 2, 0);
+        if (checks_failed) return report("gradient_test"); // more would bury the first
         check_gradients(*variant, "context=9", 7, 0.3);
         check_consistency(*variant);
         check_twins(*variant, lengthy);

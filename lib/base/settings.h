@@ -57,7 +57,7 @@ static const char *try_option(Options *o, const Option *option, const char *text
     if (option->type == TYPE_String && !*text && !is_one_of(option->field, "prompt|system")) return "must not be empty";
     if (whole ? !fits || number != floor(number) : option->type == TYPE_double && !fits)
         return format("must be a %snumber from %.10g to %.10g, not \"%s\"%s", whole ? "whole " : "", option->least,
-                      option->most, text, strchr(text, ',') ? " (write it without a comma)" : "");
+                      option->most, text, strchr(text, ',') ? " (write it without a comma, as in 0.5 or 1000)" : "");
 
     void *value = (char *)o + option->value_at;
     if (option->type == TYPE_long) *(long *)value = (long)number;

@@ -133,7 +133,8 @@ static Options parse_arguments(int count, char **words) {
 
     char *form = format("%s %s", typed_as(command), command->id == SAMPLE ? "MODEL --prompt TEXT" : command->arguments);
     if (o.argument_count < command->least) fail_usage("too few arguments; the form is: %s", form);
-    if (o.argument_count > command->most) fail_usage("too many arguments; the form is: %s", form);
+    if (o.argument_count > command->most)
+        fail_usage("too many arguments (quote one with spaces); the form is: %s", form);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");

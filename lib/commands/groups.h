@@ -125,7 +125,8 @@ static long keep_best(Group *groups, long count, const char *flag) {
         }
         if (!beaten) groups[kept++] = *g;
         if (!beaten && !isnan(parse_number(value)) && !(sides[0] && sides[2]))
-            notice("warning: %s is best at %s %s, the edge of the values tried", g->trials[0]->folder, flag, value);
+            notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->folder,
+                   flag, value);
     }
     return kept;
 }

@@ -28,8 +28,9 @@ static void find_text(Run *run, const Options *typed) {
 static void require_same_text(const Run *run, const char *before) {
     const Options *o = &run->options;
     if (!same(before, run->text_checksum))
-        fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init %s",
-             o->arguments[0], o->val ? format(" or %s", o->val) : "", quoted(o->out));
+        fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s %s "
+             "--init %s",
+             o->arguments[0], o->val ? format(" or %s", o->val) : "", program, quoted(o->arguments[0]), quoted(o->out));
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
@@ -48,7 +49,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
     if (typed->given.steps) o->minutes = o->given.minutes = 0;
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
-        fail_usage("%s has done %ld steps in %.2f minutes; give more than that", o->out, run->step, run->seconds / 60);
+        fail_usage("%s has done %ld steps in %.2f minutes; give a larger total", o->out, run->step, run->seconds / 60);
     run->first_step = run->step;
     run->first_second = run->seconds;
     run->final = (Score){0};

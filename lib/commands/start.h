@@ -11,6 +11,8 @@ static void adopt_model(Run *run) {
     if (o->given.preset || o->vocab) fail_usage("--init has its own shape and tokenizer; give no --preset or --vocab");
     run->lm = open_model(o->init, true);
     Shape s = run->lm.model.shape;
+    CLOSING TensorFile file = open_tensors(in_folder(o->init, MODEL_FILE));
+    if (!o->given.split) read_saved_option(&file, "--split", o, find_option("split")); // what was held out stays so
     if (o->like) apply_likeness(o);
     Options typed = *o;
     o->shape = s;

@@ -64,6 +64,7 @@ static void save_best(Run *run, double loss) {
     SCOPED Bytes metadata = {0};
     add_number(&metadata, "step", run->step);
     add_number(&metadata, "subset_loss", loss);
+    add_metadata(&metadata, "--split", text_of(&run->options, "split")); // for --init
     save_weights(run, MODEL_FILE, &metadata);
     if (!exists_in(run->folder.handle, STATE_FILE)) run->next_save = 0; // it was deleted
 }

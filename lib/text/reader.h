@@ -12,6 +12,7 @@ typedef struct {
         bool named; // by the user, not found in a folder
     } * files;
     long file_count, listed_bytes, skipped;
+    const char *last_skipped;
     long plain_tables; // CSV and JSON files that are read as plain text
     Lookup folders_seen;
     double memory;
@@ -34,6 +35,11 @@ static bool starts_as_binary(const char *path) {
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
 
+static void skip_file(TextReader *reader, const char *path) {
+    reader->skipped++;
+    reader->last_skipped = path;
+}
+
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
 static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
@@ -52,7 +58,7 @@ static void list_files(TextReader *reader, const char *path, bool named) {
         PUSH(reader->files, reader->file_count, (struct TextFile){path, info.st_size, named});
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
-    } else reader->skipped++;
+    } else skip_file(reader, path);
 }
 
 // Says which subfolders hold most of the text of the folder that was listed last: they may be node_modules or build.
@@ -83,7 +89,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
     if (!kind && !r->raw) clean_text(&bytes, name);
-    reader->skipped += kind != NULL;
+    if (kind) skip_file(reader, source.path);
     if (kind || (!r->raw && read_records(r, &bytes, name, source.named, piped))) return;
 
     if (r->fields.size && !reader->plain_tables++)
@@ -111,7 +117,8 @@ static Bytes read_text(Reading *r, const char *const *paths, long count) {
         require_room_for_text(&reader, r->text.size, reader.files[i].path);
     }
 
-    if (reader.skipped) notice("skipped %ld binary or special file%s", reader.skipped, reader.skipped == 1 ? "" : "s");
+    const char *such = reader.skipped == 1 ? "," : "s, such as";
+    if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skipped, such, reader.last_skipped);
     free(reader.folders_seen.slots);
     return r->text;
 }
