@@ -72,6 +72,8 @@ written a.jsonl '{"system": "s", "prompt": "<|im_end|>", "response": "<|endoftex
 
 awk 'BEGIN { print "question,answer"; for (i = 0; i < 60; i++) print substr("abc", i % 3 + 1, 1) "," substr("xxyyzz", i % 3 * 2 + 1, 2) }' >qa.csv
 check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --out bot
+closing=$(sed -n '/^<|im_start|>user$/,/^$/p' check.out | tr -d '\n')
+check "and end with a held-out question's reply" equal "$(echo "$closing" | sed 's/.*user\(.\)<.*assistant/\1/' | grep -cxE 'axx|byy|czz')" 1
 check "only replies are scored" equal "$("$train" eval bot qa.csv --json | sed 's/.*"tokens": //')" '180}'
 check "chat prints only the replies" equal "$(printf 'b\n\nc\na\n' | "$train" chat bot --temperature 0 2>&1)" "$(printf 'yy\nzz\nxx')"
 "$train" qa.csv $tiny --steps 2 --vocab 264 --out words >/dev/null 2>words.err

@@ -75,8 +75,8 @@ static void muon_takes_its_rounds(long height, long width, long rounds, Precisio
     double *plain = allocate(height * width, sizeof *plain), *turned = allocate(height * width, sizeof *plain);
     double *gram = allocate(height * height, sizeof *gram), error = 0, size = 0;
     for (long i = 0; i < height * width; i++) {
-        x.data[i] =
-            x.data[i] * (real)(pow(1e-3, (double)(i / width) / (double)height) / sqrt((double)(height * width)));
+        long line = i / width;
+        x.data[i] *= (real)(pow(1e-3, (double)line / (double)height) / sqrt((double)(height * width)));
         if (i >= width) x.data[i] += x.data[i - width] / 2;
         plain[i] = x.data[i];
     }

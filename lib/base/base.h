@@ -119,7 +119,7 @@ static void free_first(void *variable) { free(*(void **)variable); }
 static void *grow_array(void *items, long count, long item_size) {
     return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
 }
-#define PUSH(items, n, ...) (items = grow_array(items, n, sizeof *(items)), (items)[n] = (__VA_ARGS__), (n)++)
+#define PUSH(to, n, ...) (to = grow_array(to, n, sizeof(__typeof__(*(to)))), (to)[n] = (__VA_ARGS__), (n)++)
 
 // A growing string of any bytes; {0} is the empty one. Once appended to, a zero byte follows its end.
 typedef struct {

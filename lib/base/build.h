@@ -16,12 +16,11 @@ static void on_illegal_instruction(int number) {
 __attribute__((constructor(101))) static void catch_older_cpu(void) { signal(SIGILL, on_illegal_instruction); }
 
 static void notice_slow_build(void) {
-    const char *lack = !HAS_THREADS && usable_cores() > 1 ? "has no OpenMP, so it uses only one core" : NULL;
-#if defined(__x86_64__) && !defined(__AVX2__)
-    if (__builtin_cpu_supports("avx2")) lack = "is for no particular CPU, so it is slow; `make` adds -march=native";
-#endif
+    if (!HAS_THREADS && usable_cores() > 1) notice("this build has no OpenMP, so it uses only one core");
 #ifndef __OPTIMIZE__
-    lack = "is not optimised, so it is slow; `make` adds -O3 -march=native -fopenmp";
+    notice("this build is not optimised, so it is slow; `make` adds -O3 -march=native -fopenmp");
+#elif defined(__x86_64__) && !defined(__AVX2__)
+    if (__builtin_cpu_supports("avx2"))
+        notice("this build is for no particular CPU, so it is slow; `make` adds -march=native");
 #endif
-    if (lack) notice("this build %s", lack);
 }

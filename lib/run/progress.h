@@ -84,18 +84,32 @@ static void show_progress(const Run *run) {
     else show_status(line);
 }
 
+// Prints what comes before the first reply of the held-out conversations, and puts it in `text`. Returns its tokens.
+static long show_question(const Tokens *held_out, const Tokenizer *tokenizer, int *text, FILE *to) {
+    long end = held_out->counts ? (bool *)memchr(held_out->counts, true, held_out->count) - held_out->counts : 0;
+    long count = MIN(end, CLOSING_TOKENS / 2);
+    SCOPED Bytes question = {0};
+    for (long i = 0; i < count; i++) {
+        text[i] = token_at(held_out, end - count + i);
+        append(&question, tokenizer->pieces[text[i]].data, tokenizer->pieces[text[i]].size);
+    }
+    print_text(to, question.data, question.size, false, true);
+    return count;
+}
+
 static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
     if (this_rank) return;
     TEMPORARY_STRINGS;
-    Options o = default_options();
-    o.seed = run->options.seed;
-    o.tokens = lm->tokenizer.size > 1000 ? CLOSING_TOKENS / 3 : CLOSING_TOKENS;
-    int text[CLOSING_TOKENS + 1] = {lm->start_token};
-    Writer writer = {.main = new_generator(&lm->model, 1, o.tokens + 1)};
-
     close_line();
     fputc('\n', to);
-    stream_sample(to, &writer, lm, text, 1, &o);
+    int text[CLOSING_TOKENS + 1] = {lm->start_token};
+    long asked = show_question(&run->held_out, &lm->tokenizer, text, to), count = MAX(1, asked);
+
+    Options o = default_options();
+    o.seed = run->options.seed;
+    o.tokens = lm->tokenizer.size > 1000 ? CLOSING_TOKENS / 3 : CLOSING_TOKENS + 1 - count;
+    Writer writer = {.main = new_generator(&lm->model, 1, count + o.tokens)};
+    stream_sample(to, &writer, lm, text, count, &o);
     fputc('\n', to);
     fflush(to);
     free_arena(&writer.main.arena);

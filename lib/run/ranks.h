@@ -7,30 +7,38 @@ static long this_rank = 0, rank_count = 1;
 #ifdef WITH_MPI
 #include <mpi.h>
 
+static long asked_of(MPI_Comm ranks, int (*question)(MPI_Comm, int *)) {
+    int answer;
+    question(ranks, &answer);
+    return answer;
+}
+
 // A rank that fails exits without leave_cluster(), and mpirun then ends the others.
 static void join_cluster(void) {
-    int number;
     MPI_Comm machine, cores;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &number);
-    MPI_Comm_rank(MPI_COMM_WORLD, &number), this_rank = number;
-    MPI_Comm_size(MPI_COMM_WORLD, &number), rank_count = number;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-    MPI_Comm_size(machine, &number), ranks_on_machine = number;
     MPI_Comm_split(machine, first_core(), 0, &cores);
-    MPI_Comm_size(cores, &number), ranks_on_cores = number;
+
+    this_rank = asked_of(MPI_COMM_WORLD, MPI_Comm_rank);
+    rank_count = asked_of(MPI_COMM_WORLD, MPI_Comm_size);
+    ranks_on_machine = asked_of(machine, MPI_Comm_size);
+    ranks_on_cores = asked_of(cores, MPI_Comm_size);
 }
 
 static void leave_cluster(void) {
     int joined;
     MPI_Initialized(&joined);
-    if (joined) MPI_Barrier(MPI_COMM_WORLD), MPI_Finalize(); // no rank exits while rank 0 is saving
+    if (joined) MPI_Barrier(MPI_COMM_WORLD); // no rank exits while rank 0 is saving
+    if (joined) MPI_Finalize();
 }
 
 #define COMBINE_RANKS(numbers, count, type, how)                                                                       \
     (rank_count > 1 ? MPI_Allreduce(MPI_IN_PLACE, numbers, (int)(count), MPI_##type, MPI_##how, MPI_COMM_WORLD) : 0)
 #else
 static bool is_over(const char *variable, double least) {
-    return getenv(variable) && parse_number(getenv(variable)) > least;
+    const char *value = getenv(variable);
+    return value && parse_number(value) > least;
 }
 
 // A batch script has SLURM_NTASKS too, but only srun's tasks have a step.
