@@ -122,7 +122,7 @@ static void int8_is_the_same_everywhere(void) {
            c = new_matrix(&lasting, 13, 70);
     matmul(c, a, b, .precision = INT8);
     uint64_t total = checksum(0, c.data, sizeof(real) * 13 * 70);
-    CHECK(total == 0x931c5d3694e909f4, "int8 gives the checksum %llx", (unsigned long long)total);
+    CHECK(total == 0x03da33a4739c418f, "int8 gives the checksum %llx", (unsigned long long)total);
 }
 
 // However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.

@@ -24,8 +24,7 @@ static void chat_command(const Options *o) {
     const char *own = default_system(lm.tokenizer.template), *system = o->system ? o->system : own;
     if (id_of_added(&lm.tokenizer, TURN_START) < 0 || id_of_added(&lm.tokenizer, TURN_END) < 0)
         fail("%s has no ChatML marks, so it cannot chat; use sample, or tune it on conversations", o->arguments[0]);
-    lm.end_tokens[MIN(lm.end_count, MOST_END_TOKENS - 1)] = id_of_added(&lm.tokenizer, TURN_END);
-    lm.end_count = MIN(lm.end_count + 1, MOST_END_TOKENS);
+    add_end_token(&lm, id_of_added(&lm.tokenizer, TURN_END));
 
     long context = lm.model.shape.context, known = 0;
     Writer writer = new_writer(&lm, 64, context, o);

@@ -93,7 +93,7 @@ typedef struct {
 
 // Takes the tasks of p in order until none is left, as other threads may be doing too.
 static void multiply_blocks(Product p, Tasks *tasks) {
-    long most = BLOCK_DEPTH * (long[]){[FP32] = 1, [BF16] = 2, [INT16] = 2, [INT8] = 4}[p.precision];
+    long most = BLOCK_DEPTH * numbers_in_word(p.precision);
     long depth = piece_size(p.a.columns, most, p.precision == FP32 ? 8 : 64);
     long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
     long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);

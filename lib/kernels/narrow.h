@@ -7,10 +7,22 @@ typedef uint32_t Word __attribute__((may_alias));
 typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
 typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES)));
 
+// x86 wants a's bytes unsigned, so they carry an offset. INT8_ROWS is a tile's: AVX2 has no registers for more.
 #if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
 #define VNNI ""
 #elif VECTOR_BYTES == 32 && defined(__AVXVNNI__)
 #define VNNI "%{vex%} "
+#endif
+#ifdef VNNI
+enum { FAST_INT16 = true, FAST_INT8 = true, A_OFFSET = 128, INT8_ROWS = TILE_ROWS };
+#elif (VECTOR_BYTES == 32 && defined(__AVX2__)) || (VECTOR_BYTES == 64 && defined(__AVX512BW__))
+#define PAIR_SUMS // a multiply adds its products only in pairs. With 512 bits, the other adds take a multiplier's port.
+enum { FAST_INT16 = VECTOR_BYTES == 32, FAST_INT8 = FAST_INT16, A_OFFSET = 128, INT8_ROWS = 4 };
+#elif VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
+#define SDOT
+enum { FAST_INT16 = false, FAST_INT8 = true, A_OFFSET = 0, INT8_ROWS = TILE_ROWS };
+#else
+enum { FAST_INT16 = false, FAST_INT8 = false, A_OFFSET = 128, INT8_ROWS = TILE_ROWS };
 #endif
 
 // Written in C, gcc would reorder a long run of these and move the sums from register to register.
@@ -39,18 +51,11 @@ INLINE Vector add_bf16(Vector sum, Words a, Words b) {
 }
 #endif
 
-// With 512 bits and no VNNI (Skylake), the add takes a multiplier's port, and int16 is no faster than fp32.
-#if defined(VNNI) || (VECTOR_BYTES == 32 && defined(__AVX2__))
-enum { FAST_INT16 = true };
-#else
-enum { FAST_INT16 = false };
-#endif
-
 // Integer sums are typed as floats too: with two types for one register, gcc spills it.
 INLINE Vector add_int16(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpwssd");
-#elif (VECTOR_BYTES == 32 && defined(__AVX2__)) || (VECTOR_BYTES == 64 && defined(__AVX512BW__))
+#elif defined(PAIR_SUMS)
     Words products;
     __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 #else
@@ -61,23 +66,19 @@ INLINE Vector add_int16(Vector sum, Words a, Words b) {
     return sum;
 }
 
-// x86 wants a's bytes unsigned, so there they carry an offset. Without an instruction, numbers that are rounded to 8
-// bits travel as int16.
-#ifdef VNNI
-enum { NATIVE_INT8 = true, A_OFFSET = 128 };
-#elif VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
-enum { NATIVE_INT8 = true, A_OFFSET = 0 };
-#else
-enum { NATIVE_INT8 = false, A_OFFSET = 0 };
-#endif
-
 INLINE Vector add_int8(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpbusd");
-#elif VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
+#elif defined(PAIR_SUMS)
+    Words pairs, ones = 0x10001 - (Words){0};
+    __asm__ volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                     : "+v"(sum), "=&v"(pairs)
+                     : "v"(a), "v"(b), "v"(ones));
+#elif defined(SDOT)
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #else
-    sum = add_int16(sum, a, b);
+    for (int bit = 0; bit < 32; bit += 8)
+        sum = (Vector)((Words)sum + (a >> bit & 255) * (Words)((Integers)(b << (24 - bit)) >> 24));
 #endif
     return sum;
 }
@@ -92,4 +93,4 @@ INLINE Words as_integers(Vector sum) {
 // For the head and Muon, which 8 bits would harm.
 static const Precision AT_LEAST_16_BITS = FAST_INT16 ? INT16 : FP32;
 static Precision finer(Precision precision) { return precision == INT8 ? AT_LEAST_16_BITS : precision; }
-static Precision fastest_precision(void) { return NATIVE_INT8 ? INT8 : AT_LEAST_16_BITS; }
+static Precision fastest_precision(void) { return FAST_INT8 ? INT8 : AT_LEAST_16_BITS; }

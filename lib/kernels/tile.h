@@ -28,12 +28,8 @@ typedef struct {
 } Spot;
 
 // Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
-// shares the core. This has been measured on x86 only.
-#ifdef __FMA__
-enum { TURN_STEPS = 16 / TILE_VECTORS };
-#else
-enum { TURN_STEPS = 1 };
-#endif
+// shares the core. This has been measured with x86's wide vectors only.
+enum { TURN_STEPS = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
 INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
@@ -192,8 +188,8 @@ OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, A
 
 // A rounded a is a copy of our own, with room to read whole strips.
 OUTLINE void strips_narrow(const Product *p, const Panels *b, Ahead *ahead) {
-    for (long top = 0; top < p->c.rows; top += TILE_ROWS)
+    for (long top = 0; top < p->c.rows; top += p->precision == INT8 ? INT8_ROWS : TILE_ROWS)
         if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
-        else if (p->precision == INT8 && NATIVE_INT8) strip(INT8, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
+        else if (p->precision == INT8) strip(INT8, INT8_ROWS, p, top, row(p->a, top), *b, ahead);
         else strip(INT16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
 }

@@ -46,9 +46,8 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
 
     const char *end = main_end_token(lm) < 0 ? "null" : as_json(lm->tokenizer.names[main_end_token(lm)].data);
     Bytes config = {0};
-    append_format(&config,
-                  "{\"tokenizer_class\": \"PreTrainedTokenizerFast\", \"clean_up_tokenization_spaces\": false");
-    append_format(&config, ",\n \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
+    append_format(&config, "{\"clean_up_tokenization_spaces\": false, \"tokenizer_class\": ");
+    append_format(&config, "\"PreTrainedTokenizerFast\",\n \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
     if (lm->tokenizer.template) append_format(&config, ",\n \"chat_template\": %s", as_json(lm->tokenizer.template));
     append_format(&config, ",\n \"bos_token\": %s, \"eos_token\": %s}\n", end, end);
     write_text(at_path(in_folder(folder, "tokenizer_config.json")), config.data);

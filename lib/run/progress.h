@@ -17,7 +17,7 @@ static void notice_doubts(const Run *run) {
     if (!o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, o->steps));
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
-    if (!(bool[]){true, NATIVE_BF16, FAST_INT16, NATIVE_INT8 || FAST_INT16}[o->precision])
+    if (!(bool[]){true, NATIVE_BF16, FAST_INT16, FAST_INT8}[o->precision])
         notice("this build has no fast %s, so fp32 would be quicker", text_of(o, "precision"));
     if (MIXER == ATTENTION && !m->mixer.tiled)
         notice("attend() was edited, so it runs in place of its fast twin in parts/tiled_attention.h");

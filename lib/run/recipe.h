@@ -7,11 +7,10 @@ static long power_of_two_near(double x) { return 1L << lround(log2(fmax(1, x)));
 static void apply_preset(Options *o) {
     const struct Preset *preset = presets;
     while (!same(preset->name, o->preset)) preset++;
-    bool other_optimizer =
-        o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer")); // needs its own rate
+    bool needs_own_rate = o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer"));
 
     EACH_SETTING (s, preset->options) {
-        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (other_optimizer && same(s.name, "lr"));
+        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (needs_own_rate && same(s.name, "lr"));
         if (!overruled) suggest(o, format("%s=%s", s.name, s.value));
     }
 }
