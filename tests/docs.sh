@@ -47,11 +47,7 @@ for page in README.md docs/*.md; do
     rm -rf runs
     make -s >/dev/null
     commands_of "$page" | grep -vx 'make test' | shortened >"$work/lines" # that one is the first step of .ci/run
-    while IFS= read -r line; do
-        start=$(date +%s)
-        check "$page: $line" run_line "$line"
-        [ -z "${SHOW:-}" ] || echo "$(($(date +%s) - start)) $line"
-    done <"$work/lines"
+    while IFS= read -r line; do check "$page: $line" run_line "$line"; done <"$work/lines"
 done
 
 # Every link to a file of ours leads to one.
