@@ -104,11 +104,14 @@ static Weight new_weight(const Model *m, long height, long width) {
                     m->training ? new_matrix(m->arena, height, width) : (Matrix){0}};
 }
 
+static void add_tensor(Model *m, Tensor t) {
+    if (t.value.rows && t.value.columns) PUSH(m->tensors, m->tensor_count, t);
+    m->parameters += t.value.rows * t.value.columns;
+}
+
 // Lists w in the table as "OWNER.NAME", unless it is empty, and returns it.
 static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
-    if (!w.value.rows || !w.value.columns) return w;
-    PUSH(m->tensors, m->tensor_count, (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient});
-    m->parameters += w.value.rows * w.value.columns;
+    add_tensor(m, (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient});
     return w;
 }
 
@@ -164,8 +167,8 @@ static Layer declare_layer(Model *m, const char *name) {
 
     if (s.bias != NO_BIASES) declare_biases(m, name, &w);
     for (const Piece *t = m->mixer.tensors; t->name; t++) {
-        w.own[t - m->mixer.tensors] = declare(m, name, t->name, t->role, new_weight(m, t->rows, t->columns));
-        m->tensors[m->tensor_count - 1].start = t->start;
+        Weight own = w.own[t - m->mixer.tensors] = new_weight(m, t->rows, t->columns);
+        add_tensor(m, (Tensor){format("%s.%s", name, t->name), t->role, own.value, own.gradient, t->start});
     }
     return w;
 }
@@ -175,9 +178,9 @@ static void declare_ngrams(Model *m) {
     m->ngrams = (Ngrams){s.ngrams - !s.match, s.match, .lookups = new_array(m->arena, s.ngrams, sizeof(Lookups))};
     for (long i = 0; i < m->ngrams.count; i++) {
         bool match = is_for_match(&m->ngrams, i);
+        const char *name = match ? "embedding.matches" : format("embedding.%ld-grams", i + 2);
         m->ngrams.tables[i] = new_matrix(m->arena, match ? s.vocab * s.match : s.ngram_rows, s.width);
-        declare(m, "embedding", match ? "matches" : format("%ld-grams", i + 2), TABLE, (Weight){m->ngrams.tables[i]});
-        m->tensors[m->tensor_count - 1].lookups = &m->ngrams.lookups[i];
+        add_tensor(m, (Tensor){name, TABLE, m->ngrams.tables[i], .lookups = &m->ngrams.lookups[i]});
     }
 }
 

@@ -43,13 +43,14 @@ static int faulty_rename(int from_folder, const char *from, int to_folder, const
     return renameat(from_folder, from, to_folder, to);
 }
 
-#define write faulty_write
-#define fsync(descriptor) faulty_sync()
-#define renameat faulty_rename
 #define calloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : calloc(__VA_ARGS__))
 #define realloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : realloc(__VA_ARGS__))
 #define mmap(...) (strikes(ALLOCATION, ENOMEM) ? MAP_FAILED : mmap(__VA_ARGS__))
 #undef MADV_HUGEPAGE // clearing them would take most of the time
+#include "../lib/base/build.h" // its signal handler keeps the real write
+#define write faulty_write
+#define fsync(descriptor) faulty_sync()
+#define renameat faulty_rename
 #define main train_main
 #include "../train.c"
 #undef main

@@ -65,13 +65,11 @@ static void bench_command(const Options *o, const Trainer *trainer) {
 
     double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();
     double gflops = rate * flops_per_token(&run.lm.model) / 1e9;
-    if (o->json) {
-        printf("{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, ", ms, rate, gflops);
-        printf("\"peak_mb\": %.17g, \"parameters\": %ld, \"threads\": %ld", peak, run.lm.model.parameters,
-               thread_count());
-    } else
-        say(stdout, "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)",
-            ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
+    const char *line = "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)";
+    const char *json = "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
+                       "\"parameters\": %ld, \"threads\": %ld";
+    if (o->json) printf(json, ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
+    else say(stdout, line, ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
     if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");
 }

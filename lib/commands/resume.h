@@ -49,7 +49,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
     if (typed->given.steps) o->minutes = o->given.minutes = 0;
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
-        fail_usage("%s has done %ld steps in %.2f minutes; give a larger total", o->out, run->step, run->seconds / 60);
+        fail_usage("%s has done %ld steps in %.2f minutes; give more in all", o->out, run->step, run->seconds / 60);
     run->first_step = run->step;
     run->first_second = run->seconds;
     run->final = (Score){0};

@@ -100,8 +100,8 @@ static void sample_command(const Options *o) {
     Prompt prompt = encode_prompt(&lm, typed, o->tokens);
     if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
 
-    Writer writer =
-        new_writer(&lm, prompt.count, o->interactive ? lm.model.shape.context : prompt.count + o->tokens, o);
+    long most_tokens = o->interactive ? lm.model.shape.context : prompt.count + o->tokens;
+    Writer writer = new_writer(&lm, prompt.count, most_tokens, o);
     void (*answer)(Writer *, const LanguageModel *, Prompt, Options) = o->next ? print_next : continue_prompt;
     if (!o->interactive) answer(&writer, &lm, prompt, *o);
     for (char *line; o->interactive && (line = ask()); forget_from(&writer, 0))

@@ -28,11 +28,9 @@ static const char *obstacles(const Family *family, Shape s) {
         if (!is_in_shape(option) || is_one_of(option->field, family->also)) continue;
         const char *ours = shape_text(s, option->field);
         if (same(ours, shape_text(theirs, option->field))) continue;
-        if (same(option->field, "rotated"))
-            add_to_list(&list, format("--rotary-share %.3g", 1.0 * s.rotated / s.head_size));
-        else
-            add_to_list(&list, format("%s %s%s", flag_of(option), ours,
-                                      same(option->field, "window") ? " (a sliding window)" : ""));
+        const char *typed = format("%s %s", flag_of(option), ours);
+        if (same(option->field, "rotated")) typed = format("--rotary-share %.3g", 1.0 * s.rotated / s.head_size);
+        add_to_list(&list, same(option->field, "window") ? format("%s (a sliding window)", typed) : typed);
     }
     return list.data;
 }
