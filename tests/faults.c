@@ -46,7 +46,7 @@ static int faulty_rename(int from_folder, const char *from, int to_folder, const
 #define calloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : calloc(__VA_ARGS__))
 #define realloc(...) (strikes(ALLOCATION, ENOMEM) ? NULL : realloc(__VA_ARGS__))
 #define mmap(...) (strikes(ALLOCATION, ENOMEM) ? MAP_FAILED : mmap(__VA_ARGS__))
-#undef MADV_HUGEPAGE // clearing them would take most of the time
+#undef MADV_HUGEPAGE           // clearing them would take most of the time
 #include "../lib/base/build.h" // its signal handler keeps the real write
 #define write faulty_write
 #define fsync(descriptor) faulty_sync()
@@ -124,7 +124,8 @@ static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
     const char *wanted = kind == WRITE ? "the disk is full" : "cannot write run/";
     if (kind == ALLOCATION) wanted = "out of memory";
     uint64_t before = 1, tried = 0; // most faults leave the same files as the one before, which need no second try
-    for (long n = 1;; n++) {
+    long stride = kind == ALLOCATION && getenv("QUICK") ? 17 : 1; // there are tens of thousands
+    for (long n = 1;; n += stride) {
         if (folder_checksum() != before) {
             remove_run();
             if (kill_first) run_with_fault(START, KILL, kill_first);
@@ -133,7 +134,7 @@ static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
         int status = run_with_fault(kill_first ? RESUME_IT : START, kind, n);
         if (plan->calls_left > 0) {
             CHECK(n > 1 && !status, "%s: status %d after %ld faults", KIND_NAMES[kind], status, n - 1);
-            printf("%s: each of %ld calls in a %s\n", KIND_NAMES[kind], n - 1, kill_first ? "resume" : "new run");
+            printf("%s: %ld faults in a %s\n", KIND_NAMES[kind], (n - 1) / stride, kill_first ? "resume" : "new run");
             return;
         }
         Bytes said = read_file("said", 1000000);

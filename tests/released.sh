@@ -93,7 +93,7 @@ done
 for command in "eval old1 text.txt" "compare old1 old2" "bench $tiny --steps 1 --profile --optimizer muon --dropout 0.1"; do
     check "the JSON keys of $command" keeps keys "$command"
 done
-targets() { sed -n 's/^\.PHONY: //p' "$1/Makefile" "$1"/tests/*.mk | tr ' ' '\n' | sort -u; }
+targets() { sed -n 's/^\.PHONY: //p' "$1/Makefile" "$1"/tests/*.mk | tr ' ' '\n' | grep '^[a-z]' | sort -u; }
 targets old >old.words
 check "the make targets" [ -z "$(targets "$root" | comm -23 old.words -)" ]
 for path in tests/experiments/run.sh tests/bench/generation.py tests/bench/tokenizer.py; do
