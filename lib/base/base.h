@@ -166,7 +166,7 @@ static Bytes temporaries; // holds their addresses
 static long temporary_blocks;
 
 static void *temporary(void *string) {
-    if (temporary_blocks) append(&temporaries, &string, sizeof string);
+    if (temporary_blocks) append(&temporaries, (void *[]){string}, sizeof string);
     return string;
 }
 
