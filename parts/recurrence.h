@@ -59,9 +59,10 @@ static void recur(const Mixing *m, void (*cell)(Cell), const char *name) {
     }
 
     if (m->sequences <= SIDE_BY_SIDE) walk(m, cell, u_transposed, 0); // the threads share each matmul instead
-    else
+    else {
 #pragma omp parallel for
         for (long first = 0; first < m->sequences; first += SIDE_BY_SIDE) walk(m, cell, u_transposed, first);
+    }
 }
 
 // Back through time: d_state at step t is complete once step t + 1 has added its part, through the cell and through U.
@@ -88,9 +89,10 @@ static void walk_back(const Mixing *m, void (*cell_backward)(Cell, Cell), long f
 static void recur_backward(const Mixing *m, void (*cell_backward)(Cell, Cell), const char *name) {
     TIMED(name, 4 * m->in.rows * m->in.columns * m->shape.width);
     if (m->sequences <= SIDE_BY_SIDE) walk_back(m, cell_backward, 0);
-    else
+    else {
 #pragma omp parallel for
         for (long first = 0; first < m->sequences; first += SIDE_BY_SIDE) walk_back(m, cell_backward, first);
+    }
 
     Matrix d_g = rows(m->d_buffers[STATE_SHARES], 0, m->in.rows), d_u = m->weights[RECURRENT_WEIGHT].gradient;
     add_column_sums(m->weights[RECURRENT_BIAS].gradient.data, d_g);

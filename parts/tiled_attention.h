@@ -165,12 +165,13 @@ static void tiled_attention_backward(const Mixing *m) {
 #pragma omp parallel for
     for (long t = 0; t < m->d_in.rows; t++) clear(rows(m->d_in, t, 1));
 
-    for (long back = 0; back < MIN(m->length, head_of(m, 0, 0).window + SPAN); back += SPAN)
+    for (long back = 0; back < MIN(m->length, head_of(m, 0, 0).window + SPAN); back += SPAN) {
 #pragma omp parallel for collapse(3) schedule(dynamic)
         for (long s = 0; s < m->sequences; s++)
             for (long first = 0; first < m->shape.heads; first += group_size(m))
                 for (long span = back; span < m->length; span += SPAN)
                     for (long h = first; h < first + group_size(m); h++) span_backward(m, s, h, span, back);
+    }
 }
 
 // ---- Is this still the twin of model.h's attention? -----------------------------------------------------------------

@@ -94,7 +94,7 @@ static void wrong_backwards_are_caught(const char *variant) {
 // The model as a command that opens it has it: the same weights, and no gradients.
 static Model opened_again(const Model *m) {
     Model twin = new_model(&lasting, m->shape, false);
-    for (long i = 0; i < m->tensor_count; i++) copy(twin.tensors[i].value, m->tensors[i].value);
+    for (long i = 0; i < twin.tensor_count; i++) copy(twin.tensors[i].value, m->tensors[i].value);
     return twin;
 }
 

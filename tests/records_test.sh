@@ -45,6 +45,9 @@ written a.json '{"0": {"text": "a"}, "1": {"text": 1984}}' 'a|1984'
 written a.json '{"schema": {"fields": [{"name": "text"}]}, "data": [{"text": "a"}]}' a
 written a.json '{\n "text": "a"\n}\n{\n "text": "b"\n}' 'a|b'
 written a.json '{"a": 1, // not JSON\n}' '{"a": 1, // not JSON\n}'
+printf '// exported today\n[{"text": "a"}]\n' >noted.json
+ids noted.json >/dev/null
+check "a .json that is not JSON is not taken silently" grep -q 'no JSON records.*plain text' notices.txt
 written names.txt 'Ann\r\n\r\nBo\n' 'Ann|Bo' --lines
 printf 'id,text\n1,a\n2,"b\n3,c\n4,"d"\n' >open.csv
 refuses 1 'open.csv line 3 opens a quote' tokenize open.csv

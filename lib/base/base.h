@@ -142,11 +142,6 @@ static void append(Bytes *bytes, const void *data, long size) {
     bytes->data[bytes->size] = 0;
 }
 
-static void replace(Bytes *bytes, Bytes with) {
-    free(bytes->data);
-    *bytes = with;
-}
-
 // printf onto the end of `bytes`; returns the whole string.
 LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...) {
     va_list values;

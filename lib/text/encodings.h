@@ -46,7 +46,7 @@ static const char *binary_kind(const Bytes *file) {
 }
 
 static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
-    Bytes utf8 = {0};
+    SCOPED Bytes utf8 = {0};
     for (long at = 0; at < file->size; at += 2) {
         uint32_t code = at + 2 <= file->size ? utf16_unit(file->data + at, big_endian) : 0;
         uint32_t next = at + 4 <= file->size ? utf16_unit(file->data + at + 2, big_endian) : 0;
@@ -58,7 +58,7 @@ static void convert_utf16(Bytes *file, bool big_endian, const char *name) {
             fail("%s starts as UTF-16 but is damaged at byte %ld; mend it with iconv -c, or give --raw", name, at);
         append_utf8(&utf8, code);
     }
-    replace(file, utf8);
+    SWAP(*file, utf8);
 }
 
 // The offset of the first byte from `at` on that is not UTF-8, or the file's size.
@@ -81,7 +81,7 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     if (!count) return;
     if (10 * count > 3 * file->size)
         fail("%s: over 30%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name);
-    Bytes utf8 = {0};
+    SCOPED Bytes utf8 = {0};
     for (long at = 0, stray; at < file->size; at = stray + 1) {
         stray = next_stray_byte(file, at);
         append(&utf8, file->data + at, stray - at);
@@ -95,7 +95,7 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     long end = character_start(utf8.data, word + MIN(40, (long)strcspn(utf8.data + word, " \t\r\n")));
     notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, use iconv",
            name, count, count > 1 ? "s" : "", first, (int)(end - word), utf8.data + word);
-    replace(file, utf8);
+    SWAP(*file, utf8);
 }
 
 static void clean_line_ends(Bytes *file) {

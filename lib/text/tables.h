@@ -147,5 +147,6 @@ static bool read_records(Reading *r, const Bytes *file, const char *name, bool n
     if (!is_json && !is_csv) r->fields.size = 0;
     if (named && starts_with(start, "{\""))
         notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
+    else if (named && is_json && !r->fields.size) notice("%s has no JSON records, so it is read as plain text", name);
     return false;
 }
