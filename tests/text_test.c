@@ -327,6 +327,7 @@ static void test_conversations(void) {
     CHECK(!default_system(CHATML_TEMPLATE) && !default_system("'<|im_start|>system\n' + x + '<|im_end|>'"),
           "no system turn");
     CHECK(same(default_system("'<|im_start|>system\\nIt\\'s me<|im_end|>'"), "It's me"), "a template's system turn");
+    CHECK(same(default_system("<|im_start|>system\nHi<|im_end|>"), "Hi"), "a template that starts with it");
 }
 
 int main(void) {

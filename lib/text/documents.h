@@ -44,7 +44,7 @@ static const char *default_system(const char *template) {
         Bytes text = {0};
         bool literal = true; // and not one that a message fills in
         for (const char *c = at + strlen("<|im_start|>system"); c < strstr(at, TURN_END); c++) {
-            literal &= *c != at[-1] && *c != '{';
+            literal &= (at == template || *c != at[-1]) && *c != '{'; // at[-1] is the quote that it opens with
             bool escaped = *c == '\\';
             c += escaped;
             append(&text, escaped && *c == 'n' ? "\n" : c, 1);
