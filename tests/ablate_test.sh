@@ -7,6 +7,7 @@ cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" "$root/parts"
 printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
 head -c 4000 "$root/data/stories.txt" >"my text"
 shape='--layers 1 --heads 1 --width 8 --context 4 --batch 1 --steps 12 --threads 1'
+build_each_once
 
 ablate() {
     make -s ablate CFLAGS=-O0 ARCH= OPENMP= TEXT="my text" OUT="my sweep" POS=none SEEDS=1 ARGS="$shape" \

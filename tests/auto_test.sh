@@ -21,8 +21,8 @@ check "and gives the same bytes" same_run one one-again
 check "it trains on three threads" auto three "it's a text.txt" --steps 12 --threads 3
 check "to the same bytes" same_run one three
 check "it samples" "$train" sample one --tokens 400
-check "with a draft too" equal "$("$train" sample one --temperature 0 --tokens 300 --draft three)" \
-    "$("$train" sample one --temperature 0 --tokens 300)"
+check "with a draft too" equal "$("$train" sample one --temperature 0 --tokens 300 --draft three 2>/dev/null)" \
+    "$("$train" sample one --temperature 0 --tokens 300 2>/dev/null)"
 
 hold stopped text.txt --preset auto --steps 300 --context 16 --batch 4 --text-share 0.5 --ngram-dropout 0.2
 kill "$held"

@@ -41,6 +41,18 @@ equal() { echo "$1 / $2" && [ -n "$1" ] && [ "$1" = "$2" ]; }
 alike() { [ -s "$1" ] && cmp "$1" "$2"; }
 unlike() { [ -s "$1" ] && [ -s "$2" ] && ! cmp -s "$1" "$2"; }
 
+# For a test that goes back and forth between a few builds. The command names the source's checksum, so it is the key.
+build_each_once() {
+    cat >cc <<END
+#!/bin/sh
+case "\$*" in *MODEL_VERSION*) ;; *) exec ${CC:-cc} "\$@" ;; esac
+for program; do :; done
+kept=$work/built-\$(echo "\$*" | sed 's/ -o .*//' | cksum | tr -d ' ')
+[ -f "\$kept" ] || { ${CC:-cc} "\$@" && cp "\$program" "\$kept"; } && cp "\$kept" "\$program"
+END
+    chmod +x cc && export CC="$work/cc"
+}
+
 # The last line of a test.
 report() {
     echo "$(basename "$0" .sh): $passed passed, $failed failed"

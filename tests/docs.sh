@@ -5,17 +5,8 @@
 . "$(dirname "$0")/check.sh"
 unset MAKEFLAGS MAKELEVEL
 PATH=$(dirname "$(command -v "${PYTHON:-python3}")"):$PATH
-export SMOKE=1 CFLAGS=-O1 CC="$work/cc" OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-
-# The pages go back and forth between a few builds, so each is made once.
-cat >cc <<END
-#!/bin/sh
-case "\$*" in *MODEL_VERSION*) ;; *) exec cc "\$@" ;; esac
-for program; do :; done
-kept=$work/built-\$(echo "\$*" | sed 's/ -o .*//' | cksum | tr -d ' ')
-[ -f "\$kept" ] || { cc "\$@" && cp "\$program" "\$kept"; } && cp "\$kept" "\$program"
-END
-chmod +x cc
+export SMOKE=1 CFLAGS=-O1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+build_each_once
 
 mkdir project
 for part in Makefile README.md train.c model.h bench data docs experiments lib parts tests tools; do cp -R "$root/$part" project; done

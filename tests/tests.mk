@@ -1,18 +1,26 @@
 # The tests. Each tests/*_test.c and tests/*_test.sh is one, and ends with a line "NAME: N passed, N failed".
 TEST_BUILD ?= build/tests
+TEST_JOBS ?= 2
 C_TESTS := $(patsubst tests/%.c,$(TEST_BUILD)/%,$(wildcard tests/*_test.c))
 SHELL_TESTS := $(wildcard tests/*_test.sh)
 
+# These do little arithmetic, so they would take longer to optimise than to run.
+LEVEL = -O1
+$(addprefix $(TEST_BUILD)/,export_test ideas_test parsers_test): LEVEL = -O0
 $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@)
-	$(COMPILE) -O1 $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
+	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
 $(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
-test: $(TARGET) $(C_TESTS)
-	@TRAIN="$(PROGRAM)" CC="$(CC)" sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
+test-programs: $(TARGET) $(C_TESTS)
+	@:
+
+test:
+	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j $(TEST_JOBS)) test-programs
+	@TRAIN="$(PROGRAM)" CC="$(CC)" TEST_JOBS=$(TEST_JOBS) sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
 
 gradcheck: $(TEST_BUILD)/gradient_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
@@ -51,4 +59,4 @@ bench-mixers: $(addprefix build/bench/step-mixer-,LSTM LINEAR MAMBA)
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
-.PHONY: test gradcheck test-forks test-exercises test-docs test-released test-peers bench bench-mixers always
+.PHONY: test-programs test gradcheck test-forks test-exercises test-docs test-released test-peers bench bench-mixers always

@@ -18,7 +18,7 @@ __attribute__((constructor(101))) static void catch_older_cpu(void) { signal(SIG
 static void notice_slow_build(void) {
     if (!HAS_THREADS && usable_cores() > 1) notice("this build has no OpenMP, so it uses only one core");
 #ifndef __OPTIMIZE__
-    notice("this build is not optimised, so it is slow; `make` adds -O3 -march=native -fopenmp");
+    notice("this build is not optimised, so it is slow; `make` adds -O2 -march=native -fopenmp");
 #elif defined(__x86_64__) && !defined(__AVX2__)
     if (__builtin_cpu_supports("avx2"))
         notice("this build is for no particular CPU, so it is slow; `make` adds -march=native");
