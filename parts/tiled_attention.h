@@ -21,7 +21,7 @@ static bool takes_tiles(const Mixing *m) { return m->tiled && m->length > SHORT_
 static Tiles tiles_for(const Mixing *m) {
     long seen = head_of(m, 0, 0).window;
     if (seen >= 768 && m->shape.head_size >= 48 && m->precision != FP32 && FAST_INT16) return (Tiles){128, 192, INT16};
-    return (Tiles){seen > 128 ? 64 : 32, 96, FP32};
+    return (Tiles){seen > 128 ? 64 : 32, seen >= 768 ? 192 : 96, FP32};
 }
 
 // For each query, the log of its softmax's denominator. Each head's lie together, apart from other threads'.

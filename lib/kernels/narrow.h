@@ -16,8 +16,8 @@ typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES)));
 #ifdef VNNI
 enum { FAST_INT16 = true, FAST_INT8 = true, A_OFFSET = 128, INT8_ROWS = TILE_ROWS };
 #elif (VECTOR_BYTES == 32 && defined(__AVX2__)) || (VECTOR_BYTES == 64 && defined(__AVX512BW__))
-#define PAIR_SUMS // a multiply adds its products only in pairs. With 512 bits, the other adds take a multiplier's port.
-enum { FAST_INT16 = VECTOR_BYTES == 32, FAST_INT8 = FAST_INT16, A_OFFSET = 128, INT8_ROWS = 4 };
+#define PAIR_SUMS // a multiply adds its products only in pairs. With 512 bits, the next add takes what int16 gains.
+enum { FAST_INT16 = VECTOR_BYTES == 32, FAST_INT8 = true, A_OFFSET = 128, INT8_ROWS = 4 };
 #elif VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
 #define SDOT
 enum { FAST_INT16 = false, FAST_INT8 = true, A_OFFSET = 0, INT8_ROWS = TILE_ROWS };

@@ -12,12 +12,13 @@ INLINE void finish(const Product *p, long i, long j, real total) {
 // The same for a tile at a ragged edge of c. Inlined, it would take registers from the tile.
 OUTLINE void finish_edge(const Product *p, long top, long height, long left, real totals[][TILE_COLUMNS]) {
     long width = MIN(TILE_COLUMNS, p->c.columns - left);
-    for (long i = 0; i < MIN(height, p->c.rows - top); i++) {
-        real *total = totals[i];
-        if (p->bias) add_scaled(total, 1, p->bias + left, width);
-        if (p->plus.data) add_scaled(total, 1, row(p->plus, top + i) + left, width);
-        memcpy(row(p->c, top + i) + left, total, width * sizeof(real));
-    }
+    for (long i = 0; i < MIN(height, p->c.rows - top); i++)
+        for (long j = 0; j < width; j += LANES) {
+            Vector total = load(totals[i] + j);
+            if (p->bias) total += load_some(p->bias + left + j, width - j, 0);
+            if (p->plus.data) total += load_some(row(p->plus, top + i) + left + j, width - j, 0);
+            store_some(row(p->c, top + i) + left + j, width - j, total);
+        }
 }
 
 // Where a tile is: in c, and in a and b as they lie for it.

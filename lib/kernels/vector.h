@@ -36,12 +36,19 @@ enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
 INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
 
-// The first `count` lanes from memory, and `rest` in the others.
+// The first `count` lanes from memory, and `rest` in the others. Where the CPU has masks, these loops are one move.
 INLINE Vector load_some(const real *x, long count, real rest) {
     if (count >= LANES) return load(x);
     real lanes[LANES];
-    for (int i = 0; i < LANES; i++) lanes[i] = i < count ? x[i] : rest;
+    VECTORISED (i, LANES) lanes[i] = (int)i < (int)count ? x[i] : rest;
     return load(lanes);
+}
+
+INLINE void store_some(real *x, long count, Vector v) {
+    real lanes[LANES];
+    store(lanes, v);
+    VECTORISED (i, LANES)
+        if ((int)i < (int)count) x[i] = lanes[i];
 }
 
 INLINE real add_lanes(Vector v) {
