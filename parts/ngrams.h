@@ -64,15 +64,17 @@ static long ngram_row(const Ngrams *ngrams, const Phrases *p, long table, long t
     return (long)((hash >> 32) * (uint64_t)ngrams->tables[table].rows >> 32);
 }
 
+// Where there is room, it notes the rows for update_rows().
 static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
     TIMED("ngrams", 0);
     enum { AT_ONCE = 16 }; // their rows are all asked for before the first is used
 #pragma omp parallel for
     for (long first = 0; first < xs.rows; first += AT_ONCE)
         for (long n = 0; n < ngrams->count; n++) {
-            Matrix table = ngrams->tables[n];
-            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
+            Matrix table = ngrams->tables[n], noted = ngrams->lookups[n].rows;
+            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first), token = p.first_sequence * p.length + first;
             for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
+            for (long i = 0; i < MIN(count, noted.columns - token); i++) noted.data[token + i] = (real)(found[i] + 1);
             for (long i = 0; i < count; i++) fetch_row(table, found[i]);
             real scale = lookup_scale(ngrams, p.dropout, n);
             for (long i = 0; i < count; i++)
@@ -83,12 +85,7 @@ static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
 // A row's gradient is that of its tokens times lookup_scale(). That is left out, since update_rows() would undo it.
 static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
     TIMED("ngrams", 0);
-#pragma omp parallel for
-    for (long t = 0; t < d_xs.rows; t++) {
-        long token = p.first_sequence * p.length + t;
-        copy(rows(ngrams->lookups->gradients, token, 1), rows(d_xs, t, 1));
-        for (long n = 0; n < ngrams->count; n++) ngrams->lookups[n].rows.data[token] = ngram_row(ngrams, &p, n, t) + 1;
-    }
+    copy(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
 }
 
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
