@@ -1,5 +1,5 @@
 # The tests that take longer than `make test` may, or need more than a C compiler. docs/building.md lists their needs.
-SANITIZE = -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE = -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 SECONDS ?= 600
 TARGETS ?=
 JOBS ?= 1

@@ -101,7 +101,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     allocate_training(&run);
-    SavedTensors list = list_saved(&run.lm.model, true);
+    NamedTensors list = list_saved(&run.lm.model, true);
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
 
     take_up_best(&run, !run.options.minutes && run.options.steps == planned_steps);

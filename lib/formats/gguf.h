@@ -42,20 +42,20 @@ static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) 
     return &keys->bytes;
 }
 
-static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor *tensors, long count) {
+static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list) {
     static const char zeros[GGUF_ALIGNMENT];
     Bytes pending = {0};
     append(&pending, "GGUF\3\0\0", 8); // version 3
-    append_u64(&pending, count);
+    append_u64(&pending, list.count);
     append_u64(&pending, keys->count);
     append(&pending, keys->bytes.data, keys->bytes.size);
 
-    for (long i = 0, offset = 0; i < count; i++) {
-        Matrix m = tensors[i].values;
-        append_sized(&pending, bytes_of(tensors[i].name));
-        append_u32(&pending, tensors[i].is_vector ? 1 : 2);
-        append_u64(&pending, tensors[i].is_vector ? m.rows * m.columns : m.columns); // innermost size first
-        if (!tensors[i].is_vector) append_u64(&pending, m.rows);
+    for (long i = 0, offset = 0; i < list.count; i++) {
+        Matrix m = list.items[i].values;
+        append_sized(&pending, bytes_of(list.items[i].name));
+        append_u32(&pending, list.items[i].is_vector ? 1 : 2);
+        append_u64(&pending, list.items[i].is_vector ? m.rows * m.columns : m.columns); // innermost size first
+        if (!list.items[i].is_vector) append_u64(&pending, m.rows);
         append_u32(&pending, 0); // type 0 is F32
         append_u64(&pending, offset);
         offset += round_up(4 * m.rows * m.columns, GGUF_ALIGNMENT);
@@ -63,7 +63,7 @@ static void write_gguf(const char *path, const GgufKeys *keys, const NamedTensor
     append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));
 
     Output output = begin_output(at_path(path));
-    for (const NamedTensor *t = tensors; t < tensors + count; t++) {
+    for (const NamedTensor *t = list.items; t < list.items + list.count; t++) {
         write_values(&output, &pending, t, 0);
         append(&pending, zeros, -4 * t->values.rows * t->values.columns & (GGUF_ALIGNMENT - 1));
     }

@@ -27,6 +27,11 @@ typedef struct {
     const long *order; // if there is one, the file's row i is row order[i] of `values`
 } NamedTensor;
 
+typedef struct {
+    NamedTensor *items;
+    long count;
+} NamedTensors;
+
 static Matrix stored_row(const NamedTensor *t, long i) { return rows(t->values, t->order ? t->order[i] : i, 1); }
 
 #define fail_damaged(file, pattern, ...) fail("%s is damaged: " pattern, (file)->path, __VA_ARGS__)
@@ -158,13 +163,13 @@ static uint64_t write_values(const Output *output, Bytes *pending, const NamedTe
     return total;
 }
 
-static void write_tensors(Place place, const NamedTensor *tensors, long count, const char *metadata) {
+static void write_tensors(Place place, NamedTensors list, const char *metadata) {
     SCOPED Bytes pending = {0};
     append_format(&pending, "\",\"format\":\"pt\"%s}", metadata);
-    for (long i = 0, offset = 0; i < count; i++) {
-        Matrix m = tensors[i].values;
-        append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", tensors[i].name);
-        if (tensors[i].is_vector) append_format(&pending, "%ld", m.rows * m.columns);
+    for (long i = 0, offset = 0; i < list.count; i++) {
+        Matrix m = list.items[i].values;
+        append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", list.items[i].name);
+        if (list.items[i].is_vector) append_format(&pending, "%ld", m.rows * m.columns);
         else append_format(&pending, "%ld,%ld", m.rows, m.columns);
         append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + 4 * m.rows * m.columns);
         offset += 4 * m.rows * m.columns;
@@ -175,7 +180,7 @@ static void write_tensors(Place place, const NamedTensor *tensors, long count, c
     write_output(&output, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
     write_output(&output, header_start(0), CHECKSUM_END - 8);
     uint64_t total = 0;
-    for (long i = 0; i < count; i++) total = write_values(&output, &pending, &tensors[i], total);
+    for (long i = 0; i < list.count; i++) total = write_values(&output, &pending, &list.items[i], total);
     if (pending.size) total = checksum(total, pending.data, pending.size);
     write_output(&output, pending.data, pending.size);
 

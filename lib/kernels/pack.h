@@ -42,12 +42,6 @@ INLINE void transpose_square(real *to, long to_step, const real *from, long from
     UNROLLED (i, LANES) store(to + i * to_step, x[i]);
 }
 
-INLINE void copy_run(real *to, const real *from, long count) {
-    long j = 0;
-    for (; j + LANES <= count; j += LANES) store(to + j, load(from + j));
-    if (j < count) memcpy(to + j, from + j, (count - j) * sizeof(real));
-}
-
 // to[k * width + j] = m(k, j), for an m whose columns lie along memory.
 INLINE void transpose_panel(real *to, long width, Matrix m) {
     long whole_rows = m.rows / LANES * LANES, whole_columns = m.columns / LANES * LANES;
@@ -94,9 +88,9 @@ INLINE Panels pack(Matrix m, long width, int slot) {
     for (long k = 0; m.column_step == 1 && k < m.rows; k++) {
         for (long n = 0; n < whole; n++) {
             if (width >= LINE_REALS) __builtin_prefetch(row(m, k + 8) + n * width);
-            copy_run(row(panels, n) + k * width, row(m, k) + n * width, width);
+            set_scaled(row(panels, n) + k * width, 1, row(m, k) + n * width, width);
         }
-        if (rest) copy_run(row(panels, whole) + k * width, row(m, k) + whole * width, rest);
+        if (rest) set_scaled(row(panels, whole) + k * width, 1, row(m, k) + whole * width, rest);
     }
     return (Panels){panels.data, panels.row_step, width};
 }

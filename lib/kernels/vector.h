@@ -13,11 +13,15 @@ enum { LANES = VECTOR_BYTES / sizeof(real) };
 typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
-#define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
-#ifdef __clang__
+#ifdef SANITIZED // its checks, inlined and unrolled, would double the time to compile
+#define INLINE static inline
+#define UNROLLED(i, count) for (int i = 0; i < (count); i++)
+#elif defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 #endif
 
@@ -45,10 +49,8 @@ INLINE Vector load_some(const real *x, long count, real rest) {
 }
 
 INLINE void store_some(real *x, long count, Vector v) {
-    real lanes[LANES];
-    store(lanes, v);
     VECTORISED (i, LANES)
-        if ((int)i < (int)count) x[i] = lanes[i];
+        if ((int)i < (int)count) x[i] = v[i];
 }
 
 INLINE real add_lanes(Vector v) {

@@ -39,10 +39,9 @@ static const char *end_ids(const LanguageModel *lm) {
 }
 
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
-    TensorList list = stock_tensors(&lm->model, family, false);
+    NamedTensors list = stock_tensors(&lm->model, family, false);
     make_folders(folder);
-    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list.items, list.count,
-                  format(",\"origin\":\"%s\"", EXPORT_MARK));
+    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
     const char *end = main_end_token(lm) < 0 ? "null" : as_json(lm->tokenizer.names[main_end_token(lm)].data);
     Bytes config = {0};
@@ -97,7 +96,7 @@ static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) 
 }
 
 static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
-    TensorList list = stock_tensors(&lm->model, family, true);
+    NamedTensors list = stock_tensors(&lm->model, family, true);
     Shape s = lm->model.shape;
     s.context = stock_context(s, family, true);
     if (POS != ROTARY) s.rotated = 0;
@@ -112,5 +111,5 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
     if (family == &GPT_NEOX) gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
     if (family == &COHERE) gguf_number(&keys, "command-r.logit_scale", GGUF_F32, 1);
     add_gguf_tokenizer(&keys, lm);
-    write_gguf(path, &keys, list.items, list.count);
+    write_gguf(path, &keys, list);
 }

@@ -9,13 +9,12 @@ typedef struct {
     const Layout *layout, *names; // the family's, and the file's
     long bias;                    // where the family has biases
     const char *owner;            // what comes before the names that are being listed
-    NamedTensor *items;
-    long count;
+    NamedTensors tensors;
 } TensorList;
 
 static void list_tensor(TensorList *list, const char *name, const char *ending, NamedTensor t) {
     t.name = format("%s%s.%s", list->owner, name, ending);
-    PUSH(list->items, list->count, t);
+    PUSH(list->tensors.items, list->tensors.count, t);
 }
 
 // A bias that our model lacks is zeros.
@@ -92,7 +91,7 @@ static Matrix position_table(const Model *m, long height) {
     return table;
 }
 
-static TensorList stock_tensors(const Model *m, const Family *family, bool gguf) {
+static NamedTensors stock_tensors(const Model *m, const Family *family, bool gguf) {
     Shape s = m->shape;
     const Layout *names = gguf ? &GGUF_LAYOUT : &family->layout;
     TensorList list = {m, &family->layout, names, shape_of(family->has).bias, names->top};
@@ -112,5 +111,5 @@ static TensorList stock_tensors(const Model *m, const Family *family, bool gguf)
     if (s.head == UNTIED || (gguf && family == &GPT_NEOX)) // llama.cpp cannot tie a GPT-NeoX's
         list_tensor(&list, names->head, "weight", (NamedTensor){NULL, m->head.weight.value});
     if (list.bias == FFN_BIASES) list_bias(&list, names->head, m->head.bias.value, s.vocab, NULL);
-    return list;
+    return list.tensors;
 }

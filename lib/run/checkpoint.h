@@ -16,14 +16,9 @@ static void log_step(Run *run, LogRow entry) {
     run->folder.log_size += text.size;
 }
 
-typedef struct {
-    NamedTensor *items;
-    long count;
-} SavedTensors;
-
 // The weights, and with `whole` what their optimizers remember.
-static SavedTensors list_saved(const Model *m, bool whole) {
-    SavedTensors list = {allocate((1 + MOST_STATES) * m->tensor_count, sizeof(NamedTensor))};
+static NamedTensors list_saved(const Model *m, bool whole) {
+    NamedTensors list = {allocate((1 + MOST_STATES) * m->tensor_count, sizeof(NamedTensor))};
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
         list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
 
@@ -39,14 +34,14 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
     if (!isfinite(probe)) fail_diverged(run);
     describe_model(metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
 
-    SCOPED SavedTensors list = list_saved(&run->lm.model, whole);
+    SCOPED NamedTensors list = list_saved(&run->lm.model, whole);
     Folder *folder = &run->folder;
     for (long tries = 0; !tries || save_was_lost(folder, name); tries++) {
         if (tries == 10) fail("cannot save: the files of %s keep being deleted", folder->path);
         restore_folder(folder, &run->lm.tokenizer, &run->log);
         if (whole && !folder->lost) check_output(&(Output){place_in(folder, LOG_FILE)}, !fsync(folder->log));
         if (whole) draw_log(place_in(folder, CURVES_FILE), &run->log, run->options.label);
-        write_tensors(place_in(folder, name), list.items, list.count, metadata->data);
+        write_tensors(place_in(folder, name), list, metadata->data);
         if (!whole) hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
     }
 

@@ -316,7 +316,7 @@ static void write_stock_weights(const char *path) {
         *next++ = (NamedTensor){format("%s.bias", parts[i].gpt2), bias, true};
         *next++ = (NamedTensor){format("%s.bias", parts[i].neox), bias, true};
     }
-    write_tensors(at_path(path), list, next - list, "");
+    write_tensors(at_path(path), (NamedTensors){list, next - list}, "");
     free_arena(&lasting);
 }
 

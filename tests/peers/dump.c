@@ -41,6 +41,6 @@ int main(int count, char **words) {
     keep("targets", targets);
     keep("losses", losses);
     keep_tensors(m, "last", false);
-    write_tensors(at_path(words[1]), list, listed, "");
+    write_tensors(at_path(words[1]), (NamedTensors){list, listed}, "");
     return 0;
 }
