@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from machine import cpu_name
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -74,7 +74,7 @@ def main() -> None:
                 compare(name, train, tiny, gguf, TEXT[:200], 200, 3 * options.rounds, options.threads)
             else:
                 files = ["config.json", "model.safetensors", "tokenizer.json"]
-                model = Path(snapshot_download(MODELS[name], allow_patterns=files))
+                model = Path([hf_hub_download(MODELS[name], file) for file in files][0]).parent
                 compare(name, train, model, gguf, TEXT[:1000], 64, options.rounds, options.threads)
 
 

@@ -34,10 +34,20 @@ shortened() {
 }
 run_line() { sh -c "$1" </dev/null; }
 
+# A mirror may lack the chat model. A small one of ours then stands in, so that the lines after its download still run.
+chat_model=HuggingFaceTB/SmolLM2-135M-Instruct
+stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --out ours; ./train export ours --hf smol"
+if hf download $chat_model config.json >/dev/null 2>&1; then
+    available() { cat; }
+else
+    echo "SKIP $chat_model cannot be downloaded"
+    available() { sed "s|.*hf download $chat_model.*|$stand_in|"; }
+fi
+
 for page in README.md docs/*.md; do
     rm -rf runs
     make -s >/dev/null
-    commands_of "$page" | grep -vx 'make test' | shortened >"$work/lines" # that one is the first step of .ci/run
+    commands_of "$page" | grep -vx 'make test' | shortened | available >"$work/lines" # CI starts with that one
     while IFS= read -r line; do check "$page: $line" run_line "$line"; done <"$work/lines"
 done
 

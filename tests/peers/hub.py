@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 # A mirror may lack these. GPT-NeoX is also tested on random models that transformers saves.
 OPTIONAL = ("EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -11,7 +11,7 @@ OPTIONAL = ("EleutherAI/pythia-14m", "HuggingFaceTB/SmolLM2-135M", "HuggingFaceT
 
 def download(name, files=("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")) -> Path:
     try:
-        return Path(snapshot_download(name, allow_patterns=list(files)))
+        return Path([hf_hub_download(name, file) for file in files][0]).parent
     except OSError as error:
         if name in OPTIONAL:
             pytest.skip(f"{name} cannot be downloaded: {error}")

@@ -25,6 +25,15 @@ def run(*words, typed=b"", status=0) -> subprocess.CompletedProcess:
     return done
 
 
+def llama_completion(gguf, *options) -> bytes:
+    """On a busy machine it may exit before its log, which has the text, is all written. Its timings come last."""
+    for _ in range(10):
+        done = run(LLAMA / "llama-completion", "-m", gguf, "-t", 1, *options)
+        if b"total time" in done.stderr:
+            return done.stdout
+    raise AssertionError(done.stderr.decode(errors="replace")[-2000:])
+
+
 @functools.cache
 def build(*words) -> None:
     run("make", "-C", ROOT, *words)

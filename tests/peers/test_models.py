@@ -9,12 +9,12 @@ import torch
 import transformers
 from hub import download
 from programs import (
-    LLAMA,
     STORIES,
     TEXT,
     assert_close,
     assert_same_perplexity,
     helper,
+    llama_completion,
     load,
     our_logits,
     run,
@@ -96,9 +96,8 @@ def test_export_of_random_weights(variant, tmp_path):
     if not gguf.exists():
         return
     assert_same_perplexity(gguf, ids, lambda window: our_logits("own", variant, window))
-    options = ["-p", "Once", "-n", 600, "--ignore-eos", "-no-cnv", "--seed", 1, "-t", 1]
-    done = run(LLAMA / "llama-completion", "-m", gguf, *options)
-    assert len(done.stdout) > 200  # a token is a byte, and the model's context is 128
+    text = llama_completion(gguf, "-p", "Once", "-n", 600, "--ignore-eos", "-no-cnv", "--seed", 1)
+    assert len(text) > 200  # a token is a byte, and the model's context is 128
 
 
 def test_trained_model_with_its_own_tokenizer(tmp_path):
@@ -153,25 +152,9 @@ def test_family_that_we_trained(like, tmp_path):
     if like != "gptj":
         train("export", trained, "--gguf", gguf)
         ours = train("sample", trained, "--prompt", "Once upon", "--tokens", 80, "--temperature", 0, "--raw").stdout
-        options = [
-            "-p",
-            "Once upon",
-            "-n",
-            80,
-            "--temp",
-            0,
-            "-no-cnv",
-            "-t",
-            1,
-            "-ctk",
-            "f32",
-            "-ctv",
-            "f32",
-            "-fa",
-            "off",
-        ]
+        exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off"]
         assert len(ours) == 89
-        assert run(LLAMA / "llama-completion", "-m", gguf, *options).stdout.startswith(ours)
+        assert llama_completion(gguf, "-p", "Once upon", "-n", 80, "--temp", 0, "-no-cnv", *exact).startswith(ours)
 
 
 SIZES = {"vocab_size": 257, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}

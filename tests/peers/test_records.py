@@ -9,7 +9,7 @@ import shutil
 import pytest
 import torch
 from hub import download
-from programs import LLAMA, assert_close, load, run, train
+from programs import assert_close, llama_completion, load, train
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
@@ -86,8 +86,5 @@ def test_our_chat_model_elsewhere(tmp_path):
     train("export", trained, "--hf", folder, "--gguf", gguf)
     assert list(greedy_replies(folder, ["two"], [])) == ["second\n"]
     assert train("chat", folder, "--temperature", 0, typed=b"two\n").stdout == b"second\n"
-    options = ["-cnv", "-st", "--jinja", "-p", "two", "--temp", 0, "-n", 20, "-t", 1, "--no-display-prompt"]
-    assert run(LLAMA / "llama-completion", "-m", gguf, *options).stdout.split()[:2] in (
-        [b"second"],
-        [b"second", b"[end"],
-    )
+    options = ["-cnv", "-st", "--jinja", "-p", "two", "--temp", 0, "-n", 20, "--no-display-prompt"]
+    assert llama_completion(gguf, *options).split()[:2] in ([b"second"], [b"second", b"[end"])
