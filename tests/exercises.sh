@@ -5,7 +5,7 @@
 unset MAKEFLAGS MAKELEVEL
 build() { ${MAKE:-make} -s -C fork CFLAGS=-O1 "$@"; }
 # shellcheck disable=SC2086 # a list of words
-practise() { rm -rf run && "$1" "$root/data/stories.txt" $options --out run >run.out 2>run.err; }
+practise() { rm -rf run && "$@" "$root/data/stories.txt" $options --out run >run.out 2>run.err; }
 options=$(sed -n 's|^\./train data/stories.txt ||p' "$root/docs/exercises.md" | head -n 1)
 
 # solve PATCH SWITCH...: builds it, and trains into run/.
@@ -22,10 +22,17 @@ gradcheck() { build gradcheck BLOCK=parallel POS=rotary MIXER="${1:-attention}" 
 fails_gradcheck() { ! gradcheck && grep -m 1 "FAIL.*$1" gradcheck.out; }
 # logged STEP COLUMN
 logged() { sed -n "$(($1 + 1))p" run/log.csv | cut -d , -f "$2"; }
+mean_of_seeds() {
+    for seed in 1 2 3 4 5 6 7 8; do practise fork/train --seed $seed && saved run final_loss; done |
+        awk '{ sum += $1 } END { if (NR == 8) print sum / NR }'
+}
 # ends_as_said EXERCISE: the held-out loss is the one in bold under that heading.
 ends_as_said() {
     said=$(sed -n "/^## $1/,\$s/.*\*\*\([0-9][0-9.]*\)\*\*.*/\1/p" "$root/docs/exercises.md" | head -n 1)
-    near "$(saved run final_loss)" "$said" 0.06
+    case $1 in
+    6*) near "$(mean_of_seeds)" "$said" 0.06 ;;
+    *) near "$(saved run final_loss)" "$said" 0.06 ;;
+    esac
 }
 
 check "the model trains as it is" practise "$train"
