@@ -5,10 +5,11 @@ TARGETS ?=
 JOBS ?= 1
 FUZZ_CC ?= clang
 
-# Leaks are not reported, because memory that lasts until exit is not freed.
+# Leaks are not reported, because memory that lasts until exit is not freed. ablate_test builds programs of its own.
 test-sanitized:
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:exitcode=99 UBSAN_OPTIONS=exitcode=99 \
-	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)"
+	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)" \
+		SHELL_TESTS="$(filter-out %/ablate_test.sh,$(SHELL_TESTS))"
 
 build/faults: tests/faults.c tests/check.h $(SOURCES)
 	@mkdir -p build
