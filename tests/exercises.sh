@@ -23,8 +23,8 @@ fails_gradcheck() { ! gradcheck && grep -m 1 "FAIL.*$1" gradcheck.out; }
 # logged STEP COLUMN
 logged() { sed -n "$(($1 + 1))p" run/log.csv | cut -d , -f "$2"; }
 mean_of_seeds() {
-    for seed in 1 2 3 4 5 6 7 8; do practise fork/train --seed $seed && saved run final_loss; done |
-        awk '{ sum += $1 } END { if (NR == 8) print sum / NR }'
+    for seed in 1 2 3 4 5 6 7 8; do practise fork/train --seed $seed && saved run final_loss && echo; done |
+        awk 'NF { sum += $1; runs++ } END { if (runs == 8) print sum / runs }'
 }
 # ends_as_said EXERCISE: the held-out loss is the one in bold under that heading.
 ends_as_said() {
