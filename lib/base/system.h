@@ -74,15 +74,11 @@ static double working_seconds(void) {
     static int seen;
     if (!last_wall) sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
 
-    double wall, cpu;
-    int seen_before = seen;
-    do { // again if the pause fell just here
-        seen = continues;
-        wall = now() - last_wall;
-        cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - last_cpu;
-    } while (seen != continues);
+    int before_reading = continues; // so a pause that falls just here marks both this call and the next
+    double wall = now() - last_wall, cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - last_cpu;
+    bool paused = continues != seen || wall > 2 + 20 * cpu;
+    seen = before_reading;
 
-    bool paused = seen != seen_before || wall > 2 + 20 * cpu;
     if (last_wall) total += paused ? fmin(wall, cpu / (double)thread_count()) : wall;
     last_wall += wall;
     last_cpu += cpu;
