@@ -56,13 +56,11 @@ static void shorten_spinning(char **words) {
 
 static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
 
-static double read_clock(clockid_t clock) {
+static double now(void) {
     struct timespec time;
-    clock_gettime(clock, &time);
+    clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
-
-static double now(void) { return read_clock(CLOCK_MONOTONIC); }
 
 static volatile sig_atomic_t continues; // counts SIGCONT
 static void on_continue(int number) { continues += number == SIGCONT; }
@@ -75,7 +73,7 @@ static double working_seconds(void) {
     if (!last_wall) sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
 
     int before_reading = continues; // so a pause that falls just here marks both this call and the next
-    double wall = now() - last_wall, cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - last_cpu;
+    double wall = now() - last_wall, cpu = (double)clock() / CLOCKS_PER_SEC - last_cpu;
     bool paused = continues != seen || wall > 2 + 20 * cpu;
     seen = before_reading;
 
