@@ -38,17 +38,14 @@ static double system_number(const char *folder, const char *name, const char *pa
     return number >= 0 ? number : INFINITY;
 }
 
-// Whether a debugger, valgrind or the like is watching this process.
-static inline bool is_watched(void) {
-    bool traced = is_within(system_number("/proc/self", "status", "TracerPid: %lf"), 1, 1e18);
-    return traced || (getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload"));
-}
-
 // gcc's OpenMP threads spin for milliseconds while they wait for each other, which on a busy machine makes a step
 // 20 times slower. The only cure is a variable that is read before main, so the program starts itself again with it.
 static void shorten_spinning(char **words) {
 #if defined(_OPENMP) && defined(__linux__) && !defined(__clang__)
-    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind() || is_watched()) return;
+    bool in_debugger = is_within(system_number("/proc/self", "status", "TracerPid: %lf"), 1, 1e18);
+    bool in_valgrind = getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload");
+    if (in_debugger || in_valgrind) return; // the new start would escape them
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
     if (!setenv("GOMP_SPINCOUNT", "1000", 1)) execv((const char *)getauxval(AT_EXECFN), words);
 #endif
     (void)words;
