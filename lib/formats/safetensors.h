@@ -148,10 +148,8 @@ static void add_metadata(Bytes *to, const char *key, const char *value) {
 static uint64_t write_values(const Output *output, Bytes *pending, const NamedTensor *t, uint64_t total) {
     for (long i = 0; i < t->values.rows; i++) {
         Matrix m = stored_row(t, i);
-        reserve(pending, 4 * m.columns);
         for (long j = 0, run = m.column_step == 1 ? m.columns : 1; j < m.columns; j += run)
-            memcpy(pending->data + pending->size + 4 * j, at(m, 0, j), 4 * run);
-        pending->size += 4 * m.columns;
+            append(pending, at(m, 0, j), 4 * run);
 
         while (pending->size >= TENSOR_CHUNK) {
             total = checksum(total, pending->data, TENSOR_CHUNK);
