@@ -66,11 +66,12 @@ static void merge_word(Encoder *encoder, const char *word, long size) {
     Symbol *symbols = (Symbol *)encoder->symbols.data;
     int count = 0;
     for (long i = 0; i < size; i++) {
+        if (encoder->has_marks && i && i + 1 < size && !memcmp(word + i - 1, DISARMED, 3)) continue;
         int id = encoder->tokenizer->byte_ids[(unsigned char)word[i]];
         symbols[count] = (Symbol){id, count - 1, count + 1};
         count += id >= 0;
+        encoder->dropped += id < 0;
     }
-    encoder->dropped += size - count;
     if (!count) return;
     symbols[count - 1].next = -1;
 
@@ -104,26 +105,17 @@ static void encode_word(Encoder *encoder, const char *word, long size) {
     memcpy(known->ids, ids, id_bytes);
 }
 
-// Text without added tokens.
+// Text without added tokens. DISARMED always lies within one word, so merge_word takes its extra byte out.
 static void encode_plain(Encoder *encoder, const char *text, long size) {
     const Tokenizer *tokenizer = encoder->tokenizer;
+    bool by_words = tokenizer->merge_count || (encoder->has_marks && memmem(text, size, DISARMED, 3));
     for (long at = 0, length; at < size; at += length) {
         int id = tokenizer->byte_ids[(unsigned char)text[at]];
-        length = tokenizer->merge_count ? word_length(text + at, size - at, tokenizer->single_digits) : 1;
+        length = by_words ? word_length(text + at, size - at, tokenizer->single_digits) : 1;
         if (length > 1) encode_word(encoder, text + at, length);
         else if (id >= 0) emit_id(encoder, id);
         else encoder->dropped++;
     }
-}
-
-// The same, with the marks that were typed in a conversation as they were typed.
-static void encode_typed(Encoder *encoder, const char *text, long size) {
-    bool has_marks = encoder->has_marks && memmem(text, size, DISARMED, 3);
-    SCOPED char *typed = has_marks ? allocate(size, 1) : NULL;
-    long kept = 0;
-    for (long i = 0; typed && i < size; i++)
-        if (text[i] != DISARMED[1]) typed[kept++] = text[i];
-    encode_plain(encoder, typed ? typed : text, typed ? kept : size);
 }
 
 // The longest added token of `pass` at the start of `text`, or -1.
@@ -150,7 +142,7 @@ static void encode_stretch(Encoder *encoder, const char *text, long size, int pa
         }
 
         if (pass == 0) encode_stretch(encoder, text + start, end - start, 1);
-        else encode_typed(encoder, text + start, end - start);
+        else encode_plain(encoder, text + start, end - start);
         if (id < 0) return;
         emit_id(encoder, id);
         start = end + encoder->tokenizer->pieces[id].size;
