@@ -6,7 +6,6 @@ typedef struct {
     Tokenizer tokenizer;
     Lookup ids; // by name
     const char *path;
-    bool has_model;
 } TokenizerLoader;
 
 static void refuse_if(const TokenizerLoader *loader, bool used, const char *kind, const char *name) {
@@ -80,18 +79,17 @@ static void load_added_entry(TokenizerLoader *loader, const Json *token) {
 }
 
 // `pair` is two names with a space between.
-static void load_merge(TokenizerLoader *loader, const char *pair, long size) {
-    const char *space = memchr(pair, ' ', size);
-    long left_size = space ? space - pair : 0, right_size = space ? size - left_size - 1 : 0;
+static void load_merge(TokenizerLoader *loader, const char *pair) {
+    const char *space = strchr(pair, ' '), *second = space ? space + 1 : "";
+    long first_size = (long)strcspn(pair, " ");
     SCOPED Bytes joined = {0};
-    append(&joined, pair, left_size);
-    append(&joined, pair + size - right_size, right_size);
-    long left = id_of_name(loader, pair, left_size), right = id_of_name(loader, joined.data + left_size, right_size);
+    append_format(&joined, "%.*s%s", (int)first_size, pair, second);
+    long left = id_of_name(loader, pair, first_size), right = id_of_name(loader, second, (long)strlen(second));
     long result = id_of_name(loader, joined.data, joined.size);
 
     const Bytes *pieces = loader->tokenizer.pieces;
     if (!space || left < 0 || right < 0 || result < 0 || pieces[left].size + pieces[right].size != pieces[result].size)
-        fail("%s is damaged: the merge \"%.*s\" does not fit the vocab", loader->path, (int)MIN(size, 80), pair);
+        fail("%s is damaged: the merge \"%.80s\" does not fit the vocab", loader->path, pair);
     add_merge(&loader->tokenizer, (Merge){(int)left, (int)right, (int)result});
 }
 
@@ -157,12 +155,11 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
     for (long i = 0; i < added.size; i++) load_added_entry(loader, &added.items[i]);
 
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
-    Bytes pair = {0};
-    for (long i = 0; i < merges.size; i++, pair.size = 0) { // "a b", or ["a", "b"]
+    for (long i = 0; i < merges.size; i++) { // "a b", or ["a", "b"]
+        TEMPORARY_STRINGS;
         const Json *merge = &merges.items[i], *two = merge->size == 2 ? merge->items : NULL;
-        if (two && two[0].string && two[1].string) append_format(&pair, "%s %s", two[0].string, two[1].string);
-        else append_format(&pair, "%s", merge->string ? merge->string : "");
-        load_merge(loader, pair.data, pair.size);
+        if (two && two[0].string && two[1].string) load_merge(loader, format("%s %s", two[0].string, two[1].string));
+        else load_merge(loader, merge->string ? merge->string : "");
     }
 }
 
@@ -173,17 +170,16 @@ static Bytes read_tokenizer_file(const char *path) {
     return file;
 }
 
-static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, const char *merges_path) {
+static void load_vocab_and_merges(TokenizerLoader *loader, const Json *vocab, const char *folder) {
     load_vocab(loader, vocab);
-    if (!loader->has_model || id_of_name(loader, END_OF_TEXT, END_OF_TEXT_SIZE) >= 0) // a model has no row for a new id
-        load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);       // and these files mark none
+    // These files mark no token as added, and a model has no row for a new id.
+    if (!has_file(folder, "config.json") || id_of_name(loader, END_OF_TEXT, END_OF_TEXT_SIZE) >= 0)
+        load_added_token(loader, END_OF_TEXT, END_OF_TEXT_SIZE, TOKEN_SPECIAL);
 
-    loader->path = merges_path;
-    SCOPED Bytes file = read_tokenizer_file(merges_path);
-    for (long at = 0, size; at < file.size; at += size + 1) {
-        size = (long)strcspn(file.data + at, "\n");
-        if (size && (at || !starts_with(file.data, "#version"))) load_merge(loader, file.data + at, size);
-    }
+    loader->path = in_folder(folder, "merges.txt");
+    SCOPED Bytes file = read_tokenizer_file(loader->path);
+    for (char *line = strtok(file.data, "\n"); line; line = strtok(NULL, "\n"))
+        if (line > file.data || !starts_with(line, "#version")) load_merge(loader, line);
 }
 
 // Null if the folder has no such file.
@@ -229,13 +225,13 @@ static Tokenizer load_tokenizer(const char *path) {
         if (!exists(path)) fail("%s holds neither a tokenizer.json nor a vocab.json with merges.txt", folder);
     } else if (same(slash ? slash + 1 : path, "merges.txt")) path = in_folder(folder, "vocab.json");
 
-    TokenizerLoader loader = {.tokenizer.end_of_text = -1, .path = path, .has_model = has_file(folder, "config.json")};
+    TokenizerLoader loader = {.tokenizer.end_of_text = -1, .path = path};
     SCOPED Bytes file = read_tokenizer_file(path);
     Json root = parse_json(file.data, file.size, path);
     const Json *model = json_get(&root, "model"); // in a vocab.json, "model" is a token
     bool whole = model && model->type == JSON_OBJECT;
     if (whole) load_tokenizer_json(&loader, &root);
-    else load_vocab_and_merges(&loader, &root, in_folder(folder, "merges.txt"));
+    else load_vocab_and_merges(&loader, &root, folder);
     if (!whole || !alone) load_side_files(&loader, folder);
 
     drop_repeated_merges(&loader.tokenizer);
