@@ -184,7 +184,7 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
 // Adds the run at `folder`, or if it is no run, those in it. Returns the new count.
 static long add_trials(Trial **trials, long count, const char *folder) {
     struct dirent **entries;
-    long found = 0, listed = has_file(folder, STATE_FILE) ? 0 : scandir(folder, &entries, is_visible, by_name);
+    long found = 0, listed = has_file(folder, STATE_FILE) ? 0 : scandir(folder, &entries, is_visible, alphasort);
     for (long i = 0; i < listed; i++) {
         const char *inner = in_folder(folder, entries[i]->d_name);
         found += has_file(inner, STATE_FILE);

@@ -11,8 +11,8 @@ typedef struct {
         long size;
         bool named; // by the user, not found in a folder
     } * files;
-    long file_count, listed_bytes, skipped;
-    const char *last_skipped;
+    const char **skipped;
+    long file_count, listed_bytes, skip_count;
     long plain_tables; // CSV and JSON files that are read as plain text
     Lookup folders_seen;
     double memory;
@@ -33,12 +33,6 @@ static bool starts_as_binary(const char *path) {
 }
 
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
-static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
-
-static void skip_file(TextReader *reader, const char *path) {
-    reader->skipped++;
-    reader->last_skipped = path;
-}
 
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
 static void list_files(TextReader *reader, const char *path, bool named) {
@@ -51,14 +45,14 @@ static void list_files(TextReader *reader, const char *path, bool named) {
         if (has_file(path, "state.safetensors") || has_file(path, "model.safetensors")) return;
 
         SCOPED struct dirent **entries = NULL;
-        int count = scandir(path, &entries, is_visible, by_name);
+        int count = scandir(path, &entries, is_visible, alphasort);
         check_read(path, count >= 0);
         for (int i = 0; i < count; free(entries[i++])) list_files(reader, in_folder(path, entries[i]->d_name), false);
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
         PUSH(reader->files, reader->file_count, (struct TextFile){path, info.st_size, named});
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
-    } else skip_file(reader, path);
+    } else PUSH(reader->skipped, reader->skip_count, path);
 }
 
 // Says which subfolders hold most of the text of the folder that was listed last: they may be node_modules or build.
@@ -89,7 +83,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
     if (!kind && !r->raw) clean_text(&bytes, name);
-    if (kind) skip_file(reader, source.path);
+    if (kind) PUSH(reader->skipped, reader->skip_count, source.path);
     if (kind || (!r->raw && read_records(r, &bytes, name, source.named, piped))) return;
 
     if (r->fields.size && !reader->plain_tables++)
@@ -117,8 +111,9 @@ static Bytes read_text(Reading *r, const char *const *paths, long count) {
         require_room_for_text(&reader, r->text.size, reader.files[i].path);
     }
 
-    const char *such = reader.skipped == 1 ? "," : "s, such as";
-    if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skipped, such, reader.last_skipped);
+    const char *such = reader.skip_count == 1 ? "," : "s, such as";
+    if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skip_count, such, *reader.skipped);
+    free(reader.skipped);
     free(reader.folders_seen.slots);
     return r->text;
 }
