@@ -628,11 +628,11 @@ static void mix_backward(const Model *m, const Pass *p, long layer) {
 
 // With --conv, each channel of a norm's output also hears itself in the last few tokens.
 static void conv(const Pass *p, Matrix x, Convolved kept, Weight taps) {
-    if (p->shape.conv) convolve((Convolution){p->length, p->position, kept, taps, 1}, used(p, x));
+    if (p->shape.conv) convolve(used(p, x), kept, taps, 1, p->length, p->position);
 }
 
 static void conv_backward(const Pass *p, Matrix d_x, Convolved kept, Weight taps) {
-    if (p->shape.conv) convolve_backward((Convolution){p->length, p->position, kept, taps, 1}, used(p, d_x));
+    if (p->shape.conv) convolve_backward(used(p, d_x), kept.input, taps, 1, p->length);
 }
 
 // The last argument of linear_add numbers its dropout site; the embedding has 0.

@@ -24,11 +24,6 @@ static Scan mamba_scan(const Mixing *m, MambaSizes n) {
     return (Scan){n.heads, n.size, x, {d[QUERY_SHARES], d[KEY_SHARES], d[V], d[Y], d[G]}};
 }
 
-static Convolution mamba_convolution(const Mixing *m, MambaSizes n) {
-    Convolved kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.mixed)};
-    return (Convolution){m->length, m->position, kept, m->weights[CONV_TAPS], 0};
-}
-
 // Writes y silu(z), and returns 1 / its root mean square.
 static real gate(const Mixing *m, real *gated, long t) {
     const real *y = row(m->buffers[Y], t), *z = row(m->in, t);
@@ -40,7 +35,8 @@ static void mamba(const Mixing *m) {
     MambaSizes n = mamba_sizes(m->shape);
     const Weight *w = m->weights;
     TIMED("mamba", 4 * m->in.rows * n.inner * n.size);
-    convolve(mamba_convolution(m, n), columns(m->in, n.inner, n.mixed));
+    Convolved kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.mixed)};
+    convolve(columns(m->in, n.inner, n.mixed), kept, w[CONV_TAPS], 0, m->length, m->position);
 #pragma omp parallel for
     for (long t = 0; t < m->in.rows; t++) {
         real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t);
@@ -114,7 +110,7 @@ static void mamba_backward(const Mixing *m) {
     add_column_sums(w[A_LOG].gradient.data, rows(m->d_buffers[G], 0, tokens));
     add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.mixed, n.heads));
     add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.mixed));
-    convolve_backward(mamba_convolution(m, n), columns(m->d_in, n.inner, n.mixed));
+    convolve_backward(columns(m->d_in, n.inner, n.mixed), m->buffers[BEFORE_CONV], w[CONV_TAPS], 0, m->length);
 }
 
 // The taps start within 0.5 of zero, e^(A_log) between 1 and 16, and dt between 0.001 and 0.1 on a log scale.
