@@ -2,21 +2,15 @@
 #pragma once
 #include "generator.h"
 
-// Zeroes all but the top k, and of those all but the fewest that hold a share p. What is left sums to 1.
+// Keeps the likeliest tokens until there are k or they hold a share p, and zeroes the rest. What is left sums to 1.
 static void keep_likeliest(real *probabilities, long n, long k, double p) {
-    SCOPED Heap heap = {0}, list = {0};
-    for (long id = 0; id < n; id++) heap_push(&heap, (Ranked){-(long)(probabilities[id] * 0x1p62), id});
-    double mass = 0, kept = 0;
-    while (list.count < k && (k < n || mass < p)) {
-        PUSH(list.items, list.count, heap_pop(&heap));
-        mass += probabilities[list.items[list.count - 1].value];
-    }
+    SCOPED Heap rest = {0};
+    for (long id = 0; id < n; id++)
+        if (probabilities[id] > 0) heap_push(&rest, (Ranked){-(long)(probabilities[id] * 0x1p62), id});
+    double kept = 0;
+    for (long i = 0; i < k && kept < p && rest.count; i++) kept += probabilities[heap_pop(&rest).value];
 
-    memset(probabilities, 0, n * sizeof(real));
-    for (Ranked *next = list.items; next < list.items + list.count && kept < p * (k < n ? mass : 1); next++) {
-        probabilities[next->value] = (real)(-0x1p-62 * next->rank);
-        kept += probabilities[next->value];
-    }
+    for (long i = 0; i < rest.count; i++) probabilities[rest.items[i].value] = 0;
     set_scaled(probabilities, (real)(1 / kept), probabilities, n);
 }
 
@@ -48,7 +42,8 @@ static void to_probabilities(real *x, long n, const int *text, long count, const
 
     for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;
     softmax(x, n);
-    if ((o->top_k && o->top_k < n) || o->top_p < 1) keep_likeliest(x, n, o->top_k ? MIN(o->top_k, n) : n, o->top_p);
+    if (o->top_k && o->top_k < n) keep_likeliest(x, n, o->top_k, 1);
+    if (o->top_p < 1) keep_likeliest(x, n, n, o->top_p);
     if (!o->min_p) return;
 
     real least = maximum(x, n) * (real)pow(o->min_p, sharpness); // min-p is of the probabilities before the temperature
