@@ -164,7 +164,7 @@ static void a_prompt_means_what_was_typed(void) {
     CHECK(same(continued("stop=h", (int[8]){'a', ' '}, 2), "t\n"), "--stop within the healed token");
     Bytes typed = {0};
     append_format(&typed, "a\\nb");
-    CHECK(print_until_stop(NULL, &typed, &(long){0}, (const char *[]){"\\n", "\n"}, false), "a typed \\n");
+    CHECK(print_until_stop(NULL, &typed, &(long){0}, "\\n", false), "a typed \\n");
 }
 
 int main(void) {

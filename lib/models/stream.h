@@ -18,35 +18,24 @@ static long print_text(FILE *to, const char *text, long ready, bool raw, bool at
     return to ? done : ready;
 }
 
-// Where `stop` starts in the text, or where a start of it runs into the text's end; else the text's size.
-static long find_stop(const Bytes *text, long from, const char *stop) {
-    for (long at = from; stop && at < text->size; at++)
-        if (!memcmp(text->data + at, stop, MIN((long)strlen(stop), text->size - at))) return at;
-    return text->size;
-}
-
-// A shell passes \n and \t as two characters, so those match a line end and a tab too.
-static const char *unescaped(const char *text) {
-    char *plain = text ? format("%s", text) : NULL;
-    for (char *c = plain; c && *c; c++) {
-        if (*c != '\\' || (c[1] != 'n' && c[1] != 't')) continue;
-        *c = c[1] == 'n' ? '\n' : '\t';
-        memmove(c + 1, c + 2, strlen(c + 1));
+// What is left of `stop` after the `size` bytes of the text; NULL if they differ. A shell passes \n and \t as two
+// characters, so those match a line end and a tab too.
+static const char *rest_of_stop(const char *stop, const char *text, long size) {
+    for (long i = 0; i < size && *stop; i++, stop++) {
+        if ((text[i] == '\n' && starts_with(stop, "\\n")) || (text[i] == '\t' && starts_with(stop, "\\t"))) stop++;
+        else if (text[i] != *stop) return NULL;
     }
-    return plain;
+    return stop;
 }
 
 // Prints what cannot be the start of a stop. If there is a whole one, it drops the text from there and returns true.
-static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *stops[2], bool raw) {
-    bool stopped = false;
-    for (int i = 0; i < 2 && stops[i]; i++) {
-        long at = find_stop(text, *printed, stops[i]);
-        if (at + (long)strlen(stops[i]) > text->size) continue;
-        text->size = at;
-        stopped = true;
-    }
-    long sure = MIN(find_stop(text, *printed, stops[0]), find_stop(text, *printed, stops[1]));
+static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *stop, bool raw) {
+    long sure = stop ? *printed : text->size;
+    while (sure < text->size && !rest_of_stop(stop, text->data + sure, text->size - sure)) sure++;
     *printed += print_text(to, text->data + *printed, sure - *printed, raw, false);
+
+    bool stopped = stop && same(rest_of_stop(stop, text->data + sure, text->size - sure), "");
+    if (stopped) text->size = sure;
     return stopped;
 }
 
@@ -75,7 +64,6 @@ static long heal_prompt(Writer *w, const LanguageModel *lm, int *text, long coun
 // there. Returns the text's new count.
 static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
     const Bytes *pieces = lm->tokenizer.pieces;
-    const char *stops[2] = {o->stop, unescaped(o->stop)};
     double start = now();
     w->ids = lm->tokenizer.size;
     w->ended = NULL;
@@ -86,14 +74,14 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     w->written = healed > 0;
     w->prompt_seconds = now() - start;
 
-    bool stopped = print_until_stop(to, &w->shown, &printed, stops, o->raw);
+    bool stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
     while (w->written < o->tokens && !stopped && !w->ended && !(to && ferror(to)) && !(w->halt && *w->halt)) {
         long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
         for (; count < last && !stopped && !w->ended; count++, w->written++) {
             if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
             else append(&w->shown, pieces[text[count]].data, pieces[text[count]].size);
-            stopped = print_until_stop(to, &w->shown, &printed, stops, o->raw);
+            stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
         }
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
