@@ -74,15 +74,13 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     w->written = healed > 0;
     w->prompt_seconds = now() - start;
 
-    bool stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
-    while (w->written < o->tokens && !stopped && !w->ended && !(to && ferror(to)) && !(w->halt && *w->halt)) {
-        long last = count + write_tokens(w, text, count, o->tokens - w->written, o);
+    for (long drawn = count;; count++, w->written++) { // with a draft, several tokens may be drawn at once
+        bool stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
+        if (stopped || w->ended || w->written >= o->tokens || (to && ferror(to)) || (w->halt && *w->halt)) break;
+        if (count == drawn) drawn += write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
-        for (; count < last && !stopped && !w->ended; count++, w->written++) {
-            if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
-            else append(&w->shown, pieces[text[count]].data, pieces[text[count]].size);
-            stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
-        }
+        if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
+        else append(&w->shown, pieces[text[count]].data, pieces[text[count]].size);
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
 
