@@ -17,11 +17,10 @@ typedef struct {
     const char *type, *architecture, *gguf; // its names in config.json, and in llama.cpp
     struct Build {
         const char *switches;
-        double loss;     // that transformers gets from probe_model()
-    } builds[7];         // the switches that it can express; a folder needs the first, unless its config says otherwise
-    const char *has;     // where it differs from our defaults, whatever its config says
-    const char *keys;    // in config.json, for fields of Shape
-    const char *aliases; // other keys for them, which win
+        double loss;      // that transformers gets from probe_model()
+    } builds[7];          // the switches that it can express; a folder needs the first, if its config names no other
+    const char *has;      // where it differs from our defaults, whatever its config says
+    const char *keys;     // in config.json, for fields of Shape
     const char *defaults; // where config.json is silent
     const char *also;     // other fields that it can express
     const char *activation_key, *more_config;
@@ -38,7 +37,6 @@ static const Family GPT2 = {
     "GPT-2", "gpt2", "GPT2LMHeadModel", "gpt2",
     {{"BLOCK=sequential POS=learned", 6.703474}, {"BLOCK=sequential POS=sinusoidal", 6.693218}},
     .keys = GPT2_KEYS,
-    .aliases = USUAL_KEYS,
     .defaults = "norm_epsilon=1e-5 head=tied exact_gelu=0",
     .also = "head|exact_gelu",
     .activation_key = "activation_function",
@@ -66,7 +64,6 @@ static const Family GPT_J = {
     {{"BLOCK=parallel POS=rotary", 6.472016}},
     .has = "bias=ffn",
     .keys = GPT2_KEYS "rotated=rotary_dim",
-    .aliases = USUAL_KEYS,
     .defaults = "norm_epsilon=1e-5 rotated=64 head=untied exact_gelu=0",
     .also = "head|exact_gelu",
     .activation_key = "activation_function",

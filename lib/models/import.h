@@ -40,7 +40,7 @@ static void read_config_keys(Options *o, const Json *config, const Family *famil
     EACH_SETTING (key, family->keys) {
         const Option *option = find_option(key.name);
         bool optional = !option->initial || strstr(family->defaults, format("%s=", key.name));
-        EACH_SETTING (alias, family->aliases)
+        EACH_SETTING (alias, USUAL_KEYS) // every family takes these too, and they win
             if (same(alias.name, key.name) && json_get(config, alias.value)) key.value = alias.value;
         if (optional && !json_get(config, key.value)) continue;
         double number = config_number(config, key.value, NAN, option->least, option->most, option->type == TYPE_long);
