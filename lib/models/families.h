@@ -22,7 +22,6 @@ typedef struct {
     const char *has;      // where it differs from our defaults, whatever its config says
     const char *keys;     // in config.json, for fields of Shape
     const char *defaults; // where config.json is silent
-    const char *also;     // other fields that it can express
     const char *activation_key, *more_config;
     Layout layout;
 } Family;
@@ -38,7 +37,6 @@ static const Family GPT2 = {
     {{"BLOCK=sequential POS=learned", 6.703474}, {"BLOCK=sequential POS=sinusoidal", 6.693218}},
     .keys = GPT2_KEYS,
     .defaults = "norm_epsilon=1e-5 head=tied exact_gelu=0",
-    .also = "head|exact_gelu",
     .activation_key = "activation_function",
     .more_config = "  \"resid_pdrop\": 0.0, \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0,\n",
     .layout = {"transformer.", "h", .tokens = "wte", .positions = "wpe", .norm = "ln_1", .qkv = "attn.c_attn",
@@ -52,7 +50,6 @@ static const Family GPT_NEOX = {
      {"BLOCK=sequential POS=rotary", 6.642470}, {"BLOCK=sequential POS=none", 6.456874}},
     .keys = USUAL_KEYS "ffn=intermediate_size norm_epsilon=layer_norm_eps rotary_base=rotary_emb_base",
     .defaults = "norm_epsilon=1e-5 rotary_base=10000 head=untied exact_gelu=1",
-    .also = "head|exact_gelu|rotated",
     .activation_key = "hidden_act",
     .layout = {"gpt_neox.", "layers", .tokens = "embed_in", .norm = "input_layernorm",
                .qkv = "attention.query_key_value", .out = "attention.dense", .ffn_norm = "post_attention_layernorm",
@@ -65,7 +62,6 @@ static const Family GPT_J = {
     .has = "bias=ffn",
     .keys = GPT2_KEYS "rotated=rotary_dim",
     .defaults = "norm_epsilon=1e-5 rotated=64 head=untied exact_gelu=0",
-    .also = "head|exact_gelu",
     .activation_key = "activation_function",
     .layout = {"transformer.", "h", .tokens = "wte", .norm = "ln_1", .query = "attn.q_proj", .key = "attn.k_proj",
                .value = "attn.v_proj", .out = "attn.out_proj", .up = "mlp.fc_in", .down = "mlp.fc_out",
@@ -83,7 +79,6 @@ static const Family LLAMA = {
     .has = "norm=rms activation=swiglu bias=none",
     .keys = LLAMA_KEYS "norm_epsilon=rms_norm_eps",
     .defaults = "norm_epsilon=1e-6 rotary_base=10000 head=untied ffn=11008",
-    .also = "head",
     .activation_key = "hidden_act",
     .layout = {LLAMA_NAMES, .ffn_norm = "post_attention_layernorm"}};
 
@@ -94,7 +89,6 @@ static const Family COHERE = {
     .has = "activation=swiglu bias=none",
     .keys = LLAMA_KEYS "norm_epsilon=layer_norm_eps",
     .defaults = "norm_epsilon=1e-5 rotary_base=500000 head=tied ffn=22528",
-    .also = "head",
     .activation_key = "hidden_act",
     .more_config = "  \"logit_scale\": 1.0, \"pad_token_id\": null,\n",
     .layout = {LLAMA_NAMES, .adjacent_pairs = true}};

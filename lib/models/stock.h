@@ -20,12 +20,12 @@ static const char *obstacles(const Family *family, Shape s) {
     if (!s.ffn) theirs.ffn = 1;
     if (!s.rotated && family == &GPT_J) theirs.rotated = 1;
     if (s.window >= s.context) theirs.window = s.window;
-    if (POS != ROTARY) theirs.rotated = s.rotated;
+    if (POS != ROTARY || family == &GPT_NEOX) theirs.rotated = s.rotated;
     if (POS != ROTARY) theirs.rotary_base = s.rotary_base;
 
     Bytes list = {0};
     EACH_OPTION (option) {
-        if (!is_in_shape(option) || is_one_of(option->field, family->also)) continue;
+        if (!is_in_shape(option) || is_one_of(option->field, "head|exact_gelu")) continue; // all have both kinds
         const char *ours = shape_text(s, option->field);
         if (same(ours, shape_text(theirs, option->field))) continue;
         const char *typed = format("%s %s", flag_of(option), ours);
