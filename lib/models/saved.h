@@ -48,13 +48,11 @@ static Shape saved_shape(const TensorFile *file) {
 // Whether the fields that format 1 knows describe this shape. If so, older programs may still read the model.
 static bool fits_format_1(Shape s) {
     const char *known = "layers|heads|width|ffn|context|vocab|window|rotated|rotary_base|norm_epsilon|exact_gelu|head";
-    Options o = default_options();
-    EACH_OPTION (option)
-        if (is_one_of(option->field, known) && try_option(&o, option, shape_text(s, option->field))) return false;
-
-    Shape older = complete_shape(&o);
-    EACH_OPTION (option)
-        if (is_in_shape(option) && !same(shape_text(s, option->field), shape_text(older, option->field))) return false;
+    Shape older = shape_of(format("width=%ld heads=%ld", s.width, s.heads)); // what it takes the other fields to be
+    EACH_OPTION (option) {
+        if (!is_in_shape(option) || is_one_of(option->field, known)) continue;
+        if (!same(shape_text(s, option->field), shape_text(older, option->field))) return false;
+    }
     return s.width % s.heads == 0 && s.ffn;
 }
 
