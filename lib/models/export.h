@@ -39,7 +39,7 @@ static const char *end_ids(const LanguageModel *lm) {
 }
 
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
-    NamedTensors list = stock_tensors(&lm->model, family, false);
+    NamedTensors list = stock_tensors(&lm->model, lm->model.shape, family, &family->layout);
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
@@ -95,10 +95,11 @@ static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) 
     return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;
 }
 
+// llama.cpp rounds its context up to a multiple of 256, and aborts past the end of a table of positions.
 static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
-    NamedTensors list = stock_tensors(&lm->model, family, true);
     Shape s = lm->model.shape;
-    s.context = stock_context(s, family, true);
+    if (family->layout.positions) s.context = round_up(s.context, 256);
+    if (family == &GPT_NEOX) s.head = UNTIED; // llama.cpp cannot tie it
     if (POS != ROTARY) s.rotated = 0;
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", family->gguf);
@@ -111,5 +112,5 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
     if (family == &GPT_NEOX) gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
     if (family == &COHERE) gguf_number(&keys, "command-r.logit_scale", GGUF_F32, 1);
     add_gguf_tokenizer(&keys, lm);
-    write_gguf(path, &keys, list);
+    write_gguf(path, &keys, stock_tensors(&lm->model, s, family, &GGUF_LAYOUT));
 }

@@ -113,7 +113,7 @@ static const char *stored_name(const TensorFile *file, const char *name, const c
 static Model read_stock_model(const TensorFile *file, const Family *family, Shape shape, bool training) {
     const char *head = stored_name(file, format("%s.weight", family->layout.head), "lm_head.weight");
     Model m = model_to_fill(shape, training, file->path);
-    NamedTensors list = stock_tensors(&m, family, false);
+    NamedTensors list = stock_tensors(&m, shape, family, &family->layout);
 
     // Our export's checksum holds only while its tensors lie as we wrote them; other programs sort them.
     bool ours = same(json_string(file->metadata, "origin", NULL), EXPORT_MARK) && file->header.size == list.count + 1;

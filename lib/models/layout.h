@@ -75,11 +75,6 @@ static void list_layer(TensorList *list, const Layer *w) {
     list_linear(list, names->down, w->down, 0, s.width, NULL);
 }
 
-// In GGUF, a multiple of 256 rows: llama.cpp rounds its context up to one, and aborts past the table's end.
-static long stock_context(Shape s, const Family *family, bool gguf) {
-    return gguf && family->layout.positions ? round_up(s.context, 256) : s.context;
-}
-
 static Matrix position_table(const Model *m, long height) {
     Shape s = m->shape;
     if (POS == LEARNED && height == s.context) return m->positions.value;
@@ -91,9 +86,8 @@ static Matrix position_table(const Model *m, long height) {
     return table;
 }
 
-static NamedTensors stock_tensors(const Model *m, const Family *family, bool gguf) {
-    Shape s = m->shape;
-    const Layout *names = gguf ? &GGUF_LAYOUT : &family->layout;
+// `s` is the shape that the file states, which may have a longer context than the model, or its tied head written out.
+static NamedTensors stock_tensors(const Model *m, Shape s, const Family *family, const Layout *names) {
     TensorList list = {m, &family->layout, names, shape_of(family->has).bias, names->top};
     list_tensor(&list, names->tokens, "weight", (NamedTensor){NULL, m->tokens.value});
     for (long layer = 0; layer < s.layers; layer++) {
@@ -104,12 +98,10 @@ static NamedTensors stock_tensors(const Model *m, const Family *family, bool ggu
     list.owner = names->top;
     list_norm(&list, names->final_norm, m->final_norm);
     if (family->layout.positions)
-        list_tensor(&list, names->positions, "weight",
-                    (NamedTensor){NULL, position_table(m, stock_context(s, family, gguf))});
+        list_tensor(&list, names->positions, "weight", (NamedTensor){NULL, position_table(m, s.context)});
 
     list.owner = "";
-    if (s.head == UNTIED || (gguf && family == &GPT_NEOX)) // llama.cpp cannot tie a GPT-NeoX's
-        list_tensor(&list, names->head, "weight", (NamedTensor){NULL, m->head.weight.value});
+    if (s.head == UNTIED) list_tensor(&list, names->head, "weight", (NamedTensor){NULL, m->head.weight.value});
     if (list.bias == FFN_BIASES) list_bias(&list, names->head, m->head.bias.value, s.vocab, NULL);
     return list.tensors;
 }
