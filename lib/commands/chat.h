@@ -41,7 +41,7 @@ static void chat_command(const Options *o) {
 
         stop_signal = 0;
         writer.halt = &stop_signal;
-        catch_signal(SIGINT);
+        signal(SIGINT, on_signal);
         known = stream_sample(stdout, &writer, &lm, text, ids.count, o);
         signal(SIGINT, SIG_DFL);
         append_turn(&turns, "assistant", writer.shown);

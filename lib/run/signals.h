@@ -14,14 +14,10 @@ static void on_signal(int number) {
     } else if (number == SIGINT && now() - first > 0.002) _exit(128 + SIGINT);
 }
 
-static void catch_signal(int number) {
-    sigaction(number, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
-}
-
 static void catch_signals(void) {
-    catch_signal(SIGINT);
-    catch_signal(SIGTERM);
-    catch_signal(SIGUSR1); // mpirun passes this one on, and gives the ranks all the time they need
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) catch_signal(SIGHUP); // unless under nohup
+    signal(SIGINT, on_signal);
+    signal(SIGTERM, on_signal);
+    signal(SIGUSR1, on_signal); // mpirun passes this one on, and gives the ranks all the time they need
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) signal(SIGHUP, on_signal); // unless under nohup
     signal(SIGPIPE, SIG_IGN);
 }
