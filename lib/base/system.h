@@ -51,7 +51,7 @@ static void shorten_spinning(char **words) {
     (void)words;
 }
 
-static long ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
+static int ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share this one's memory, and its very cores
 
 static double now(void) {
     struct timespec time;

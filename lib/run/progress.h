@@ -48,7 +48,7 @@ static void announce(const Run *run) {
         describe_count((double)run->text.count, 3), describe_count((double)run->held_out.count, 3), m->shape.vocab);
     say(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g", length, step_tokens(o), o->lr, o->dropout);
     say(stderr, "machine about %s of memory, %ld thread%s%s", memory, thread_count(), thread_count() > 1 ? "s" : "",
-        rank_count > 1 ? format(" on each of %ld ranks", rank_count) : "");
+        rank_count > 1 ? format(" on each of %d ranks", rank_count) : "");
     say(stderr, "run     %s%s", quoted(o->out), run->step ? format(", from step %ld", run->step) : "");
     notice_doubts(run);
     notice_presets(run);
@@ -118,7 +118,7 @@ static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
 
 static void stop_early(Run *run, int signal_number) {
     save_checkpoint(run);
-    const char *launcher = rank_count > 1 ? format("mpirun -n %ld ", rank_count) : "";
+    const char *launcher = rank_count > 1 ? format("mpirun -n %d ", rank_count) : "";
     if (!this_rank)
         notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step, launcher, quoted(program),
                quoted(run->options.out), run->text_piped ? " TEXT" : "", run->val_piped ? " --val TEXT" : "");

@@ -2,16 +2,10 @@
 #pragma once
 #include "../../model.h"
 
-static long this_rank = 0, rank_count = 1;
+static int this_rank = 0, rank_count = 1;
 
 #ifdef WITH_MPI
 #include <mpi.h>
-
-static long asked_of(MPI_Comm ranks, int (*question)(MPI_Comm, int *)) {
-    int answer;
-    question(ranks, &answer);
-    return answer;
-}
 
 // A rank that fails exits without leave_cluster(), and mpirun then ends the others.
 static void join_cluster(void) {
@@ -20,10 +14,10 @@ static void join_cluster(void) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Comm_split(machine, first_core(), 0, &cores);
 
-    this_rank = asked_of(MPI_COMM_WORLD, MPI_Comm_rank);
-    rank_count = asked_of(MPI_COMM_WORLD, MPI_Comm_size);
-    ranks_on_machine = asked_of(machine, MPI_Comm_size);
-    ranks_on_cores = asked_of(cores, MPI_Comm_size);
+    MPI_Comm_rank(MPI_COMM_WORLD, &this_rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
+    MPI_Comm_size(machine, &ranks_on_machine);
+    MPI_Comm_size(cores, &ranks_on_cores);
 }
 
 static void leave_cluster(void) {
