@@ -130,7 +130,6 @@ static void create_run_folder(Run *run) {
         unlinkat(run->folder.handle, TOKENIZER_FILE, 0); // of a start that died
         unlinkat(run->folder.handle, LOG_FILE, 0);
     }
-    o->out = path_from_first_rank(o->out);
     save_checkpoint(run);
 }
 

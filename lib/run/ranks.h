@@ -72,14 +72,6 @@ static void sum_gradients_across_ranks(Model *m, long first, long last) {
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) sum_matrix_across_ranks(t->gradient);
 }
 
-// Rank 0's `path`, on every rank.
-static const char *path_from_first_rank(const char *path) {
-    char shared[4096] = {0};
-    if (!this_rank) snprintf(shared, sizeof shared, "%s", path);
-    (void)COMBINE_RANKS(shared, sizeof shared, BYTE, BOR);
-    return this_rank ? format("%s", shared) : path;
-}
-
 static void require_ranks_agree(uint64_t sum, const char *complaint) {
     double ends[2] = {(double)(sum >> 11), -(double)(sum >> 11)}; // the most, and minus the least
     most_across_ranks(ends, 2);

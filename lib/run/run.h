@@ -136,6 +136,7 @@ static const char *advice_on_rate(const Run *run) {
 }
 
 static void fail_diverged(const Run *run) {
-    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; %s", run->step, run->options.out,
+    const char *folder = run->options.out ? run->options.out : "The run's folder"; // only rank 0 knows a new one's name
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; %s", run->step, folder,
          advice_on_rate(run));
 }
