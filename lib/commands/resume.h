@@ -12,7 +12,8 @@ static const char **saved_paths(const char *folder, Json list, const char *again
     return paths;
 }
 
-static void find_text(Run *run, const Options *typed) {
+// Reads the text from where it was, or from where it is said to be now, and refuses one that has changed.
+static Corpus read_same_text(Run *run, const Options *typed) {
     Options *o = &run->options;
     Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
     Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
@@ -23,14 +24,14 @@ static void find_text(Run *run, const Options *typed) {
     o->arguments = given ? typed->arguments + 1 : saved_paths(o->out, text, "TEXT");
     o->argument_count = given ? typed->argument_count - 1 : text.size;
     o->val = typed->val ? typed->val : *saved_paths(o->out, val, "--val TEXT");
-}
 
-static void require_same_text(const Run *run, const char *before) {
-    const Options *o = &run->options;
+    const char *before = run->text_checksum;
+    Corpus corpus = read_corpus(run);
     if (!same(before, run->text_checksum))
         fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s %s "
              "--init %s",
              o->arguments[0], o->val ? format(" or %s", o->val) : "", program, quoted(o->arguments[0]), quoted(o->out));
+    return corpus;
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
@@ -83,20 +84,15 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     run.trainer = trainer;
     run.folder = locked;
     apply_resume_options(&run, typed);
-    const char *before = run.text_checksum;
     if (run.final.tokens && typed->argument_count > 1) {
         run.lm.tokenizer.template = json_string(state.metadata, "chat_template", NULL);
-        find_text(&run, typed);
-        read_corpus(&run);
-        require_same_text(&run, before);
+        read_same_text(&run, typed);
     }
     if (run.final.tokens) return run;
 
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
-    find_text(&run, typed);
-    Corpus corpus = read_corpus(&run);
-    require_same_text(&run, before);
+    Corpus corpus = read_same_text(&run, typed);
     encode_corpus(&run, &corpus, false);
     if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
