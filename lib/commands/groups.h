@@ -38,7 +38,6 @@ static Trait trait_of(const Trial *trial, const char *name) {
 
 static Trial read_trial(const char *folder) {
     CLOSING TensorFile state = open_saved(folder, STATE_FILE);
-    verify_checksum(&state);
     Trial trial = {read_run_facts(&state, folder), folder};
     trial.seed = trial.run.options.seed;
     trial.label = trial.run.options.label ? trial.run.options.label : "";

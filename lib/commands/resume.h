@@ -78,7 +78,6 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     Folder locked = {0};
     if (!this_rank && is_folder(folder)) lock_folder(&locked, folder);
     CLOSING TensorFile state = open_saved(folder, STATE_FILE);
-    verify_checksum(&state);
     Run run = read_run_facts(&state, folder);
     long planned_steps = run.options.minutes ? 0 : run.options.steps;
     run.trainer = trainer;

@@ -135,6 +135,7 @@ static void create_run_folder(Run *run) {
 
 // All of a saved run but its tensors and its text; this much can be read whatever the switches.
 static Run read_run_facts(const TensorFile *state, const char *folder) {
+    verify_checksum(state);
     Run run = {.options = default_options()};
     EACH_OPTION (option)
         if (option->commands & SAVED) read_saved_option(state, flag_of(option), &run.options, option);
