@@ -80,7 +80,6 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     if (o->init) adopt_model(&run);
     else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     bool fitted = is_auto(o);
-    if (o->like) apply_likeness(o);
     if (fitted) apply_preset(o);
     else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
 

@@ -16,15 +16,15 @@ typedef struct {
     long longest_context;
 } Means;
 
-static Shape shape_for(const Run *run, Options *o) {
-    Shape shape = shape_from_options(o);
-    if (o->tokenizer) shape.vocab = run->lm.tokenizer.size;
+static Shape shape_for(const Run *run, Options o) {
+    Shape shape = shape_from_options(&o);
+    if (o.tokenizer) shape.vocab = run->lm.tokenizer.size;
     return shape;
 }
 
 static double flops_for(const Run *run, Options o) {
     FREEING Arena arena = {.counting = true};
-    Model m = new_model(&arena, shape_for(run, &o), false);
+    Model m = new_model(&arena, shape_for(run, o), false);
     return flops_per_token(&m);
 }
 
@@ -68,8 +68,7 @@ static Options widest(const Run *run, const Means *means) {
         trial.options = sized_by(run, means, width);
         double tokens = fmin(affordable_tokens(run, means, trial.options), MOST_PASSES * means->tokens);
         if (tokens < TOKENS_PER_WEIGHT * flops_for(run, trial.options) / 6) break;
-        Options o = trial.options;
-        if (training_bytes(&trial, shape_for(run, &o)) > means->memory / 2) break;
+        if (training_bytes(&trial, shape_for(run, trial.options)) > means->memory / 2) break;
         best = trial.options;
     }
     return best;

@@ -4,17 +4,6 @@
 
 static long power_of_two_near(double x) { return 1L << lround(log2(fmax(1, x))); }
 
-static void apply_preset(Options *o) {
-    const struct Preset *preset = presets;
-    while (!same(preset->name, o->preset)) preset++;
-    bool needs_own_rate = o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer"));
-
-    EACH_SETTING (s, preset->options) {
-        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (needs_own_rate && same(s.name, "lr"));
-        if (!overruled) suggest(o, format("%s=%s", s.name, s.value));
-    }
-}
-
 static void apply_likeness(Options *o) {
     const struct Likeness *like = likenesses;
     while (!same(like->name, o->like)) like++;
@@ -23,6 +12,18 @@ static void apply_likeness(Options *o) {
 
     EACH_SETTING (s, like->options)
         if (MIXER == ATTENTION || !same(s.name, "kv_heads")) suggest(o, format("%s=%s", s.name, s.value));
+}
+
+static void apply_preset(Options *o) {
+    if (o->like) apply_likeness(o); // first, so that it wins
+    const struct Preset *preset = presets;
+    while (!same(preset->name, o->preset)) preset++;
+    bool needs_own_rate = o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer"));
+
+    EACH_SETTING (s, preset->options) {
+        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (needs_own_rate && same(s.name, "lr"));
+        if (!overruled) suggest(o, format("%s=%s", s.name, s.value));
+    }
 }
 
 static void require_attention_for_its_options(const Options *o) {
@@ -46,7 +47,6 @@ static void require_heads_fit(const Options *o) {
 // Fills in the shape options that were left out, and refuses a shape that cannot be built.
 static Shape shape_from_options(Options *o) {
     bool chose_heads = o->given.heads;
-    if (o->like) apply_likeness(o);
     apply_preset(o);
     while (!chose_heads && o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
     require_heads_fit(o);
