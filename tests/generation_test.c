@@ -165,6 +165,13 @@ static void a_prompt_means_what_was_typed(void) {
     Bytes typed = {0};
     append_format(&typed, "a\\nb");
     CHECK(print_until_stop(NULL, &typed, &(long){0}, "\\n", false), "a typed \\n");
+
+    Bytes text = {0};
+    long printed = 0;
+    append_format(&text, "aa\n");
+    CHECK(!print_until_stop(NULL, &text, &printed, "a\\nb", false) && printed == 1, "the start of a stop is printed");
+    append_format(&text, "a\nbc");
+    CHECK(print_until_stop(NULL, &text, &printed, "a\\nb", false) && text.size == 3, "a stop after a false start");
 }
 
 int main(void) {
