@@ -14,7 +14,7 @@ typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
 #define OUTLINE static __attribute__((noinline))
-#ifdef SANITIZED // its checks, inlined and unrolled, would double the time to compile
+#if defined(SANITIZED) || !defined(__OPTIMIZE__) // there, inlining and unrolling would double the time to compile
 #define INLINE static inline
 #define UNROLLED(i, count) for (int i = 0; i < (count); i++)
 #elif defined(__clang__)
