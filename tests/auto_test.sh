@@ -24,11 +24,11 @@ check "it samples" "$train" sample one --tokens 400
 check "with a draft too" equal "$("$train" sample one --temperature 0 --tokens 300 --draft three 2>/dev/null)" \
     "$("$train" sample one --temperature 0 --tokens 300 2>/dev/null)"
 
-hold stopped text.txt --preset auto --steps 300 --context 16 --batch 4 --text-share 0.5 --ngram-dropout 0.2
+hold stopped text.txt --preset auto --steps 300 --context 16 --batch 2 --text-share 0.5 --ngram-dropout 0.2
 kill "$held"
 release
 check "a stopped run resumes" go_on stopped
-auto unbroken text.txt --steps 300 --context 16 --batch 4 --text-share 0.5 --ngram-dropout 0.2
+auto unbroken text.txt --steps 300 --context 16 --batch 2 --text-share 0.5 --ngram-dropout 0.2
 check "to the bytes of an unbroken one" same_run stopped unbroken
 tokens_of() { sed -n 's/^text *\([0-9]*\) tokens.*/\1/p' "$1.err"; }
 check "--text-share 0.5 keeps about half" near "$(tokens_of unbroken)" $(($(tokens_of one) / 2)) 1000

@@ -4,7 +4,7 @@
 . "$(dirname "$0")/check.sh"
 export OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
 head -c 20000 "$root/data/stories.txt" >text.txt
-export tiny="--layers 1 --heads 2 --width 16 --context 16 --batch 4"
+export tiny="--layers 1 --heads 2 --width 16 --context 16 --batch 2"
 
 # wait_until COMMAND...: gives up after a minute or so.
 wait_until() {
@@ -29,18 +29,22 @@ near() { awk -v a="$1" -v b="$2" -v most="$3" 'BEGIN { print a, b; exit !(a b ~ 
 loss_of() { "$train" eval "$@" --json | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
 
 # hold RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
-# reads, so it cannot get far, however fast the machine, until release drains that.
+# reads, so it cannot get far, however fast the machine, until release drains that. Samples cost more than steps, so
+# where dd can fill seven eighths of the pipe first, an eighth as many do.
 hold() {
-    folder=$1
+    folder=$1 every=1
     shift
     rm -f pipe && mkfifo pipe
-    "$train" "$@" --out "$folder" --sample-every 1 >/dev/null 2>pipe &
-    held=$!
+    exec 4<>pipe
     exec 3<pipe
+    if dd if=/dev/zero of=pipe bs=4096 count=14 oflag=nonblock 2>/dev/null; then every=8; fi
+    "$train" "$@" --out "$folder" --sample-every $every >/dev/null 2>pipe 3<&- 4>&- &
+    held=$!
+    exec 4>&-
     wait_until has_rows "$folder" 1
 }
 release() {
-    cat <&3 >held.err
+    LC_ALL=C tr -d '\0' <&3 >held.err
     exec 3<&-
     wait "$held"
     # shellcheck disable=SC2034 # for the caller
