@@ -67,7 +67,7 @@ $(TARGET): $(SOURCES)
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
 
 run: $(TARGET)
-	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --preset auto
+	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --preset auto $(ARGS)
 
 shakespeare:
 	sh data/shakespeare.sh

@@ -117,7 +117,7 @@ def test_trained_model_with_its_own_tokenizer(tmp_path):
 def test_fine_tune_then_export(name, tmp_path):
     tuned, folder, gguf = tmp_path / "run", tmp_path / "folder", tmp_path / "model.gguf"
     text = tmp_path / "text.txt"
-    text.write_text(TEXT, encoding="utf-8")
+    text.write_text(TEXT[:1500], encoding="utf-8")
     recipe = ["--steps", 4, "--batch", 2, "--context", 64, "--lr", 5e-5]
     train(text, "--val", text, "--init", download(name), *recipe, "--out", tuned)
     train("export", tuned, "--hf", folder, "--gguf", gguf)
