@@ -23,7 +23,7 @@ in_turn() { mkdir "$1" 2>/dev/null && port "$@" >"$1/log" 2>&1 && touch "$1/pass
 all_ports() {
     in_turn neon "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8-a LDFLAGS=-static
     in_turn neon-dot "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8.2-a+dotprod LDFLAGS=-static
-    in_turn gcc env CC=gcc CFLAGS="-O3 $warnings"
+    in_turn gcc env CC=gcc CFLAGS="-O1 $warnings" # `make test` has -O2, and the single file -O3
     in_turn clang env CC=clang OPENMP=-fopenmp
     in_turn gcc-plain-x86-64 env CC=gcc ARCH=-march=x86-64
     in_turn clang-avx2-no-openmp env CC=clang ARCH=-march=x86-64-v3 OPENMP=-fopenmp-simd
@@ -48,8 +48,10 @@ native_kernels() {
     make -s -C "$root" TEST_BUILD="$work/$1" ARCH="$2" "$work/$1/kernels_test" && "$1/kernels_test"
 }
 check "the kernels work with 256-bit VNNI" native_kernels avx_vnni "-march=x86-64-v3 -mavxvnni"
-check "and with AVX-512 that has no VNNI" native_kernels avx512bw -march=x86-64-v4
-for compiler in gcc clang; do check "$compiler's kernels work with 512-bit vectors" wide_kernels "$compiler"; done
+check "and with AVX-512 that has no VNNI" native_kernels avx512_vnni -march=x86-64-v4
+if ! grep -qw avx512f /proc/cpuinfo; then # or else the ports above had them
+    for compiler in gcc clang; do check "$compiler's kernels work with 512-bit vectors" wide_kernels "$compiler"; done
+fi
 check "the gradient check works with two doubles to a vector" \
     make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
 
@@ -61,7 +63,7 @@ mkdir plain single
 cc -O2 "$root/train.c" -lm -o plain/train >plain.log 2>&1 &
 check "make single" make -s -C "$root" single SINGLE="$work/single/all.c"
 cp single/all.c single/train-single.c
-check "the single file builds by its own first lines" sh -c "cd single && $(sed -n 's|^// \(cc .*\)|\1|p' single/all.c)"
+check "the single file builds by its own first lines" sh -c "cd single && $(sed -n 's|^// \(cc .*\)|\1|p' single/all.c) $warnings"
 check "into a program that is not slow" sh -c "single/train bench --steps 1 2>&1 | grep -c . | grep -x 1"
 check "cc -O2 train.c -lm builds" wait $!
 check "and says nothing" [ ! -s plain.log ]
