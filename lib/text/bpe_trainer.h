@@ -51,7 +51,7 @@ static long next_mark(const char *text, long size, long at, bool conversations, 
 static BpeTrainer count_words(const char *text, long size, bool conversations) {
     Meter meter = start_meter("counting words");
     SCOPED Lookup indices = {0};
-    SCOPED Bytes *words = NULL; // views into the text, whose capacities count them
+    SCOPED Bytes *words = allocate(1, sizeof *words); // views into the text, whose capacities count them
     long distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
     for (long at = 0, after; at < size; at = after)
         for (long end = next_mark(text, size, at, conversations, &after), length; at < end; at += length) {
