@@ -42,10 +42,10 @@ static double system_number(const char *folder, const char *name, const char *pa
 // 20 times slower. The only cure is a variable that is read before main, so the program starts itself again with it.
 static void shorten_spinning(char **words) {
 #if defined(_OPENMP) && defined(__linux__) && !defined(__clang__)
+    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
     bool in_debugger = is_within(system_number("/proc/self", "status", "TracerPid: %lf"), 1, 1e18);
     bool in_valgrind = getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload");
     if (in_debugger || in_valgrind) return; // the new start would escape them
-    if (getenv("GOMP_SPINCOUNT") || getenv("OMP_WAIT_POLICY") || omp_get_proc_bind()) return;
     if (!setenv("GOMP_SPINCOUNT", "1000", 1)) execv((const char *)getauxval(AT_EXECFN), words);
 #endif
     (void)words;
@@ -67,7 +67,7 @@ static void on_continue(int number) { continues += number == SIGCONT; }
 static double working_seconds(void) {
     static double total, last_wall, last_cpu;
     static int seen;
-    if (!last_wall) sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_continue, .sa_flags = SA_RESTART}, NULL);
+    if (!last_wall) signal(SIGCONT, on_continue);
 
     int before_reading = continues; // so a pause that falls just here marks both this call and the next
     double wall = now() - last_wall, cpu = (double)clock() / CLOCKS_PER_SEC - last_cpu;
