@@ -11,8 +11,8 @@ typedef struct {
         long size;
         bool named; // by the user, not found in a folder
     } * files;
-    const char **skipped;
-    long file_count, listed_bytes, skip_count;
+    long file_count, listed_bytes, skipped;
+    const char *first_skipped;
     long plain_tables; // CSV and JSON files that are read as plain text
     Lookup folders_seen;
     double memory;
@@ -52,7 +52,7 @@ static void list_files(TextReader *reader, const char *path, bool named) {
         PUSH(reader->files, reader->file_count, (struct TextFile){path, info.st_size, named});
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
-    } else PUSH(reader->skipped, reader->skip_count, path);
+    } else if (!reader->skipped++) reader->first_skipped = path;
 }
 
 // Says which subfolders hold most of the text of the folder that was listed last: they may be node_modules or build.
@@ -83,7 +83,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
     if (!kind && !r->raw) clean_text(&bytes, name);
-    if (kind) PUSH(reader->skipped, reader->skip_count, source.path);
+    if (kind && !reader->skipped++) reader->first_skipped = source.path;
     if (kind || (!r->raw && read_records(r, &bytes, name, source.named, piped))) return;
 
     if (r->fields.size && !reader->plain_tables++)
@@ -111,9 +111,8 @@ static Bytes read_text(Reading *r, const char *const *paths, long count) {
         require_room_for_text(&reader, r->text.size, reader.files[i].path);
     }
 
-    const char *such = reader.skip_count == 1 ? "," : "s, such as";
-    if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skip_count, such, *reader.skipped);
-    free(reader.skipped);
+    const char *such = reader.skipped == 1 ? "," : "s, such as";
+    if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skipped, such, reader.first_skipped);
     free(reader.folders_seen.slots);
     return r->text;
 }
