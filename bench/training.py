@@ -106,11 +106,11 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=f"names, or {','.join(OPTIONS)}")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--modes", default="eager,compile" + (",eager-bf16,compile-bf16" if bf16 else ""))
-    parser.add_argument("--matmul", default="1536", help="the size of the square matmul that is timed first")
+    parser.add_argument("--matmul", nargs=3, default=[], metavar=("M", "N", "K"), help="of the matmul timed first")
     arguments = parser.parse_args()
     if arguments.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
-    print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds(*[arguments.matmul] * 3)}\n")
+    print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds(*arguments.matmul)}\n")
     print(
         "| shape | ms a step | GFLOP/s | against PyTorch | in fp32, and its share of the ceiling | MB, ours / PyTorch "
         "| parallel against sequential | all threads against one |\n|---|---|---|---|---|---|---|---|"

@@ -29,7 +29,7 @@ shortened() {
         -e '/^\.\/train.*--init/s/$/ --steps 1 --batch 1 --context 64/' \
         -e '/^make ablate/{s/ARGS="[^"]*"//; s/$/ CFLAGS=-O0 SEEDS=2 ARGS="--steps 1 --layers 1 --width 16 --batch 1"/;}' \
         -e 's/^make run$/& ARGS="--minutes 0.01"/; s/^python bench\/generation/CFLAGS=-O0 &/' \
-        -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64"/' \
+        -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \
         -e '/bench\/(generation|tokenizer).py/s/$/ --rounds 1/; /bench\/generation.py/s/$/ --models tiny/' \
         -e 's/^\.\/train bench.*/& --layers 1 --batch 1 --steps 1/'
 }

@@ -9,7 +9,7 @@ SHAPE = "1,2,16,8,2,64"
 
 
 def test_bench_prints_a_full_row():
-    arguments = f"ARGS={SHAPE} --rounds 2 --modes eager --matmul 64"
+    arguments = f"ARGS={SHAPE} --rounds 2 --modes eager --matmul 64 64 64"
     command = ["make", "-s", "-j2", "bench", "CFLAGS=-O0", f"PYTHON={sys.executable}", arguments]
     table = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
     heads, _, row = (line.strip("| ").split(" | ") for line in table.splitlines()[-3:])
