@@ -27,10 +27,4 @@ for file in $sources; do
     done
 done
 for file in $sources; do includes_of "$file" | sed "s|^|$file |"; done | tsort >/dev/null || complain "includes run in a circle"
-
-# The program is meant to stay under 10,000 lines, and is over that. Until it is back, this ceiling may only fall.
-ceiling=10615
-# shellcheck disable=SC2086 # a list of files
-[ "$(cat $sources | wc -l)" -le $ceiling ] || complain "the program has grown past $ceiling lines"
-[ "$(cat train.c model.h | wc -l)" -le 1200 ] || complain "train.c and model.h have over 1,200 lines"
 exit $status

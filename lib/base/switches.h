@@ -24,11 +24,13 @@ static const char *model_version;
 #define SWITCH_STORAGE(name, fixed) static int fixed##_value = name, *fixed = &fixed##_value
 #endif
 
+// Constructors run in no fixed order, so each switch gets its place in the list from the compiler's counter.
 #define SWITCH(name, ...)                                                                                              \
     enum { __VA_ARGS__ };                                                                                              \
     static int *value_of_##name;                                                                                       \
     __attribute__((constructor)) static void list_##name(void) {                                                       \
-        switches[switch_count++] = (Switch){#name, #__VA_ARGS__, value_of_##name};                                     \
+        switches[__COUNTER__] = (Switch){#name, #__VA_ARGS__, value_of_##name};                                        \
+        switch_count++;                                                                                                \
         model_version = MODEL_VERSION;                                                                                 \
     }                                                                                                                  \
     SWITCH_STORAGE(name, value_of_##name)
