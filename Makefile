@@ -1,6 +1,7 @@
 # make                              build ./train
 # make BLOCK=sequential POS=none    with other switches (BIN=path puts the program elsewhere)
 # make run | test | install         train on the bundled stories | test | copy to PREFIX/bin
+# make minimal                      build ./minimal, the whole algorithm in one short file; takes BLOCK and POS
 # make MPI=1 | single | dist        for mpirun | as one C file | as a tarball; docs/building.md has the rest
 BIN ?= train
 PREFIX ?= /usr/local
@@ -69,6 +70,10 @@ $(TARGET): $(SOURCES)
 run: $(TARGET)
 	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --preset auto $(ARGS)
 
+# Always built anew, which is quick, so that it follows BLOCK and POS.
+minimal: minimal.c
+	$(CC) -O3 $(ARCH) $(OPENMP) $(filter -DBLOCK=% -DPOS=%,$(CHOSEN)) minimal.c $(LDFLAGS) -lm -o minimal
+
 shakespeare:
 	sh data/shakespeare.sh
 
@@ -87,16 +92,17 @@ SINGLE ?= train-single.c
 single:
 	awk -v version=$(MODEL_VERSION) -v math="$(MATH)" -f tools/single.awk train.c >"$(SINGLE)"
 
-RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' lib/base/options.h)
-RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore train.c model.h bench data docs experiments lib parts tests tools)
+RELEASE := train-$(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' $(SOURCES))
+RELEASED = $(wildcard Makefile LICENSE *.md *.toml .clang-* .gitignore minimal.c train.c model.h bench data docs experiments lib parts tests tools)
 dist:
 	rm -rf build/$(RELEASE) && mkdir -p build/$(RELEASE) && cp -R $(RELEASED) build/$(RELEASE)
 	find build/$(RELEASE) \( -name tinyshakespeare.txt -o -name __pycache__ \) -prune -exec rm -rf {} +
 	tar -czf $(RELEASE).tar.gz -C build $(RELEASE) && rm -rf build/$(RELEASE)
 
 clean:
-	rm -rf build && rm -f "$(BIN)" train-single.c $(RELEASE).tar.gz
+	rm -rf build && rm -f "$(BIN)" minimal train-single.c $(RELEASE).tar.gz
 
-include $(wildcard tests/tests.mk tests/slow.mk)
+# tests.mk comes first, because the others use its variables.
+include $(wildcard tests/tests.mk) $(filter-out tests/tests.mk,$(wildcard tests/*.mk))
 
-.PHONY: run shakespeare install uninstall ablate single dist clean
+.PHONY: minimal run shakespeare install uninstall ablate single dist clean
