@@ -16,7 +16,7 @@ static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
 
 static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
-    SCOPED Bytes ids = read_text(&(Reading){.as_in_format_1 = true}, &path, 1);
+    SCOPED Bytes ids = read_text(&(Reading){.plain = true}, &path, 1);
     for (char *word = ids.data + strspn(ids.data, blanks), *end; *word; word = end + strspn(end, blanks)) {
         long id = strtol(word, &end, 10);
         if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)

@@ -84,7 +84,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     if (kind && source.named) fail("%s is %s", name, kind);
     if (!kind && !r->raw) clean_text(&bytes, name);
     if (kind && !reader->skipped++) reader->first_skipped = source.path;
-    if (kind || (!r->raw && read_records(r, &bytes, name, source.named, piped))) return;
+    if (kind || (!r->raw && !r->plain && read_records(r, &bytes, name, source.named, piped))) return;
 
     if (r->fields.size && !reader->plain_tables++)
         notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);

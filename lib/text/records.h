@@ -9,8 +9,12 @@ typedef struct {
     bool raw, lines;      // bytes exactly as they are; a document a line
     bool as_in_format_1;  // only JSON Lines have records
     const char *template; // the model's, for conversations
+    bool plain;           // no file is read as records
+    const char *turns;    // --turns: the fields that make a record a conversation; or NULL
+    const char *left_out; // a path that is not read where a folder holds it; or NULL
 
     Bytes text;
+    bool had_records; // whether any file was read as records
     long conversations;
     long records, holes, first_hole; // of the file at hand. A hole is a record with nothing to give; the first's line
     uint64_t fields_seen;            // a bit for each name in `field`

@@ -138,8 +138,11 @@ static bool read_records(Reading *r, const Bytes *file, const char *name, bool n
     else if (*start && strchr("[{", *start) && (is_json || piped || asked)) found = read_json(r, file, name);
     else if (is_csv || asked) found = read_csv(r, file, name);
 
-    if (found) judge_records(r, name);
-    if (found) return true;
+    if (found) {
+        judge_records(r, name);
+        r->had_records = true;
+        return true;
+    }
 
     if (asked && (is_json || is_csv || (r->records && *start == '{')))
         fail("%s has no field \"%s\" for --field. It has: %s", name, r->field,

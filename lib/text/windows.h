@@ -39,6 +39,18 @@ static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long con
     return split;
 }
 
+// The least context that cuts no conversation: each then fits in one window, up to the end of its last reply. Other
+// documents may be cut anywhere, and are not measured. Call mark_replies or cut_conversations first.
+static long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
+    int turn_start = id_of_added(tokenizer, TURN_START);
+    long longest = 0, start = 0;
+    for (long i = 0; i < text->count; i++) {
+        if (text->counts[i] && token_at(text, start) == turn_start) longest = MAX(longest, i - start);
+        if (token_at(text, i) == tokenizer->end_of_text) start = i + 1;
+    }
+    return longest;
+}
+
 static void notice_cuts(long count, long context) {
     if (count) notice("%ld conversations are longer than the context of %ld, and are cut in parts", count, context);
 }
