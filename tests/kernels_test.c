@@ -301,6 +301,23 @@ static void check_empty_matmuls(void) {
     CHECK(largest_difference(c, want) == 0, "a matmul with a size of zero");
 }
 
+// Each call counts once, whichever thread makes it and however many threads share its work.
+static void products_are_counted(void) {
+    Matrix a = new_matrix(&lasting, 40, 30), b = new_matrix(&lasting, 30 + 2, TILE_COLUMNS);
+    Matrix c = new_matrix(&lasting, 40, TILE_COLUMNS);
+    b = rows(b, 0, 30);
+    use_threads(4);
+    matmul(c, a, b);
+    CHECK(products_counted == 0, "products are counted unasked");
+
+    counting_products = true;
+    matmul(c, a, b);
+#pragma omp parallel for
+    for (long i = 0; i < 40; i++) thin_matmul(rows(c, i, 1), rows(a, i, 1), b, .precision = i % 2 ? FP32 : INT16);
+    counting_products = false;
+    CHECK(products_counted == 2L * 40 * 30 * TILE_COLUMNS, "counted %ld products", (long)products_counted);
+}
+
 // A buffer that a fork fills as soon as it is made must survive being only counted.
 static void a_counted_matrix_may_be_filled(void) {
     Arena arena = {.counting = true};
@@ -353,6 +370,7 @@ int main(void) {
     check_attention_in_integers(0);
     check_attention_in_integers(800);
     check_empty_matmuls();
+    products_are_counted();
     a_counted_matrix_may_be_filled();
     check_functions();
     check_dropout();

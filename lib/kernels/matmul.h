@@ -2,20 +2,30 @@
 // over it from L1. The order of each sum depends on the sizes alone, never on the threads.
 #pragma once
 #include "vector.h"
+#include <stdatomic.h>
+
+// While `counting_products` is on, every matmul() and thin_matmul(), on any thread, adds its multiply-adds
+// (rows x columns x depth) to `products_counted`. Change the flag only outside parallel regions.
+static bool counting_products;
+static atomic_long products_counted;
+
+INLINE const Product *counted(const Product *p) {
+    if (counting_products) products_counted += p->c.rows * p->c.columns * p->a.columns;
+    return p;
+}
 
 #ifdef DOUBLE
 static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
-#define matmul(...) plain_matmul((Product){.c = __VA_ARGS__})
+#define matmul(...) plain_matmul(*counted(&(Product){.c = __VA_ARGS__}))
 #define thin_matmul matmul
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
 #else
-#define thin_matmul(...) multiply_thin(&(Product){.c = __VA_ARGS__})
-#define matmul(...) tuned_matmul((Product){.c = __VA_ARGS__})
+#define thin_matmul(...) multiply_thin(counted(&(Product){.c = __VA_ARGS__}))
+#define matmul(...) tuned_matmul(*counted(&(Product){.c = __VA_ARGS__}))
 #include "tile.h"
 #include <limits.h>
-#include <stdatomic.h>
 
 // A packed block of b, and the next on its way in, fit in the L2 cache, which is larger on CPUs with wider vectors.
 enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256 };
