@@ -79,7 +79,7 @@ static double learning_rate(const Run *run) {
 // it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same pass
 // scales g by `clip_scale`, and clears it for the next step. Every thread calls this, and they split the rows.
 static void adamw(const Tensor *t, const Update *u) {
-    const real beta1 = 0.9f, beta2 = (real)u->options->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
+    const real beta1 = 0.9f, beta2 = (real)u->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
     double rate = u->rate * t->rate_share;
     real step_size = (real)(rate / (1 - pow(beta1, (double)u->step)));
     real unbias = (real)(1 / (1 - pow(beta2, (double)u->step)));
@@ -145,7 +145,8 @@ static double gradient_norm(const Model *m) {
 static void update_weights(Run *run, double length, double rate) {
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
-    Update update = {o, run->step, rate, .clip_scale = o->clip && length > o->clip ? (real)(o->clip / length) : 1};
+    real clip_scale = o->clip && length > o->clip ? (real)(o->clip / length) : 1;
+    Update update = {run->step, rate, clip_scale, o->beta2, o->muon_rounds, (Precision)o->precision};
 
     for (const Optimizer **optimizer = run->optimizers; *optimizer; optimizer++) {
         TIMED((*optimizer)->name, 0);

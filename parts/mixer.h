@@ -3,7 +3,8 @@
 #pragma once
 #include "../lib/base/profile.h"
 #include "../lib/kernels/matmul.h"
-#include "../lib/kernels/tensor.h"
+#include "shape.h"
+#include "tensor.h"
 
 enum { MIXER_PIECES = 10 }; // the lists below are shorter, and end with zeros
 

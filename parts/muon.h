@@ -2,7 +2,7 @@
 // rare directions move as far as common ones. Everything else stays with AdamW.
 #pragma once
 #include "../lib/kernels/matmul.h"
-#include "../lib/kernels/tensor.h"
+#include "tensor.h"
 
 static const real MUON_MOMENTUM = 0.9f;
 static const double MUON_ADAMW_SHARE = 0.4; // of --lr, for the tensors that AdamW keeps
@@ -68,8 +68,8 @@ static void muon_step(const Tensor *t, const Update *u) {
     (height > width ? transpose : copy)(x, t->gradient);
     for (long i = 0; i < small; i++) set_scaled(row(x, i), shrink, row(x, i), large); // no singular value is over 1
 
-    Precision precision = finer(u->options->precision == BF16 ? INT8 : (Precision)u->options->precision);
-    x = orthogonalise(x, rows(wide, small, small), u->options->muon_rounds, precision);
+    Precision precision = finer(u->precision == BF16 ? INT8 : u->precision);
+    x = orthogonalise(x, rows(wide, small, small), u->muon_rounds, precision);
     (height > width ? transpose : copy)(t->gradient, x);
 
     real keep = (real)(1 - u->rate * t->decay), stride = (real)(u->rate * sqrt(fmax(1, (double)height / width)));

@@ -8,7 +8,7 @@
 #include "../lib/base/containers.h"
 #include "../lib/base/profile.h"
 #include "../lib/base/random.h"
-#include "../lib/kernels/tensor.h"
+#include "tensor.h"
 #include "../lib/kernels/vector.h"
 
 enum { MOST_TABLES = 8, MATCH_REACH = 4096 }; // the second is in tokens, and keeps the search linear in the context

@@ -1,6 +1,6 @@
 // For tests of the model: walking through its variants, and models and batches with nothing left at zero.
 #pragma once
-#include "../lib/base/settings.h"
+#include "../lib/models/all_options.h"
 #include "../model.h"
 #include "check.h"
 

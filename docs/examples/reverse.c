@@ -1,6 +1,6 @@
 // model.h on its own: a transformer learns to write five digits backwards, as in 31415=51413.
 //   cc -O2 docs/examples/reverse.c -lm -o reverse && ./reverse
-#include "../../lib/base/settings.h"
+#include "../../lib/models/all_options.h"
 #include "../../model.h"
 
 enum { DIGITS = 5, EQUALS = 10, LENGTH = 2 * DIGITS, BATCH = 32, STEPS = 400 };

@@ -1,7 +1,26 @@
 // From the command line to Options, with the help and the refusals.
 #pragma once
 #include "../base/files.h"
-#include "../base/settings.h"
+#include "../models/all_options.h"
+
+// clang-format off
+static const struct Command {
+    int id;
+    const char *name, *arguments;
+    long least, most; // arguments
+    const char *help;
+} commands[] = {
+    {TRAIN,    "",         "TEXT...",       1, MANY, "train on files, folders, or - for standard input"},
+    {RESUME,   "resume",   "RUN [TEXT...]", 1, MANY, "go on with a run; give the text if it moved or came from a pipe"},
+    {SAMPLE,   "sample",   "MODEL",         1, 1,    "write text"},
+    {CHAT,     "chat",     "MODEL",         1, 1,    "talk with a model that was trained on conversations"},
+    {EVAL,     "eval",     "MODEL TEXT...", 2, MANY, "measure the loss over the whole of a text"},
+    {TOKENIZE, "tokenize", "TEXT...",       1, MANY, "print a text's token ids"},
+    {EXPORT,   "export",   "MODEL",         1, 1,    "write a model for transformers or llama.cpp"},
+    {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, or a folder's, with error bars over their seeds"},
+    {BENCH,    "bench",    "",              0, 0,    "time real training steps on random tokens"},
+};
+// clang-format on
 
 // The fewest insertions, deletions and changes that turn a into b, over their first 63 bytes.
 static long edit_distance(const char *a, const char *b) {
@@ -27,7 +46,7 @@ static void print_entry(const char *name, const char *help, int indent) {
 
 // Training's options are listed under the first of these that names them; those of Shape go with the shape.
 static const char *const HELP_GROUPS[][2] = {{"Most runs need only these", "preset|minutes|steps|out|init|field|lines"},
-                                             {"The text", "val|split|text_share|vocab|tokenizer|raw"},
+                                             {"The text", "turns|val|split|text_share|vocab|tokenizer|raw"},
                                              {"The model's shape", "like|rotary_share"},
                                              {"The run", "seed|label|eval_every|sample_every|save_every|threads"},
                                              {"Learning"}};

@@ -12,8 +12,11 @@
 #include "tokenize.h"
 
 static Options begin_program(int count, char **words) {
-#ifdef FIRST_SWITCHES // where they vary, those of a new model
-    set_switches(FIRST_SWITCHES);
+#ifdef FIRST_SWITCHES // where the switches vary, these are a new model's
+    const char *wanted = getenv("TRAIN_SWITCHES") ? getenv("TRAIN_SWITCHES") : FIRST_SWITCHES;
+    set_switches(wanted);
+    if (!has_switches(wanted))
+        fail_usage("TRAIN_SWITCHES must be like \"%s\", not \"%s\"", describe_switches(), wanted);
 #endif
     Options o = parse_arguments(count, words);
     if (o.threads != 1) shorten_spinning(words);

@@ -59,7 +59,8 @@ static Trial read_trial(const char *folder) {
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
-        if (is_one_of(field, "seed|label|sample_every|save_every|field|raw|lines")) continue; // or "text" shows it
+        if (is_one_of(field, "seed|label|sample_every|save_every|field|turns|raw|lines"))
+            continue; // or "text" shows it
         bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
         *next++ = (Trait){flag_of(option), value, derived};
     }

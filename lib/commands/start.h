@@ -13,7 +13,7 @@ static void adopt_model(Run *run) {
     Shape s = run->lm.model.shape;
     CLOSING TensorFile file = open_tensors(in_folder(o->init, MODEL_FILE));
     if (!o->given.split) read_saved_option(&file, "--split", o, find_option("split")); // what was held out stays so
-    if (o->like) apply_likeness(o);
+    if (o->like) apply_architecture(o);
     Options typed = *o;
     o->shape = s;
     o->vocab = 0;

@@ -1,6 +1,6 @@
 // The families of models that other programs know, each as one table. Import and both exports go by these.
 #pragma once
-#include "../base/settings.h"
+#include "all_options.h"
 
 // What a file calls each part, less ".weight" and ".bias"; NULL for a part that the family lacks.
 typedef struct {

@@ -2,6 +2,7 @@
 #pragma once
 #include "../../model.h"
 #include "../text/windows.h"
+#include "all_options.h"
 
 enum { MOST_END_TOKENS = 8 };
 

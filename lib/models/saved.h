@@ -1,6 +1,6 @@
 // A model in our own files: its tensors, with its shape, its switches and a format version in the metadata.
 #pragma once
-#include "../base/settings.h"
+#include "all_options.h"
 #include "../formats/safetensors.h"
 #include "../text/tokenizer_files.h"
 #include "language_model.h"
@@ -28,8 +28,9 @@ static double saved_number(const TensorFile *file, const char *key, double least
 // Sets the option if the file has it under `key`. One that it lacks keeps its default.
 static void read_saved_option(const TensorFile *file, const char *key, Options *o, const Option *option) {
     const char *text = json_string(file->metadata, key, NULL);
-    const char *fault = text ? try_option(o, option, format("%s", text)) : NULL;
-    if (fault) fail_damaged(file, "its %s %s", key, fault);
+    if (!text) return;
+    if (fault_in_value(option, text)) fail_damaged(file, "its %s %s", key, fault_in_value(option, text));
+    set_option(o, option, format("%s", text));
 }
 
 static bool heads_are_sound(Shape s) { return s.head_size && s.heads % s.kv_heads == 0 && s.rotated <= s.head_size; }

@@ -1,30 +1,9 @@
 // From the options that were given to a whole shape and recipe.
 #pragma once
+#include "presets.h"
 #include "run.h"
 
 static long power_of_two_near(double x) { return 1L << lround(log2(fmax(1, x))); }
-
-static void apply_likeness(Options *o) {
-    const struct Likeness *like = likenesses;
-    while (!same(like->name, o->like)) like++;
-    if (!strstr(describe_switches(), format("BLOCK=%s ", like->block)))
-        fail_usage("--like %s needs the %s block. Build it with:\n  make BLOCK=%s", o->like, like->block, like->block);
-
-    EACH_SETTING (s, like->options)
-        if (MIXER == ATTENTION || !same(s.name, "kv_heads")) suggest(o, format("%s=%s", s.name, s.value));
-}
-
-static void apply_preset(Options *o) {
-    if (o->like) apply_likeness(o); // first, so that it wins
-    const struct Preset *preset = presets;
-    while (!same(preset->name, o->preset)) preset++;
-    bool needs_own_rate = o->given.optimizer && !strstr(preset->options, text_of(o, "optimizer"));
-
-    EACH_SETTING (s, preset->options) {
-        bool overruled = (o->tokenizer && same(s.name, "vocab")) || (needs_own_rate && same(s.name, "lr"));
-        if (!overruled) suggest(o, format("%s=%s", s.name, s.value));
-    }
-}
 
 static void require_attention_for_its_options(const Options *o) {
     if (MIXER != ATTENTION && (o->window || o->given.kv_heads))

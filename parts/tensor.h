@@ -1,7 +1,6 @@
 // Matrices that learn: a weight, its entry in a model's table, and the optimizer that moves it.
 #pragma once
-#include "../base/options.h"
-#include "matrix.h"
+#include "../lib/kernels/matrix.h"
 
 typedef struct {
     Matrix value, gradient;
@@ -44,10 +43,12 @@ static bool is_vector(const Tensor *t) { return t->role == GAIN || t->role == BI
 
 // What one step asks of every tensor.
 typedef struct {
-    const Options *options;
     long step; // from 1
     double rate;
-    real clip_scale;
+    real clip_scale; // the gradient is to be multiplied by this
+    double beta2;
+    long muon_rounds;
+    Precision precision;
 } Update;
 
 // Every thread calls `update` for every tensor, so it shares out its work with `omp for` or `omp single`. It also
