@@ -100,7 +100,7 @@ static void test_words(void) {
     check_words("a|  | b|\n|\n|c|\t| 12½|x| ...|  |", false);
     check_words("Привет|,| 世界|。🙂|\u00A0|e|\u0301\xFF|", false);
     check_words("a| |1|2|  |½| b|", true);
-    CHECK(first_doubt_of_nfc("é ж 语", 9) == -1 && first_doubt_of_nfc("ae\u0301", 4) == 2, "NFC check");
+    CHECK(first_possible_nfc_change("é ж 语", 9) == -1 && first_possible_nfc_change("ae\u0301", 4) == 2, "NFC check");
 }
 
 static void check_held_out(const char *whole, const char *kept, const char *held) {
@@ -202,7 +202,7 @@ static void test_training(void) {
     }
 }
 
-// Several stretches, so that the cuts between threads and the shrinking of the text come into play.
+// Several chunks, so that the cuts between threads and the shrinking of the text come into play.
 static void test_long_text(void) {
     Bytes text = any_text(ENCODED_AT_ONCE);
     for (long i = 0; i < 100001; i++) append(&text, "a", 1);

@@ -2,7 +2,7 @@
 #pragma once
 #include "base.h"
 
-// Maps 64-bit keys to indices; {0} is the empty one. Open addressing, at most half full.
+// A hash table from 64-bit keys to indices; {0} is an empty one. It uses linear probing, and is at most half full.
 typedef struct {
     struct LookupSlot {
         uint64_t key;
@@ -11,6 +11,7 @@ typedef struct {
     long count, capacity;
 } Lookup;
 
+// The slot that holds `key`, or else the free one where it would go. The capacity is a power of two.
 static struct LookupSlot *lookup_slot(const Lookup *lookup, uint64_t key) {
     for (uint64_t place = scramble(key);; place++) {
         struct LookupSlot *slot = &lookup->slots[place & (lookup->capacity - 1)];
@@ -18,7 +19,7 @@ static struct LookupSlot *lookup_slot(const Lookup *lookup, uint64_t key) {
     }
 }
 
-// -1 if absent.
+// Returns -1 if the key is absent.
 static long lookup_get(const Lookup *lookup, uint64_t key) {
     return lookup->slots ? lookup_slot(lookup, key)->index_plus_one - 1 : -1;
 }
@@ -33,11 +34,12 @@ static void lookup_set(Lookup *lookup, uint64_t key, long index) {
     }
 
     struct LookupSlot *slot = lookup_slot(lookup, key);
-    lookup->count += !slot->index_plus_one;
+    if (!slot->index_plus_one) lookup->count++;
     *slot = (struct LookupSlot){key, index + 1};
 }
 
-// The index of `text` among `strings`, or -1. To add it, set `*key`: its checksum, or the next free key after that.
+// Uses the table as an index of `strings`. Returns the place of `text` among them, or -1; `*key` is then the key under
+// which to add it. A string's key is its checksum or, if another string has that, the next number that is free.
 static long lookup_string(const Lookup *lookup, const Bytes *strings, const char *text, long size, uint64_t *key) {
     for (*key = checksum(0, text, size);; ++*key) {
         long index = lookup_get(lookup, *key);
@@ -61,18 +63,25 @@ static bool ranks_before(Ranked a, Ranked b) { return a.rank != b.rank ? a.rank 
 static void heap_push(Heap *heap, Ranked item) {
     if (heap->count == heap->capacity) heap->items = grow_array(heap->items, heap->capacity++, sizeof item);
     long at = heap->count++;
-    for (; at && ranks_before(item, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
-        heap->items[at] = heap->items[(at - 1) / 2];
+    while (at > 0) {
+        long parent = (at - 1) / 2;
+        if (!ranks_before(item, heap->items[parent])) break;
+        heap->items[at] = heap->items[parent];
+        at = parent;
+    }
     heap->items[at] = item;
 }
 
 static Ranked heap_pop(Heap *heap) {
-    Ranked *items = heap->items, first = items[0], last = items[--heap->count];
-    long at = 0;
-    for (long child = 1; child < heap->count; at = child, child = 2 * at + 1) {
-        child += child + 1 < heap->count && ranks_before(items[child + 1], items[child]);
+    Ranked *items = heap->items;
+    Ranked first = items[0], last = items[--heap->count];
+    long at = 0; // the last item sinks from the root to its place
+    while (2 * at + 1 < heap->count) {
+        long child = 2 * at + 1;
+        if (child + 1 < heap->count && ranks_before(items[child + 1], items[child])) child++;
         if (!ranks_before(items[child], last)) break;
         items[at] = items[child];
+        at = child;
     }
     items[at] = last;
     return first;

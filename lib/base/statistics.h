@@ -1,4 +1,4 @@
-// Means, spreads and 95% intervals of a few noisy numbers. What too few numbers cannot tell is NaN.
+// Means, spreads and 95% intervals of a few noisy numbers. A result that needs more numbers is NaN.
 #pragma once
 #include "base.h"
 
@@ -13,24 +13,27 @@ typedef struct {
 static Summary summarise(const double *x, long count) {
     double total = 0, squares = 0, n = (double)count;
     for (long i = 0; i < count; i++) total += x[i];
-    for (long i = 0; i < count; i++) squares += (x[i] - total / n) * (x[i] - total / n);
-    return (Summary){n, count ? total / n : NAN, count > 1 ? sqrt(squares / (n - 1)) : NAN};
+    double mean = count ? total / n : NAN;
+    for (long i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
+    return (Summary){n, mean, count > 1 ? sqrt(squares / (n - 1)) : NAN};
 }
 
-// Sorts x.
+// Leaves x sorted.
 static double median_of(double *x, long count) {
     qsort(x, count, sizeof *x, in_rising_order);
     return count ? (x[count / 2] + x[(count - 1) / 2]) / 2 : NAN;
 }
 
-// The t for which Student's distribution has 95% between -t and t. With t = sqrt(freedom) tan(angle), the density is
-// in proportion to cos(angle)^(freedom - 1); its area is added up in thin strips. Needs freedom >= 1, whole or not.
+// The t for which Student's distribution has 95% between -t and t. The degrees of freedom are at least 1, and need not
+// be whole. With t = sqrt(freedom) tan(angle), the density is in proportion to cos(angle)^(freedom - 1). Its area is
+// added up from 0 in thin strips, until 47.5% of the whole is covered.
 static double student_t95(double freedom) {
-    double wanted = 0.475 * sqrt(acos(-1)) * exp(lgamma(freedom / 2) - lgamma((freedom + 1) / 2));
-    for (double angle = 0, strip = 1e-4 / sqrt(freedom);; angle += strip) {
+    double area_left = 0.475 * sqrt(acos(-1)) * exp(lgamma(freedom / 2) - lgamma((freedom + 1) / 2));
+    double strip = 1e-4 / sqrt(freedom);
+    for (double angle = 0;; angle += strip) {
         double height = pow(cos(angle + strip / 2), freedom - 1);
-        if (!(height * strip < wanted)) return sqrt(freedom) * tan(angle + wanted / height);
-        wanted -= height * strip;
+        if (isnan(area_left) || height * strip >= area_left) return sqrt(freedom) * tan(angle + area_left / height);
+        area_left -= height * strip;
     }
 }
 
@@ -40,8 +43,9 @@ static Estimate estimate_mean(Summary s) {
 
 // The mean of a less that of b, for unrelated samples whose spreads may differ (Welch).
 static Estimate estimate_difference(Summary a, Summary b) {
-    double u = a.deviation * a.deviation / a.count, v = b.deviation * b.deviation / b.count;
-    if (!(u + v > 0)) return (Estimate){a.mean - b.mean, u + v};
+    double u = a.deviation * a.deviation / a.count; // the variance of a's mean
+    double v = b.deviation * b.deviation / b.count;
+    if (u + v == 0) return (Estimate){a.mean - b.mean, 0};
     double freedom = (u + v) * (u + v) / (u * u / (a.count - 1) + v * v / (b.count - 1));
     return (Estimate){a.mean - b.mean, student_t95(freedom) * sqrt(u + v)};
 }

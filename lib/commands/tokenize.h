@@ -8,36 +8,45 @@
 // Each id is spelled once: printf for each token would take longer than encoding it.
 static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {
     char **spelled = allocate(tokenizer->size, sizeof *spelled);
-    for (int id = 0; id < tokenizer->size; id++) spelled[id] = format(" %d", id);
-    for (long i = 0; i < tokens.count; i++)
-        for (const char *c = spelled[token_at(&tokens, i)] + !i; *c; c++) putchar_unlocked(*c);
-    if (tokens.count) putchar('\n');
+    for (int id = 0; id < tokenizer->size; id++) spelled[id] = format("%d", id);
+    for (long i = 0; i < tokens.count; i++) {
+        for (const char *c = spelled[token_at(&tokens, i)]; *c; c++) putchar_unlocked(*c);
+        putchar_unlocked(i + 1 < tokens.count ? ' ' : '\n');
+    }
 }
 
+// --decode: reads ids with white space between them, and prints the bytes of each.
 static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
     SCOPED Bytes ids = read_text(&(Reading){.plain = true}, &path, 1);
-    for (char *word = ids.data + strspn(ids.data, blanks), *end; *word; word = end + strspn(end, blanks)) {
+    for (char *word = strtok(ids.data, blanks); word; word = strtok(NULL, blanks)) {
+        char *end;
         long id = strtol(word, &end, 10);
-        if (*word < '0' || *word > '9' || !strchr(blanks, *end) || id >= tokenizer->size)
-            fail("%s: \"%.*s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
-                 (int)MIN(strcspn(word, blanks), 40), word, (long)(word - ids.data), tokenizer->size - 1);
+        if (!isdigit((unsigned char)*word) || *end || id >= tokenizer->size)
+            fail("%s: \"%.40s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
+                 word, (long)(word - ids.data), tokenizer->size - 1);
         for (long i = 0; i < tokenizer->pieces[id].size; i++) putchar_unlocked(tokenizer->pieces[id].data[i]);
     }
 }
 
 static void tokenize_command(const Options *o) {
-    if (!o->vocab != !o->out || (o->vocab && o->decode))
+    bool trains = o->vocab || o->out;
+    if (trains && (!o->vocab || !o->out || o->decode))
         fail_usage("to train a tokenizer, give both --vocab N and --out FILE, and no --decode");
     if (o->out && exists(o->out)) fail("%s exists; choose another --out", o->out);
     Tokenizer tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
-    for (long i = 0; o->decode && i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
-    if (o->decode) return;
+    if (o->decode) {
+        for (long i = 0; i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
+        return;
+    }
 
     Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template};
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
     if (reading.conversations) add_chat_marks(&tokenizer);
-    if (o->vocab) tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
-    if (o->vocab) save_tokenizer(&tokenizer, at_path(o->out));
-    else print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
+    if (trains) {
+        tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
+        save_tokenizer(&tokenizer, at_path(o->out));
+    } else {
+        print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
+    }
 }

@@ -11,12 +11,14 @@ typedef struct {
 
 static void append_u32(Bytes *to, long number) { append(to, &(uint32_t){(uint32_t)number}, 4); }
 static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
+
+// A string in GGUF is its length and then its bytes.
 static void append_sized(Bytes *to, Bytes text) {
     append_u64(to, text.size);
     append(to, text.data, text.size);
 }
 
-// The value is to be appended to what this returns.
+// Starts a key. The caller appends its value to the bytes that are returned.
 static Bytes *gguf_key(GgufKeys *keys, const char *key, int type) {
     append_sized(&keys->bytes, bytes_of(key));
     append_u32(&keys->bytes, type);
@@ -35,16 +37,21 @@ static void gguf_string(GgufKeys *to, const char *key, const char *s) {
     append_sized(gguf_key(to, key, GGUF_STRING), bytes_of(s));
 }
 
-// The `count` items are to be appended to what this returns.
+// Starts a key whose value is an array. The caller appends the `count` items to the bytes that are returned.
 static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) {
     append_u32(gguf_key(keys, key, GGUF_ARRAY), type);
     append_u64(&keys->bytes, count);
     return &keys->bytes;
 }
 
-static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list) {
+// Appends the zeros that bring a part of `size` bytes up to a multiple of the alignment.
+static void append_padding(Bytes *to, long size) {
     static const char zeros[GGUF_ALIGNMENT];
-    Bytes pending = {0};
+    append(to, zeros, round_up(size, GGUF_ALIGNMENT) - size);
+}
+
+static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list) {
+    Bytes pending = {0};               // what is not written yet
     append(&pending, "GGUF\3\0\0", 8); // version 3
     append_u64(&pending, list.count);
     append_u64(&pending, keys->count);
@@ -53,19 +60,19 @@ static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list
     for (long i = 0, offset = 0; i < list.count; i++) {
         Matrix m = list.items[i].values;
         append_sized(&pending, bytes_of(list.items[i].name));
-        append_u32(&pending, list.items[i].is_vector ? 1 : 2);
+        append_u32(&pending, list.items[i].is_vector ? 1 : 2);                          // the number of dimensions
         append_u64(&pending, list.items[i].is_vector ? m.rows * m.columns : m.columns); // innermost size first
         if (!list.items[i].is_vector) append_u64(&pending, m.rows);
         append_u32(&pending, 0); // type 0 is F32
         append_u64(&pending, offset);
         offset += round_up(4 * m.rows * m.columns, GGUF_ALIGNMENT);
     }
-    append(&pending, zeros, -pending.size & (GGUF_ALIGNMENT - 1));
+    append_padding(&pending, pending.size);
 
     Output output = begin_output(at_path(path));
     for (const NamedTensor *t = list.items; t < list.items + list.count; t++) {
         write_values(&output, &pending, t, 0);
-        append(&pending, zeros, -4 * t->values.rows * t->values.columns & (GGUF_ALIGNMENT - 1));
+        append_padding(&pending, 4 * t->values.rows * t->values.columns);
     }
     write_output(&output, pending.data, pending.size);
     finish_output(&output);

@@ -19,14 +19,15 @@ enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
 typedef struct {
     const char *data, *source;
     long size, at, values;
-    long most_items;  // if not 0, later items of a list are dropped
-    jmp_buf *give_up; // if there is one, an error goes there
+    long most_items;  // if not 0, only so many items of each list are kept
+    jmp_buf *give_up; // if not NULL, an error jumps there and does not end the program
 } JsonParser;
 
 static void json_require(const JsonParser *parser, bool holds, const char *problem) {
-    if (!holds && parser->give_up) longjmp(*parser->give_up, 1);
-    if (parser->at >= parser->size && !starts_with(problem, "it has")) problem = "it ends early";
     if (holds) return;
+    if (parser->give_up) longjmp(*parser->give_up, 1);
+    bool is_limit = starts_with(problem, "it has");
+    if (parser->at >= parser->size && !is_limit) problem = "it ends early";
     long line = 1 + count_of('\n', parser->data, parser->at);
     const char *where = line > 1 ? format(", on line %ld", line) : "";
     fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, parser->at, where);
@@ -35,35 +36,38 @@ static void json_require(const JsonParser *parser, bool holds, const char *probl
 // Steps over the next byte if it is one of `choices`.
 static bool json_take(JsonParser *parser, const char *choices) {
     bool found = parser->at < parser->size && parser->data[parser->at] && strchr(choices, parser->data[parser->at]);
-    parser->at += found;
+    if (found) parser->at++;
     return found;
 }
 
+// Steps over any number of such bytes. Returns whether there was one.
 static bool json_take_run(JsonParser *parser, const char *choices) {
     long start = parser->at;
     while (json_take(parser, choices)) continue;
     return parser->at > start;
 }
 
+static void json_skip_space(JsonParser *parser) { json_take_run(parser, " \n\r\t"); }
+
 // Steps over white space, and then over `word` if it is next.
 static bool json_take_word(JsonParser *parser, const char *word) {
-    json_take_run(parser, " \n\r\t");
+    json_skip_space(parser);
     long size = (long)strlen(word);
     if (size > parser->size - parser->at || memcmp(parser->data + parser->at, word, size) != 0) return false;
     parser->at += size;
     return true;
 }
 
-// What follows a backslash.
+// Reads what follows a backslash, and returns the code that it stands for.
 static uint32_t parse_json_escape(JsonParser *parser) {
-    const char *start = parser->data + parser->at, *letters = "\"\\/bfnrt";
-    if (json_take(parser, letters)) return "\"\\/\b\f\n\r\t"[strchr(letters, *start) - letters];
+    const char *start = parser->data + parser->at, *letters = "\"\\/bfnrt", *meanings = "\"\\/\b\f\n\r\t";
+    if (json_take(parser, letters)) return meanings[strchr(letters, *start) - letters];
     json_require(parser, json_take(parser, "u"), "an unknown escape");
     for (int i = 0; i < 4; i++) json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "bad hex digits");
     return (uint32_t)strtol((char[]){start[1], start[2], start[3], start[4], 0}, NULL, 16);
 }
 
-// What follows an opening quote.
+// Reads the rest of a string after its opening quote, and returns it with its escapes decoded.
 static char *parse_quoted(JsonParser *parser, long *size) {
     Bytes string = {0};
     for (;;) {
@@ -79,7 +83,7 @@ static char *parse_quoted(JsonParser *parser, long *size) {
 
         json_require(parser, json_take(parser, "\\"), length > 0 ? "a control character in a string" : "not UTF-8");
         code = parse_json_escape(parser);
-        JsonParser ahead = *parser;
+        JsonParser ahead = *parser; // looks for the second half of a surrogate pair
         uint32_t low = is_surrogate(code) && json_take(&ahead, "\\") ? parse_json_escape(&ahead) : 0;
         if (is_surrogate_pair(code, low)) {
             code = join_surrogates(code, low);
@@ -117,7 +121,10 @@ static void free_json(Json *value) {
     free(value->items);
 }
 
-static bool json_is_over(JsonParser *parser) { return json_take_word(parser, "") && parser->at == parser->size; }
+static bool json_is_over(JsonParser *parser) {
+    json_skip_space(parser);
+    return parser->at == parser->size;
+}
 
 // Steps to the next item of a list or an object, of which `count` have been read; false at its end.
 static bool next_json_item(JsonParser *parser, int type, long count) {
@@ -126,6 +133,7 @@ static bool next_json_item(JsonParser *parser, int type, long count) {
     return true;
 }
 
+// Reads one value, after its key if it lies in an object.
 static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth) {
     if (has_key) {
         json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
@@ -133,7 +141,7 @@ static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int d
         json_require(parser, json_take_word(parser, ":"), "expected a colon");
     }
     json_require(parser, ++parser->values <= JSON_MOST_VALUES, "it has over 4000000 JSON values");
-    json_take_word(parser, "");
+    json_skip_space(parser);
     value->at = parser->at;
 
     if (json_take_word(parser, "\"")) value->type = JSON_STRING;
@@ -148,15 +156,19 @@ static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int d
     if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
 
     json_require(parser, depth < JSON_MOST_DEPTH, "it has values nested deeper than 64");
-    long most = parser->most_items * (value->type == JSON_OBJECT ? 50 : 1);
-    for (long count = 0, values; next_json_item(parser, value->type, count); count++) {
-        bool kept = !most || count < most;
-        Json dropped = {0};
-        if (kept) PUSH(value->items, value->size, dropped);
-        values = parser->values;
-        parse_json_item(parser, kept ? &value->items[count] : &dropped, value->type == JSON_OBJECT, depth + 1);
-        if (!kept) parser->values = values;
-        free_json(&dropped);
+    bool is_object = value->type == JSON_OBJECT;
+    long most = parser->most_items * (is_object ? 50 : 1); // an object may be one record with many fields
+    for (long count = 0; next_json_item(parser, value->type, count); count++) {
+        Json item = {0};
+        if (!most || count < most) {
+            PUSH(value->items, value->size, item);
+            parse_json_item(parser, &value->items[count], is_object, depth + 1);
+        } else { // the item is checked, but takes no memory and does not count against the limit
+            long values = parser->values;
+            parse_json_item(parser, &item, is_object, depth + 1);
+            parser->values = values;
+            free_json(&item);
+        }
     }
 }
 
@@ -169,9 +181,10 @@ static Json parse_json(const char *data, long size, const char *source) {
     return value;
 }
 
-// The first value of a text, as far as it is JSON, with only the first few items of each list.
+// Shows the layout of a large text cheaply: parses its first value, but keeps only `most_items` of each list. An error
+// is not reported; the result then holds what came before it.
 static Json outline_json(const char *data, long size, long most_items) {
-    static Json value; // an automatic one could lose its changes in the jump
+    static Json value; // static, because longjmp may undo the changes to a local variable
     jmp_buf give_up;
     value = (Json){0};
     if (!setjmp(give_up))
@@ -181,7 +194,8 @@ static Json outline_json(const char *data, long size, long most_items) {
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.
 static const Json *json_get(const Json *object, const char *key) {
-    for (long i = object && object->type == JSON_OBJECT ? object->size - 1 : -1; i >= 0; i--) {
+    if (!object || object->type != JSON_OBJECT) return NULL;
+    for (long i = object->size - 1; i >= 0; i--) {
         const Json *item = &object->items[i];
         if (same(item->key, key) && item->key_size == (long)strlen(key)) return item->type == JSON_NULL ? NULL : item;
     }

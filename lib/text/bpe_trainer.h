@@ -6,15 +6,17 @@
 enum { LONGEST_PIECE = 512, MOST_SYMBOLS = 1 << 25 }; // these bound the file's size and the trainer's memory
 
 typedef struct {
-    long key, count, place_count;
-    int *places; // the left symbols, in order; some have since been merged with others
+    long key;   // pair_key(left, right)
+    long count; // how often the pair occurs in the text
+    long place_count;
+    int *places; // the indices of its left symbols; some may since have been merged into other tokens
 } PairTally;
 
 typedef struct {
     Symbol *symbols; // the distinct words, end to end
     long *weights;   // for each symbol, how often its word occurs
     PairTally *pairs;
-    long symbol_count, pair_count;
+    long pair_count;
     Lookup pair_indices;
 } BpeTrainer;
 
@@ -33,13 +35,14 @@ static void tally_pair(BpeTrainer *trainer, int at, int sign) {
     if (sign > 0) PUSH(pair->places, pair->place_count, at);
 }
 
-// A word takes a slot, a view and a count, in arrays that double; each of its bytes a symbol, a weight and places.
+// Each distinct word takes about 130 bytes in the arrays of count_words, and each of its bytes about 50 in BpeTrainer.
 static void require_room_to_learn(long text_size, long words, long symbols) {
     double bytes = (double)text_size + 130 * (double)words + 50 * (double)symbols;
     require_memory(bytes, "learning the vocabulary", "learn it from a part of the text, with `tokenize --vocab`");
 }
 
-// Where the next mark starts: <|endoftext|>, or with conversations any. `after` is where it ends.
+// Special tokens are no part of any word. Returns where the next one starts, and puts its end in `after`. In
+// conversations, whatever starts with "<|" is taken for one; in other text, only <|endoftext|> is.
 static long next_mark(const char *text, long size, long at, bool conversations, long *after) {
     const char *mark = conversations ? memmem(text + at, size - at, "<|", 2) : NULL;
     long start = mark ? mark - text : document_end(text, size, at);
@@ -48,42 +51,73 @@ static long next_mark(const char *text, long size, long at, bool conversations, 
     return start;
 }
 
-static BpeTrainer count_words(const char *text, long size, bool conversations) {
+// The distinct words of a text, up to MOST_SYMBOLS bytes of them.
+typedef struct {
+    Bytes *words; // views into the text
+    long *counts; // how often each occurs
+    long size;
+    long bytes;    // of all the words
+    bool overflow; // some words, or the end of one, found no room
+    Lookup indices;
+} WordCounts;
+
+static void count_word(WordCounts *counted, const char *word, long length, long text_size) {
+    uint64_t key;
+    long index = lookup_string(&counted->indices, counted->words, word, length, &key);
+    if (index < 0) {
+        long kept = MIN(length, MOST_SYMBOLS - counted->bytes);
+        if (kept < length) counted->overflow = true;
+        if (!kept) return;
+
+        index = PUSH(counted->words, counted->size, (Bytes){(char *)word, kept});
+        counted->counts = grow_array(counted->counts, index, sizeof(long));
+        counted->counts[index] = 0;
+        counted->bytes += kept;
+        lookup_set(&counted->indices, key, index);
+        if (counted->size % (1 << 16) == 0) require_room_to_learn(text_size, counted->size, counted->bytes);
+    }
+    counted->counts[index]++;
+}
+
+static WordCounts count_words(const char *text, long size, bool conversations) {
     Meter meter = start_meter("counting words");
-    SCOPED Lookup indices = {0};
-    SCOPED Bytes *words = allocate(1, sizeof *words); // views into the text, whose capacities count them
-    long distinct = 0, room = MOST_SYMBOLS, unseen = 0, seen = 0;
-    for (long at = 0, after; at < size; at = after)
-        for (long end = next_mark(text, size, at, conversations, &after), length; at < end; at += length) {
-            length = word_length(text + at, end - at, false);
+    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
+    long seen = 0;
+    for (long at = 0, after_mark; at < size; at = after_mark) {
+        long end = next_mark(text, size, at, conversations, &after_mark);
+        while (at < end) {
+            long length = word_length(text + at, end - at, false);
+            if (length > 1) count_word(&counted, text + at, length, size); // one byte holds no pair
             if (++seen % (1 << 20) == 0) show_meter(&meter, (double)at / (double)size);
-            if (length == 1) continue;
-
-            uint64_t key;
-            long index = lookup_string(&indices, words, text + at, length, &key), taken = MIN(length, room);
-            if (index < 0) unseen += length - taken;
-            if (index < 0 && taken) {
-                index = PUSH(words, distinct, (Bytes){(char *)text + at, taken});
-                lookup_set(&indices, key, index);
-                room -= taken;
-                if (distinct % (1 << 16) == 0) require_room_to_learn(size, distinct, MOST_SYMBOLS - room);
-            }
-            if (index >= 0) words[index].capacity++;
+            at += length;
         }
-    if (unseen) notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
+    }
+    if (counted.overflow)
+        notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
+    require_room_to_learn(size, counted.size, counted.bytes);
+    free(counted.indices.slots);
+    return counted;
+}
 
-    require_room_to_learn(size, distinct, MOST_SYMBOLS - room);
-    BpeTrainer trainer = {.symbol_count = MOST_SYMBOLS - room};
-    trainer.symbols = allocate(trainer.symbol_count, sizeof(Symbol));
-    trainer.weights = allocate(trainer.symbol_count, sizeof(long));
-    for (int word = 0, at = 0; word < distinct; word++)
-        for (long i = 0, last = words[word].size - 1; i <= last; i++, at++) {
-            trainer.symbols[at] = (Symbol){(unsigned char)words[word].data[i], i ? at - 1 : -1, i < last ? at + 1 : -1};
-            trainer.weights[at] = words[word].capacity;
+// Makes each word a linked list of its bytes, and counts the pairs. Frees `counted`.
+static BpeTrainer start_trainer(WordCounts counted) {
+    BpeTrainer trainer = {allocate(counted.bytes, sizeof(Symbol)), allocate(counted.bytes, sizeof(long))};
+    int at = 0;
+    for (long w = 0; w < counted.size; w++) {
+        Bytes word = counted.words[w];
+        for (long i = 0; i < word.size; i++, at++) {
+            int previous = i > 0 ? at - 1 : -1, next = i + 1 < word.size ? at + 1 : -1;
+            trainer.symbols[at] = (Symbol){(unsigned char)word.data[i], previous, next};
+            trainer.weights[at] = counted.counts[w];
         }
+    }
+    free(counted.words);
+    free(counted.counts);
+    for (at = 0; at < counted.bytes; at++) tally_pair(&trainer, at, 1);
     return trainer;
 }
 
+// At each place of the pair, the three pairs that touch its symbols give way to the two that touch the merged one.
 static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
     Symbol *symbols = trainer->symbols;
     for (long i = 0; i < pair.place_count; i++) {
@@ -103,23 +137,29 @@ static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
 static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool conversations) {
     unpack_unicode();
     Tokenizer tokenizer = byte_tokenizer();
-    BpeTrainer trainer = count_words(text, size, conversations);
-    for (int at = 0; at < trainer.symbol_count; at++) tally_pair(&trainer, at, 1);
+    BpeTrainer trainer = start_trainer(count_words(text, size, conversations));
 
     Meter meter = start_meter("learning the vocabulary");
-    SCOPED Heap best = {0}; // ranks are -count when queued; after that, a pair's count can only fall
-    for (long queued = 0; tokenizer.size < vocab - 2 * conversations;) {
+    // The heap gives the most frequent pair first: a pair's rank is minus the count that it had when it was queued. Its
+    // count can only fall after that, so a pair that comes out with a stale rank is simply queued again.
+    SCOPED Heap best = {0};
+    long queued = 0, size_before_marks = conversations ? vocab - 2 : vocab;
+    while (tokenizer.size < size_before_marks) {
         for (; queued < trainer.pair_count; queued++)
             heap_push(&best, (Ranked){-trainer.pairs[queued].count, trainer.pairs[queued].key});
         if (!best.count) break;
 
         Ranked top = heap_pop(&best);
         PairTally pair = trainer.pairs[lookup_get(&trainer.pair_indices, top.value)];
+        if (!pair.count) continue;
+        if (pair.count != -top.rank) {
+            heap_push(&best, (Ranked){-pair.count, pair.key});
+            continue;
+        }
+
         Merge merge = {(int)(pair.key >> 32), (int)(pair.key & INT32_MAX), (int)tokenizer.size};
         Bytes left = tokenizer.pieces[merge.left], right = tokenizer.pieces[merge.right];
-        if (pair.count && pair.count != -top.rank) heap_push(&best, (Ranked){-pair.count, pair.key});
-        if (!pair.count || pair.count != -top.rank || left.size + right.size > LONGEST_PIECE) continue;
-
+        if (left.size + right.size > LONGEST_PIECE) continue;
         extend_token(&tokenizer, new_token(&tokenizer), left.data, left.size);
         extend_token(&tokenizer, merge.result, right.data, right.size);
         add_merge(&tokenizer, merge);

@@ -5,10 +5,11 @@
 static const char END_OF_TEXT[] = "<|endoftext|>", TURN_START[] = "<|im_start|>", TURN_END[] = "<|im_end|>";
 enum { END_OF_TEXT_SIZE = sizeof END_OF_TEXT - 1 };
 
-// A mark that someone typed in a turn gets a byte in it that no UTF-8 has. The tokenizer takes that out again.
-static const char DISARMED[] = "<\xFF|";
+// One of these marks that is typed inside a turn must stay text, and not become the special token. So its "<|" is
+// stored with a byte in the middle that UTF-8 never has. The tokenizer then sees no mark, and leaves that byte out.
+static const char ESCAPED_MARK[] = "<\xFF|";
 
-// Where the document that holds `at` ends.
+// Where the document that holds byte `at` ends: at the next <|endoftext|>, or at the end of the text.
 static long document_end(const char *text, long size, long at) {
     const char *mark = at < size ? memmem(text + at, size - at, END_OF_TEXT, END_OF_TEXT_SIZE) : NULL;
     return mark ? mark - text : size;
@@ -21,35 +22,12 @@ static void append_document(Bytes *text, const char *document, long size) {
 
 static void append_turn(Bytes *chat, const char *role, Bytes content) {
     append_format(chat, "%s%s\n", TURN_START, role);
-    for (const char *c = content.data; c < content.data + content.size; c++)
-        if (*c == '<' && (starts_with(c, TURN_START) || starts_with(c, TURN_END) || starts_with(c, END_OF_TEXT)))
-            append(chat, DISARMED, 2);
+    for (long i = 0; i < content.size; i++) {
+        const char *c = content.data + i;
+        bool is_mark =
+            *c == '<' && (starts_with(c, TURN_START) || starts_with(c, TURN_END) || starts_with(c, END_OF_TEXT));
+        if (is_mark) append(chat, ESCAPED_MARK, 2); // its bar comes next
         else append(chat, c, 1);
-    append_format(chat, "%s\n", TURN_END);
-}
-
-// ---- A model's chat template, which is Jinja. We run none, and only make sure that it is ChatML.
-
-static const char CHATML_TEMPLATE[] =
-    "{% for message in messages %}{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"
-    "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}";
-
-// What the template's own system turn says; NULL if it has none.
-static const char *default_system(const char *template) {
-    for (const char **other = WORDS("bos_token", "<think>", "<|im_sep|>"); template && *other; other++)
-        if (strstr(template, *other) || !strstr(template, TURN_START) || !strstr(template, TURN_END))
-            fail("the model's chat_template is not plain ChatML, the only one that is supported");
-
-    for (const char *at = template; at && (at = strstr(at, "<|im_start|>system")) && strstr(at, TURN_END); at++) {
-        Bytes text = {0};
-        bool literal = true; // and not one that a message fills in
-        for (const char *c = at + strlen("<|im_start|>system"); c < strstr(at, TURN_END); c++) {
-            literal &= (at == template || *c != at[-1]) && *c != '{'; // at[-1] is the quote that it opens with
-            bool escaped = *c == '\\';
-            c += escaped;
-            append(&text, escaped && *c == 'n' ? "\n" : c, 1);
-        }
-        if (literal && text.size > 1) return text.data + 1;
     }
-    return NULL;
+    append_format(chat, "%s\n", TURN_END);
 }

@@ -6,19 +6,21 @@ enum { SNIFFED_BYTES = 1 << 16 }; // how much of a file decides its kind
 static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
 static uint32_t utf16_unit(const char *at, bool big_endian) {
-    return (unsigned char)at[!big_endian] << 8 | (unsigned char)at[big_endian];
+    unsigned char first = at[0], second = at[1];
+    return big_endian ? first << 8 | second : second << 8 | first;
 }
 
-// Without a mark, UTF-16 shows in its zero bytes: half of it is ASCII, or its spaces and line ends all lie one way.
+// A file without a byte-order mark is taken for UTF-16 if, read in this byte order, over half of it is ASCII; or if it
+// has many spaces and line ends, and would have few in the other order.
 static bool is_utf16(const Bytes *file, bool big_endian) {
     long units = MIN(file->size, SNIFFED_BYTES) / 2, ascii = 0, blanks = 0, swapped_blanks = 0;
     if (units && utf16_unit(file->data, big_endian) == 0xFEFF) return true;
     for (long i = 0; i < units; i++) {
         uint32_t unit = utf16_unit(file->data + 2 * i, big_endian);
         if (unit < '\t' || unit == 0xFFFE) return false;
-        ascii += unit < 0x80;
-        blanks += unit == ' ' || unit == '\n' || unit == '\r';
-        swapped_blanks += unit == ' ' << 8 || unit == '\n' << 8;
+        if (unit < 0x80) ascii++;
+        if (unit == ' ' || unit == '\n' || unit == '\r') blanks++;
+        if (unit == ' ' << 8 || unit == '\n' << 8) swapped_blanks++;
     }
     return 2 * ascii > units || (blanks > 1 + units / 1000 && blanks > 4 * swapped_blanks);
 }
@@ -73,8 +75,9 @@ static long next_stray_byte(const Bytes *file, long at) {
     return at;
 }
 
+// Reads the bytes that are not UTF-8 as Windows-1252.
 static void convert_stray_bytes(Bytes *file, const char *name) {
-    // Bytes 80 to 9F; from A0 on, the byte is the code.
+    // The characters of bytes 80 to 9F. From A0 on, a byte's value is its code point.
     const uint_least16_t *windows_1252 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
     long first = next_stray_byte(file, 0), count = 0;
     for (long at = first; at < file->size; at = next_stray_byte(file, at + 1)) count++;
@@ -86,9 +89,10 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
         stray = next_stray_byte(file, at);
         append(&utf8, file->data + at, stray - at);
         unsigned char byte = file->data[stray];
-        if (stray < file->size) append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte & 31] : byte);
+        if (stray < file->size) append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte - 0x80] : byte);
     }
 
+    // The notice shows the first word that was converted, so that a wrong guess can be seen.
     long word = first;
     while (word > MAX(0, first - 20) && (unsigned char)utf8.data[word - 1] > ' ') word--;
     word = character_start(utf8.data, word);
@@ -98,6 +102,7 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     SWAP(*file, utf8);
 }
 
+// Drops byte-order marks from the start, and turns CRLF and CR into LF, in place.
 static void clean_line_ends(Bytes *file) {
     char *text = file->data;
     long from = 0, to = 0, size = file->size;

@@ -11,11 +11,12 @@ typedef struct {
         long size;
         bool named; // by the user, not found in a folder
     } * files;
-    long file_count, listed_bytes, skipped;
+    long file_count, listed_bytes;
+    long skipped; // binary and special files in folders
     const char *first_skipped;
-    long plain_tables; // CSV and JSON files that are read as plain text
-    Lookup folders_seen;
-    double memory;
+    long plain_tables;   // CSV and JSON files that are read as plain text
+    Lookup folders_seen; // by device and inode
+    double memory;       // the bytes that the process may use
     bool raw;
 } TextReader;
 
@@ -32,38 +33,52 @@ static bool starts_as_binary(const char *path) {
     return binary_kind(&start);
 }
 
+static void skip_file(TextReader *reader, const char *path) {
+    if (!reader->skipped) reader->first_skipped = path;
+    reader->skipped++;
+}
+
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
 static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
-    check_read(path, same(path, "-") || !stat(path, &info) || !named);
+    bool found = same(path, "-") || !stat(path, &info);
+    if (named) check_read(path, found); // in a folder, a broken link is only skipped
     if (S_ISDIR(info.st_mode)) {
         uint64_t identity = scramble(info.st_dev) + info.st_ino;
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
         lookup_set(&reader->folders_seen, identity, 0);
-        if (has_file(path, "state.safetensors") || has_file(path, "model.safetensors")) return;
+        if (has_file(path, "state.safetensors") || has_file(path, "model.safetensors")) return; // a run or a model
 
         SCOPED struct dirent **entries = NULL;
         int count = scandir(path, &entries, is_visible, alphasort);
         check_read(path, count >= 0);
-        for (int i = 0; i < count; free(entries[i++])) list_files(reader, in_folder(path, entries[i]->d_name), false);
+        for (int i = 0; i < count; i++) {
+            list_files(reader, in_folder(path, entries[i]->d_name), false);
+            free(entries[i]);
+        }
     } else if (named || (S_ISREG(info.st_mode) && (reader->raw || !starts_as_binary(path)))) {
         PUSH(reader->files, reader->file_count, (struct TextFile){path, info.st_size, named});
         reader->listed_bytes += info.st_size;
         require_room_for_text(reader, reader->listed_bytes, path);
-    } else if (!reader->skipped++) reader->first_skipped = path;
+    } else {
+        skip_file(reader, path);
+    }
 }
 
-// Says which subfolders hold most of the text of the folder that was listed last: they may be node_modules or build.
+// Names the subfolders that hold over an eighth of a folder's `total` bytes, since they may be node_modules or build.
+// The folder's files are those from number `first` on, and the files of one subfolder are next to each other.
 static void describe_folder(const TextReader *reader, const char *path, long first, double total) {
-    long start = (long)strlen(in_folder(path, "")), bytes = 0, count = reader->file_count - first;
+    long prefix = (long)strlen(in_folder(path, "")), bytes = 0, count = reader->file_count - first;
+    const struct TextFile *files = reader->files + first;
     Bytes list = {0};
-    for (const struct TextFile *file = reader->files + first, *last = file + count - 1; file <= last; file++) {
-        const char *name = file->path + start;
-        int length = (int)strcspn(name, "/") + 1;
-        bytes += file->size;
-        if (file < last && !strncmp(name, file[1].path + start, length)) continue;
+    for (long i = 0; i < count; i++) {
+        const char *name = files[i].path + prefix;
+        int length = (int)strcspn(name, "/") + 1; // of the subfolder's name, with its slash
+        bytes += files[i].size;
+        bool subfolder_goes_on = i + 1 < count && !strncmp(name, files[i + 1].path + prefix, length);
+        if (subfolder_goes_on) continue;
         if (strchr(name, '/') && 8 * bytes > total)
             append_format(&list, ", %.*s %.0f%%", length, name, 100 * bytes / total);
         bytes = 0;
@@ -76,15 +91,21 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     const char *name = file == stdin ? "standard input" : source.path;
     bool piped = file == stdin || !is_plain_file(name) || starts_with(name, "/dev/");
     SCOPED Bytes bytes = {0};
-    if (read_more(file, &bytes, name) && (r->raw || !binary_kind(&bytes)))
+    bool has_more = read_more(file, &bytes, name);
+    if (has_more && (r->raw || !binary_kind(&bytes))) // of a binary file, the start is enough
         while (read_more(file, &bytes, name)) require_room_for_text(reader, r->text.size + bytes.size, name);
     if (file != stdin) fclose(file);
 
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
     if (kind && source.named) fail("%s is %s", name, kind);
-    if (!kind && !r->raw) clean_text(&bytes, name);
-    if (kind && !reader->skipped++) reader->first_skipped = source.path;
-    if (kind || (!r->raw && !r->plain && read_records(r, &bytes, name, source.named, piped))) return;
+    if (kind) {
+        skip_file(reader, source.path);
+        return;
+    }
+    if (!r->raw) {
+        clean_text(&bytes, name);
+        if (!r->plain && read_records(r, &bytes, name, source.named, piped)) return;
+    }
 
     if (r->fields.size && !reader->plain_tables++)
         notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);

@@ -1,7 +1,7 @@
 // A record is a row of a table or an object in JSON. It gives one document: its text fields, or its conversation.
 #pragma once
 #include "../formats/json.h"
-#include "documents.h"
+#include "chat_template.h"
 
 // How to read files, and what has been read so far.
 typedef struct {

@@ -3,7 +3,8 @@
 #include "reader.h"
 #include "words.h"
 
-// Added tokens are cut out of the text before it is split: first those without TOKEN_NORMALIZED, then those with it.
+// An added token, such as <|endoftext|>, is matched in the text before that is split into words. As in Hugging Face's
+// `tokenizers`, there are two passes: pass 0 finds those without TOKEN_NORMALIZED, and pass 1 those with it.
 enum { TOKEN_ADDED = 1, TOKEN_SPECIAL = 2, TOKEN_NORMALIZED = 4 };
 
 typedef struct {
@@ -18,15 +19,16 @@ typedef struct {
     Merge *merges;           // [merge_count] the earliest applies first
     Lookup merge_ranks;      // pair_key(left, right) -> index in `merges`
     int *added;              // [added_count] ids
-    unsigned char *openings; // [first byte][second byte]: bit p is set if an added token of pass p may start so
+    unsigned char *openings; // [first byte][second byte]: bit p is set if an added token of pass p may start with these
     int byte_ids[256];       // -1 for a byte without a token
     int end_of_text;         // -1 if there is none
     const char *template;    // its chat_template; NULL if it has none
     bool single_digits;      // the Digits step: each number character is a word of its own
-    bool wants_nfc;          // made for text in NFC, which we check but do not bring about
+    bool wants_nfc;          // it expects text in Unicode's NFC; we check for that, but convert nothing
 } Tokenizer;
 
-// GPT-2's byte alphabet: a visible Latin-1 byte stands for itself, and the other 68 become U+0100 onward.
+// Tokenizer files spell bytes in GPT-2's byte alphabet. A byte that is a visible Latin-1 character stands for itself.
+// The other 68 (0 to 32, 127 to 160, and 173) become U+0100 onward, in order.
 static uint32_t letter_of_byte(int byte) {
     if (byte <= 32) return 256 + byte;
     if (byte >= 127 && byte <= 160) return 289 + byte - 127;
@@ -67,6 +69,7 @@ static void mark_added(Tokenizer *tokenizer, int id, const char *content, long s
     append(&tokenizer->pieces[id], content, size);
     append(&tokenizer->names[id], content, size);
 
+    // A token of one byte may be followed by any second byte.
     for (int second = 0; second < 256; second++)
         if (size == 1 || second == (unsigned char)content[1])
             tokenizer->openings[(unsigned char)content[0] << 8 | second] |= 1 << added_pass(tokenizer, id);
@@ -119,6 +122,7 @@ typedef struct {
     int id, previous, next;
 } Symbol;
 
+// Applies a merge: symbol `at` becomes `new_id`, and the one after it leaves the list.
 static void join_with_next(Symbol *symbols, int at, int new_id) {
     Symbol *next = &symbols[symbols[at].next];
     symbols[at].id = new_id;

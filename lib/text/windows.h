@@ -5,43 +5,51 @@
 // In a conversation, only the assistant's turns count, each with its end mark. Other documents count whole.
 static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
     const char header[] = "assistant\n";
+    long header_size = COUNT(header) - 1;
     int turn_start = id_of_added(tokenizer, TURN_START), turn_end = id_of_added(tokenizer, TURN_END);
-    bool in_conversation = false, in_reply = false;
+    bool in_conversation = false;
+    bool in_reply = false; // the turn's bytes have matched the header so far
+    long turn_bytes = 0;   // how many it has had
     text->counts = allocate(text->count, sizeof(bool));
-    for (long i = 0, seen = 0; i < text->count; i++) { // `seen` is bytes into the turn
+    for (long i = 0; i < text->count; i++) {
         int id = token_at(text, i);
-        Bytes piece = tokenizer->pieces[id];
-        if (!i || token_at(text, i - 1) == tokenizer->end_of_text) in_conversation = id == turn_start;
-        for (long j = 0; j < piece.size; j++, seen++)
-            in_reply &= seen >= COUNT(header) - 1 || piece.data[j] == header[seen];
-        text->counts[i] = !in_conversation || (in_reply && seen >= COUNT(header));
+        bool starts_document = i == 0 || token_at(text, i - 1) == tokenizer->end_of_text;
+        if (starts_document) in_conversation = id == turn_start;
 
-        if (id == turn_start) seen = 0;
-        if (id == turn_start || id == turn_end) in_reply = id == turn_start;
+        Bytes piece = tokenizer->pieces[id];
+        for (long j = 0; j < piece.size; j++, turn_bytes++)
+            if (turn_bytes < header_size && piece.data[j] != header[turn_bytes]) in_reply = false;
+        text->counts[i] = !in_conversation || (in_reply && turn_bytes > header_size);
+
+        if (id == turn_end) in_reply = false;
+        if (id == turn_start) {
+            in_reply = true;
+            turn_bytes = 0;
+        }
     }
 }
 
 // Gives each document windows of its own, the first from its start, and leaves out those in which nothing counts.
 // Returns how many documents needed several.
 static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long context) {
-    long split = 0;
+    long cuts = 0;
     mark_replies(text, tokenizer);
     for (long start = 0, end = 0; start < text->count - 1; start = ++end) {
         while (end < text->count - 1 && token_at(text, end) != tokenizer->end_of_text) end++;
-        long last = end;
+        long last = end; // the document's last token that counts
         while (last > start && !text->counts[last]) last--;
-        split += last - start > context;
+        if (last - start > context) cuts++;
         for (; start < last; start += context) {
             Window window = {start, MIN(context, last - start)};
             if (memchr(text->counts + start + 1, true, window.length)) PUSH(text->windows, text->window_count, window);
         }
     }
-    return split;
+    return cuts;
 }
 
 // The least context that cuts no conversation: each then fits in one window, up to the end of its last reply. Other
 // documents may be cut anywhere, and are not measured. Call mark_replies or cut_conversations first.
-static long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
+static inline long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
     int turn_start = id_of_added(tokenizer, TURN_START);
     long longest = 0, start = 0;
     for (long i = 0; i < text->count; i++) {

@@ -4,21 +4,27 @@
 #include "unicode.h"
 #include "../base/utf8.h"
 
+// For each code point, a class in the low two bits, and one flag.
 enum { CLASS_OTHER, CLASS_LETTER, CLASS_NUMBER, CLASS_SPACE, CLASS_BITS = 3, MAY_CHANGE_IN_NFC = 4 };
 static unsigned char character_kinds[0x110000];
 
-// Call before anything below, and outside threads.
+// Fills character_kinds from the table in unicode.h, which describes its encoding. Call this before anything below, and
+// not from threads.
 static void unpack_unicode(void) {
     if (character_kinds['a']) return;
     long code = 0, run = 0;
     for (const char *c = UNICODE_RUNS; *c; c++) {
-        int digit = *c - '#' - (*c > '?') - (*c > '\\');
-        run = run * (digit < 64 ? 64 : 26) + digit % 64;
-        if (digit < 64) {
-            memset(character_kinds + code, (int)(run % 8), run / 8);
-            code += run / 8;
-            run = 0;
+        int digit = *c - '#'; // but ? and backslash are no digits
+        if (*c > '?') digit--;
+        if (*c > '\\') digit--;
+        if (digit >= 64) { // more digits follow
+            run = run * 26 + digit - 64;
+            continue;
         }
+        run = run * 64 + digit;
+        memset(character_kinds + code, (int)(run % 8), run / 8);
+        code += run / 8;
+        run = 0;
     }
 }
 
@@ -31,36 +37,39 @@ static inline int class_at(const char *text, long size, long *length) {
     return CLASS_OTHER;
 }
 
-// The bytes in the first word. With `single_digits`, each number character is a word, and ends the text before it.
+// The length in bytes of the first word. With `single_digits`, each digit is a word of its own, and what comes before a
+// digit is split as if the text ended there.
 static long word_length(const char *text, long size, bool single_digits) {
     if (text[0] == '\'' && size > 1) {
         if (text[1] == 's' || text[1] == 't' || text[1] == 'm' || text[1] == 'd') return 2;
         if (size > 2 && (!memcmp(text, "'re", 3) || !memcmp(text, "'ve", 3) || !memcmp(text, "'ll", 3))) return 3;
     }
 
-    long end = text[0] == ' ' && size > 1, last = 0, length;
+    long end = text[0] == ' ' && size > 1 ? 1 : 0; // a word may start with one space
+    long last = 0, length;                         // where its last character starts, and the length of the next
     int word_class = class_at(text + end, size - end, &length), next_class = word_class;
-    if (single_digits && word_class == CLASS_NUMBER) return end ? 1 : length;
+    if (single_digits && word_class == CLASS_NUMBER) return end ? 1 : length; // the space alone, or the digit
     while (next_class == word_class) {
         last = end;
         end += length;
         if (end == size) return end;
         next_class = class_at(text + end, size - end, &length);
     }
+    // A run of white space leaves its last character to the word that follows.
     bool leaves_last_space = word_class == CLASS_SPACE && last && !(single_digits && next_class == CLASS_NUMBER);
     return leaves_last_space ? last : end;
 }
 
 // Whether the two sides of `at`, each split alone, are sure to give the words of the whole text. 0 < at < size.
 static bool is_word_border(const char *text, long size, long at) {
-    if ((text[at] & 0xC0) == 0x80 || text[at - 1] == '\'') return false;
+    if (is_continuation_byte(text[at]) || text[at - 1] == '\'') return false;
     long start = character_start(text, at - 1), length;
     int before = class_at(text + start, size - start, &length);
     return start + length == at && before != CLASS_SPACE && before != class_at(text + at, size - at, &length);
 }
 
-// The offset of the first character that NFC may change, or -1.
-static long first_doubt_of_nfc(const char *text, long size) {
+// The offset of the first character that Unicode normalization (NFC) may change, or -1.
+static long first_possible_nfc_change(const char *text, long size) {
     uint32_t code;
     for (long at = 0, length; at < size; at += MAX(length, 1)) {
         length = read_utf8(text + at, size - at, &code);

@@ -203,7 +203,7 @@ static void try_text(const char *data, long size) {
 static void try_records(const char *name, const char *data, long size) {
     Reading reading = {.field = size % 4 ? NULL : "text,id"};
     Bytes text = read_text(&reading, (const char *[]){put(name, data, size)}, 1);
-    for (char *c = text.data; reading.conversations && (c = memmem(c, text.data + text.size - c, DISARMED, 3));)
+    for (char *c = text.data; reading.conversations && (c = memmem(c, text.data + text.size - c, ESCAPED_MARK, 3));)
         c[1] = ' ';
     require_utf8(&text);
 }

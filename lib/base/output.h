@@ -1,0 +1,110 @@
+// Writing files so that a crash leaves the old file or the new one, never half of either.
+#pragma once
+#include "paths.h"
+
+// Whether the file starts with `signature`, and has `mark` near its start.
+static bool opens_with(const char *path, const char *signature, const char *mark) {
+    char start[256] = {0};
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK);
+    bool was_read = descriptor >= 0 && read(descriptor, start, sizeof start) >= 0 && !close(descriptor);
+    return was_read && starts_with(start, signature) && memmem(start, sizeof start, mark, strlen(mark));
+}
+
+// Refuses to overwrite anything but an earlier file of the same kind, which `signature` and `mark` identify.
+static void require_replaceable(const char *path, const char *signature, const char *mark, const char *kind) {
+    if (is_folder(path) || (holds_something(path) && !opens_with(path, signature, mark)))
+        fail("%s exists, and is %s; choose another name", path, kind);
+}
+
+// Makes `path` and the folders above it.
+static void make_folders(const char *path) {
+    char *start = format("%s/", path);
+    for (char *slash = strchr(start + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0; // for now, `start` ends here
+        int cause = mkdir(start, 0777) ? errno : 0;
+        if (cause && !is_folder(start))
+            fail("cannot make the folder %s: %s", start, cause == EEXIST ? "a file has that name" : strerror(cause));
+        *slash = '/';
+    }
+}
+
+// Where a file goes: a name in an open folder.
+typedef struct {
+    int folder;
+    const char *name;
+    const char *shown; // the path for messages
+    bool *lost; // if not NULL, the deletion of the file or its folder during the writing is no error, and sets this
+} Place;
+
+static Place at_path(const char *path) { return (Place){AT_FDCWD, path, path}; }
+
+// A file that is being written. It has the temporary name `aside` until it is whole and synced, and is then renamed.
+typedef struct {
+    Place place;
+    const char *aside;
+    int descriptor;
+} Output;
+
+static void check_output(const Output *output, bool worked) {
+    if (worked) return;
+    int cause = errno;
+    if (output->place.lost && (cause == ENOENT || cause == ESTALE)) {
+        *output->place.lost = true;
+        return;
+    }
+
+    if (output->aside) unlinkat(output->place.folder, output->aside, 0);
+    const char *comfort = cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "";
+    fail("cannot write %s: %s%s", output->place.shown, strerror(cause), comfort);
+}
+
+static Output begin_output(Place place) {
+    mode_t kind = info_of(place.folder, place.name).st_mode; // the rename would replace a device, not write to it
+    if (starts_with(place.name, "/dev/std") || (kind && !S_ISREG(kind)))
+        fail("cannot write %s: it is not a plain file", place.shown);
+
+    Output output = {place, format("%s.partial", place.name)};
+    output.descriptor = openat(place.folder, output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    check_output(&output, output.descriptor >= 0);
+    return output;
+}
+
+static void write_output(const Output *output, const void *data, long size) {
+    if (output->descriptor < 0) return; // its folder was deleted
+    for (long done = 0; done < size;) {
+        long written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
+        check_output(output, written >= 0);
+        if (written < 0) return;
+        done += written;
+    }
+}
+
+static void finish_output(Output *output) {
+    Place place = output->place;
+    if (output->descriptor < 0) return;
+    check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
+    check_output(output, !renameat(place.folder, output->aside, place.folder, place.name));
+
+    int folder = openat(place.folder, folder_of(place.name), O_RDONLY); // the new name lasts only once this is synced
+    if (folder >= 0) check_output(output, (!fsync(folder) || errno == EINVAL) && !close(folder));
+}
+
+static void write_file(Place place, const void *data, long size) {
+    Output output = begin_output(place);
+    write_output(&output, data, size);
+    finish_output(&output);
+}
+
+static void write_text(Place place, const char *text) { write_file(place, text, (long)strlen(text)); }
+
+// Refuses early a folder that could not be made or written later.
+static void require_writable(const char *path) {
+    char *nearest = format("%s%s", *path == '/' ? "" : "./", path); // the nearest part of it that exists
+    while (!exists(nearest) && strchr(nearest, '/')) {
+        char *slash = strrchr(nearest, '/');
+        if (slash == nearest) nearest = "/";
+        else *slash = 0;
+    }
+    if (!is_folder(nearest)) fail("cannot write to %s: %s is a file", path, nearest);
+    if (access(nearest, W_OK)) fail("cannot write to %s: %s", path, strerror(errno));
+}

@@ -1,0 +1,34 @@
+// Writes a tokenizer as a tokenizer.json that Hugging Face's `tokenizers` can load.
+#pragma once
+#include "vocabulary.h"
+
+static char *merge_name(const Tokenizer *t, long rank) {
+    return format("%s %s", t->names[t->merges[rank].left].data, t->names[t->merges[rank].right].data);
+}
+
+static void save_tokenizer(const Tokenizer *t, Place place) {
+    TEMPORARY_STRINGS;
+    SCOPED Bytes json = {0};
+    append_format(&json, "{\"version\": \"1.0\",\n\"added_tokens\": [");
+    for (long i = 0; i < t->added_count; i++) {
+        int id = t->added[i];
+        append_format(&json, "%s\n{\"id\": %d, \"content\": %s", i ? "," : "", id, bytes_as_json(t->names[id]));
+        append_format(&json, ", \"single_word\": false, \"lstrip\": false, \"rstrip\": false, ");
+        append_format(&json, "\"normalized\": %s, ", t->flags[id] & TOKEN_NORMALIZED ? "true" : "false");
+        append_format(&json, "\"special\": %s}", t->flags[id] & TOKEN_SPECIAL ? "true" : "false");
+    }
+
+    char *byte_level =
+        "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": true}";
+    char *digits_first =
+        "{\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Digits\", \"individual_digits\": true}, ";
+    append_format(&json, "],\n\"normalizer\": %s,\n", t->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
+    append_format(&json, "\"pre_tokenizer\": %s,\n",
+                  t->single_digits ? format("%s%s]}", digits_first, byte_level) : byte_level);
+    append_format(&json, "\"decoder\": %s,\n\"model\": {\"type\": \"BPE\", \"vocab\": {", byte_level);
+    for (long i = 0; i < t->size; i++) append_format(&json, "%s\n%s: %ld", i ? "," : "", bytes_as_json(t->names[i]), i);
+
+    append_format(&json, "},\n\"merges\": [");
+    for (long i = 0; i < t->merge_count; i++) append_format(&json, "%s\n%s", i ? "," : "", as_json(merge_name(t, i)));
+    write_text(place, append_format(&json, "]}}\n"));
+}
