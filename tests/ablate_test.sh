@@ -1,7 +1,7 @@
 #!/bin/sh
 # make ablate, in a copy of the project that has a switch of its own.
-# shellcheck source=tests/check.sh
-. "$(dirname "$0")/check.sh"
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
 unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT EQUAL BEST_OVER
 cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" "$root/parts" "$root/tools" .
 printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
@@ -19,7 +19,7 @@ stops() {
     shift
     ! ablate "$@" && grep -q -e "$pattern" err
 }
-rows() { [ "$(grep -Ec "^\| FORK=(plain|fancy) --lr=0.0+1 +\| $1 " out)" = 4 ]; }
+has_table() { [ "$(grep -Ec "^\| FORK=(plain|fancy) --lr=0.0+1 +\| $1 " out)" = 4 ]; }
 losses() { grep '^|' out | cut -d '|' -f 1-9; }
 
 check "no text" stops 'give a text' TEXT=
@@ -35,13 +35,13 @@ check "a bad value in the last variant" stops 'does not divide' VARY="FORK=plain
 check "comes before any run" equal "$(ls "my sweep")" "$(printf 'latest.log\nprograms')"
 
 check "a sweep" ablate
-check "has the cross product" rows 1
+check "has the cross product" has_table 1
 check "and a picture" grep -q 'FORK=fancy' "my sweep/compare.svg"
 first="my sweep/FORK=plain,lr=1e-3,seed=1" last="my sweep/FORK=fancy,lr=1e-2,seed=2"
 check "a fixed switch reaches the runs" grep -aq 'POS=none' "$first/state.safetensors"
 cp "$first/log.csv" log.before
 check "more seeds" ablate SEEDS=2
-check "add runs" rows 2
+check "add runs" has_table 2
 check "and repeat none" alike "$first/log.csv" log.before
 check "runs are paired: a switch that does nothing changes nothing" grep -Eq 'fancy --lr=0.001 .*\+0.0000 to \+0.0000' out
 
@@ -57,17 +57,16 @@ check "a run that diverges" ablate VARY="FORK=plain --lr=1e-3,1e30"
 check "is said" grep -q 'lr=1e30,seed=1 diverged' err
 
 # And after it.
-long="$shape --steps 1000"
+long="$shape --steps 200"
 stopped="long/FORK=plain,seed=1"
+train="my sweep/programs/train-POS-none-FORK-plain"
 # shellcheck disable=SC2086 # a list of words
-"my sweep/programs/train-POS-none-FORK-plain" "my text" $long --out "$stopped" >/dev/null 2>&1 &
-child=$!
-while [ ! -f "$stopped/state.safetensors" ] && kill -0 $child; do sleep 0.01; done
-kill -9 $child
-wait $child 2>/dev/null
-check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 1001
+hold "$stopped" "my text" $long
+kill -s KILL "$held"
+release 2>/dev/null
+check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 201
 check "the sweep takes it up" ablate OUT=long VARY=FORK=plain ARGS="$long"
-check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 1001
+check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 201
 
 check "a sweep at equal parameters and best rates" ablate OUT=equal EQUAL=parameters BEST_OVER=lr \
     VARY="FORK=plain --activation=gelu,swiglu --lr=1e-4,1e-2" ARGS="$shape --ffn 30"
@@ -78,14 +77,14 @@ check "says so too" grep -q '^Equal: FLOPs.*Not equal: parameters (up to .*token
 check "another thing to hold equal" stops 'EQUAL is parameters' EQUAL=luck
 
 # ---- Signals, and a second sweep. A shell's background job ignores SIGINT, unless env can undo that.
-sweeping() { grep -q '^1,' endless/FORK=plain,seed=1/log.csv 2>/dev/null; }
+sweeping() { has_rows endless/FORK=plain,seed=1 1 || ! kill -0 "$sweep"; }
 can_interrupt=$(env --default-signal=INT echo INT 2>/dev/null)
 for signal in TERM $can_interrupt; do
     rm -rf endless/FORK*
     env ${can_interrupt:+--default-signal=INT} make -s ablate CFLAGS=-O0 ARCH= OPENMP= TEXT="my text" OUT=endless POS=none \
         VARY=FORK=plain ARGS="$shape --steps 1e8" 2>signal.err &
     sweep=$!
-    until sweeping || ! kill -0 $sweep; do sleep 0.05; done
+    wait_until sweeping
     check "a second sweep in the folder" stops 'in use by another sweep' OUT=endless VARY=FORK=plain ARGS="$shape --steps 1e8"
     if [ "$signal" = TERM ]; then kill $sweep; else kill -s INT "$(readlink endless/.sweep)"; fi
     wait $sweep 2>/dev/null

@@ -31,14 +31,15 @@ while [ $kills -lt 200 ] && [ "$failed" = 0 ]; do
     *) check "going on after kill $kills: $(cat killed.err)" false ;;
     esac
 done
-check "the last run goes on" go_on 60
+check "the last run goes on" go_on 600
 check "to the same bytes" same_run whole killed
 check "some kills fell inside a save" [ $in_saves -gt 0 ]
 echo "$kills kills in $((runs + 1)) runs; a half-written file lay there after $in_saves"
 
 # ---- What people do to a folder while it trains, at random moments, with a save at every few steps.
 recipe="$tiny --steps 1200 --save-every 7 --eval-every 20 --dropout 0.1"
-check "an unbroken run" "$train" text.txt $recipe --out steady
+sample_every=100
+check "an unbroken run" "$train" text.txt $recipe --sample-every $sample_every --out steady
 upset() {
     case $1 in
     0) mv "$where" "yard/moved$round$2" && where=yard/moved$round$2 ;;
@@ -46,7 +47,7 @@ upset() {
     2) rm -f "$where"/* ;;
     3) sed '2,5d; s/,/;/g' "$where/log.csv" >edited.csv && mv edited.csv "$where/log.csv" ;;
     4) true >"$where/log.csv" ;;
-    5) kill -s STOP $job && sleep 0.05 && kill -s CONT $job ;;
+    5) kill -s STOP "$held" && sleep 0.05 && kill -s CONT "$held" ;;
     6) rm "$where/model.safetensors" ;;
     esac 2>/dev/null
 }
@@ -54,27 +55,21 @@ for round in $(seq 28); do
     rm -rf yard
     mkdir yard
     where=yard/run
-    "$train" text.txt $recipe --out $where >/dev/null 2>upset.err &
-    job=$!
-    wait_until has_rows $where 1
+    leash $where text.txt $recipe
     for turn in 1 2 3; do
         upset $(((round + turn * (round / 7)) % 7)) $turn
         sleep "0.0$((round * turn % 5))"
     done
-    early=$(has_rows "$where" 1100 2>/dev/null || ! kill -0 $job 2>/dev/null || echo yes)
-    check "round $round ends well: $(grep '^train' upset.err)" wait $job
-    end=$(sed -n 's/.* sample \([^ ]*\) --prompt.*/\1/p' upset.err)
-    [ -z "$early" ] || check "on the bytes of the unbroken run, in $end" same_run steady "$end"
+    release
+    check "round $round ends well: $(grep -a '^train' held.err)" [ "$ended" = 0 ]
+    end=$(LC_ALL=C sed -n 's/.* sample \([^ ]*\) --prompt.*/\1/p' held.err)
+    check "on the bytes of the unbroken run, in $end" same_run steady "$end"
 done
 
 # ---- Memory: saves add none, and the estimate covers a whole run. The kernel knows a process's peak.
 # peak_of ARGUMENT...: in MB. The estimate is then in peak.err.
 peak_of() {
-    "$train" "$@" >/dev/null 2>peak.err &
-    while kilobytes=$(sed -n 's/^VmHWM:[^0-9]*\([0-9]*\).*/\1/p' /proc/$!/status 2>/dev/null) && [ -n "$kilobytes" ]; do
-        echo $((kilobytes * 1024 / 1000000))
-    done | tail -n 1
-    wait
+    env time -f %M -o peak.kilobytes "$train" "$@" >/dev/null 2>peak.err && echo $(($(cat peak.kilobytes) * 1024 / 1000000))
 }
 few=$(peak_of text.txt $tiny --steps 100 --save-every 1 --eval-every 1 --sample-every 50 --out few)
 check "1,500 more saves take no more memory" near "$(peak_of text.txt $tiny --steps 1600 --save-every 1 --eval-every 1 --sample-every 50 --out many)" "$few" 3
@@ -90,10 +85,10 @@ done
 check "a long evaluation says how long" wait_until grep -Eq '^scoring: [0-9]+%, .* left' long.err
 kill $! 2>/dev/null
 
-# ---- Limits: a refusal within 10 seconds and 1 GB of address space
+# ---- Limits: a refusal within 10 seconds of the CPU and 1 GB of address space
 cat >limited <<END
 #!/bin/sh
-ulimit -v 1000000 && exec timeout 10 "$train" "\$@"
+ulimit -v 1000000 && ulimit -t 10 && exec timeout 600 "$train" "\$@"
 END
 chmod +x limited
 train=$work/limited

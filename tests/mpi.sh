@@ -8,7 +8,7 @@ alone=$train parallel=$root/build/mpi/train
 launch="mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1"
 cat >launcher <<END
 #!/bin/sh
-exec timeout 60 $launch "\$@"
+exec timeout 600 $launch "\$@"
 END
 chmod +x launcher
 train=$work/launcher

@@ -6,11 +6,14 @@ export OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
 head -c 20000 "$root/data/stories.txt" >text.txt
 export tiny="--layers 1 --heads 2 --width 16 --context 16 --batch 2"
 
-# wait_until COMMAND...: gives up after a minute or so.
+# wait_until COMMAND...: only so that a broken program cannot hang the tests, it fails after five minutes or more.
 wait_until() {
-    tries=0
+    polls=0
     until "$@" 2>/dev/null; do
-        [ $((tries += 1)) -lt 6000 ] || return 1
+        if [ $((polls += 1)) = 30000 ]; then
+            check "waiting until $*" false
+            return 1
+        fi
         sleep 0.01
     done
 }
@@ -28,21 +31,36 @@ same_run() {
 near() { awk -v a="$1" -v b="$2" -v most="$3" 'BEGIN { print a, b; exit !(a b ~ /^[-0-9.e]+$/ && a != "" && b != "" && (a - b) ^ 2 <= most ^ 2) }'; }
 loss_of() { "$train" eval "$@" --json | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
 
-# hold RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
-# reads, so it cannot get far, however fast the machine, until release drains that. Samples cost more than steps, so
-# where dd can fill seven eighths of the pipe first, an eighth as many do.
-hold() {
-    folder=$1 every=1
+# state_of PROCESS: the first letter of its state as ps gives it, or Z if it has ended.
+state_of() {
+    if [ -d /proc/self ]; then cut -d ' ' -f 3 "/proc/$1/stat"; else ps -o state= -p "$1" | cut -c 1 | grep .; fi || echo Z
+}
+# A run of one thread sleeps only when its pipe is full: to wait for the disk is another state.
+has_halted() { case $(state_of "$1") in S | Z) ;; *) return 1 ;; esac }
+has_begun() { has_rows "$folder" 1 || [ "$(state_of "$held")" = Z ]; }
+
+# leash RUN ARGUMENT...: starts a run as $held, and returns after its first step. Its samples go to a pipe that nobody
+# reads and that has room for 4,096 bytes, so it gets no further than about 11 x $sample_every steps before `release`.
+sample_every=8
+leash() {
+    folder=$1
     shift
     rm -f pipe && mkfifo pipe
     exec 4<>pipe
     exec 3<pipe
-    if dd if=/dev/zero of=pipe bs=4096 count=14 oflag=nonblock 2>/dev/null; then every=8; fi
-    "$train" "$@" --out "$folder" --sample-every $every >/dev/null 2>pipe 3<&- 4>&- &
+    dd if=/dev/zero bs=4096 >&4 2>/dev/null &
+    wait_until has_halted $!
+    kill $!
+    wait $! 2>/dev/null
+    dd bs=4096 count=1 <&3 >/dev/null 2>&1
+    "$train" "$@" --out "$folder" --sample-every "$sample_every" >/dev/null 2>&4 3<&- 4>&- &
     held=$!
     exec 4>&-
-    wait_until has_rows "$folder" 1
+    wait_until has_begun
 }
+
+# hold RUN ARGUMENT...: as leash, but returns when the run stands still, between two steps and in no save.
+hold() { leash "$@" && wait_until has_halted "$held"; }
 release() {
     LC_ALL=C tr -d '\0' <&3 >held.err
     exec 3<&-

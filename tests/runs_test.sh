@@ -42,10 +42,8 @@ done
 hold busy text.txt $tiny --steps 100000
 refuses 1 "in use by another process" resume busy
 refuses 1 "already holds a run|in use" text.txt $tiny --out busy
-# Once the pipe is full no step can finish, so only a second Ctrl-C can end it.
-is_stuck() { before=$(rows busy) && sleep 0.2 && [ "$(rows busy)" = "$before" ]; }
+# While it is held no step can finish, so only a second Ctrl-C can end it.
 presses_twice() { ! kill -s INT "$held" || ! "$train" resume busy --lr 9 2>&1 | grep -q "in use"; }
-wait_until is_stuck
 check "a second Ctrl-C ends at once" wait_until presses_twice
 release
 check "with status 130" [ "$ended" = 130 ]
@@ -113,7 +111,7 @@ check "and the earlier save is intact" alike full/state.safetensors unfinished/s
 check "a start that could not save may be made again" start --steps 1 --out early
 start --steps 400 --out plain >plain.out 2>&1
 check "a file gets no escape codes" lacks "$(printf '[\033\r]')" plain.out
-start --steps 400 --out unread 2>&1 | true
+{ wait_until test -e hung-up && start --steps 400 --out unread 2>&1; } | { exec <&- && : >hung-up; }
 check "a closed pipe does not lose the run" same_run whole1 unread
 start --steps 400 --out mute <&- >&- 2>&-
 check "nor do closed streams" same_run whole1 mute

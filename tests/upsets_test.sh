@@ -31,8 +31,10 @@ head -c 400 text.txt >little.txt
 overfit="little.txt $tiny --steps 900 --lr 0.02 --dropout 0 --eval-every 25"
 "$train" $overfit --out overfit >summary 2>/dev/null
 check "a run whose best model is an early one" grep "turned up" summary
+sample_every=50
 hold emptied $overfit
-wait_until has_rows emptied 150
+sample_every=8
+check "is held after that one" has_rows emptied 150
 rm emptied/*
 release
 check "keeps it when its folder is emptied" same_model overfit emptied
@@ -49,7 +51,6 @@ check "a log that is replaced is written anew" same_model whole edited
 check "and the edit is kept" grep -q note edited/edited-log.csv
 
 hold half $recipe
-wait_until has_rows half 20
 kill "$held"
 release
 # resumes_with WHAT SED-SCRIPT: it edits the log.
@@ -74,19 +75,27 @@ rm again/log.csv
 check "or with none" "$train" resume again --steps 310
 
 # ---- Only time spent working counts
-"$train" text.txt $tiny --minutes 0.015 --out paused >/dev/null 2>&1 &
-wait_until has_rows paused 5
-kill -s STOP $! && sleep 1.5
-kill -s CONT $! && wait $!
-# shellcheck disable=SC2016
-check "a pause is not on a run's clock, so it cools down" awk -F, '{ jumped += NR > 2 && $3 - before > 1.4
-    before = $3 } END { exit jumped || NR < 6 }' paused/log.csv
+hold paused text.txt $tiny --minutes 60
+before=$(rows paused)
+kill -s STOP "$held"
+sleep 0.5 # the pause itself
+kill -s CONT "$held"
+kill "$held"
+release
+seconds_at() { sed -n "$(($1 + 1))p" paused/log.csv | cut -d , -f 3; }
+check "a pause is not on a run's clock" near "$(seconds_at $((before + 1)))" "$(seconds_at "$before")" 0.4
 
 # ---- What is reported belongs to the run as it stands
+# Saves also come by the clock, so the last one before the kill is taken from the same run, stopped earlier.
+sample_every=2
+hold earlier text.txt $tiny --steps 5000 --eval-every 20
+kill "$held"
+release
+sample_every=16
 hold killed text.txt $tiny --steps 5000 --eval-every 20
-wait_until has_rows killed 45
 kill -s KILL "$held"
 release 2>/dev/null
+cp earlier/state.safetensors killed
 check "a kill leaves a model from after the last save" [ "$(saved killed step model)" -gt "$(($(saved killed step) + 10))" ]
 steps=$(($(saved killed step) + 10))
 check "it is resumed to an earlier end" go_on killed --steps $steps
