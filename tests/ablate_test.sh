@@ -39,6 +39,8 @@ check "has the cross product" has_table 1
 check "and a picture" grep -q 'FORK=fancy' "my sweep/compare.svg"
 first="my sweep/FORK=plain,lr=1e-3,seed=1" last="my sweep/FORK=fancy,lr=1e-2,seed=2"
 check "a fixed switch reaches the runs" grep -aq 'POS=none' "$first/state.safetensors"
+check "and so does a varied one" grep -aq 'FORK=fancy' "my sweep/FORK=fancy,lr=1e-3,seed=1/state.safetensors"
+check "all from one build" equal "$(find build/ablate -type f | grep -c .)" 1
 cp "$first/log.csv" log.before
 check "more seeds" ablate SEEDS=2
 check "add runs" has_table 2
@@ -102,9 +104,9 @@ cp lib/kernels/vector.h vector.h
 echo '// an edit' >>lib/kernels/vector.h
 check "an edit in lib/" stops 'change to: lib/kernels/vector.h'
 mv vector.h lib/kernels
-check "BIN with a space" make -s CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
-check "is built there, and stays so" make -q CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
-"my programs/the train" bench --width 8 --steps 1 >/dev/null 2>slow.err
+check "BIN with a space" make -s CFLAGS=-O0 ARCH= OPENMP= ANY_MODEL=1 BIN="my programs/the train"
+check "is built there, and stays so" make -q CFLAGS=-O0 ARCH= OPENMP= ANY_MODEL=1 BIN="my programs/the train"
+"my programs/the train" bench --width 8 --layers 1 --batch 1 --steps 1 >/dev/null 2>slow.err
 check "a slow build says so, once" equal "$(grep -c 'is not optimised' slow.err)" 1
 for flag in -ffast-math -Ofast -ffinite-math-only; do
     ${CC:-cc} $flag -E train.c >/dev/null 2>fast.err

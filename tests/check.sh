@@ -5,7 +5,7 @@ train=${TRAIN:-$root/train}
 work=$(mktemp -d)
 trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 cd "$work" || exit 1
-passed=0 failed=0
+passed=0 failed=0 skipped=0
 
 # check WHAT COMMAND...: the command succeeds.
 check() {
@@ -18,6 +18,12 @@ check() {
         echo "FAIL $what"
         tail -n 5 check.out check.err
     fi
+}
+
+# skip WHAT: a check that cannot run on this machine.
+skip() {
+    skipped=$((skipped + 1))
+    echo "SKIP $1"
 }
 
 # refuses STATUS PATTERN ARGUMENT...: the program exits with STATUS, and standard error matches PATTERN.
@@ -41,20 +47,19 @@ equal() { echo "$1 / $2" && [ -n "$1" ] && [ "$1" = "$2" ]; }
 alike() { [ -s "$1" ] && cmp "$1" "$2"; }
 unlike() { [ -s "$1" ] && [ -s "$2" ] && ! cmp -s "$1" "$2"; }
 
-# For a test that goes back and forth between a few builds. The command names the source's checksum, so it is the key.
+# For a test that goes back and forth between a few builds. .ci/run has a $CC that does this for all tests together.
 build_each_once() {
-    cat >cc <<END
-#!/bin/sh
-case "\$*" in *MODEL_VERSION*) ;; *) exec ${CC:-cc} "\$@" ;; esac
-for program; do :; done
-kept=$work/built-\$(echo "\$*" | sed 's/ -o .*//' | cksum | tr -d ' ')
-[ -f "\$kept" ] || { ${CC:-cc} "\$@" && cp "\$program" "\$kept"; } && cp "\$kept" "\$program"
-END
-    chmod +x cc && export CC="$work/cc"
+    [ -z "${BUILDS_ARE_SHARED:-}" ] || return 0
+    mkdir built
+    printf '#!/bin/sh\nexec sh "%s" "%s" %s "$@"\n' "$root/tests/cached_cc.sh" "$work/built" "${CC:-cc}" >cc
+    chmod +x cc
+    export CC="$work/cc" BUILDS_ARE_SHARED=1
 }
 
 # The last line of a test.
 report() {
-    echo "$(basename "$0" .sh): $passed passed, $failed failed"
+    counts="$passed passed, $failed failed"
+    [ "$skipped" = 0 ] || counts="$counts, $skipped skipped"
+    echo "$(basename "$0" .sh): $counts"
     [ "$failed" = 0 ] && [ "$passed" -gt 0 ]
 }

@@ -60,7 +60,7 @@ for axis in $VARY; do
     for value in $values; do
         ! has_word "$seen" "$value" || refuse "$name has the value $value twice in VARY"
         seen="$seen $value"
-        case $name in --*) ;; *) $MAKE -n "$name=$value" BIN=build/ablate/train >/dev/null || exit 2 ;; esac
+        case $name in --*) ;; *) $MAKE -n "$name=$value" ARCH= OPENMP= CFLAGS= BIN=build/ablate/train >/dev/null || exit 2 ;; esac
     done
     for variant in $variants; do
         for value in $values; do longer="$longer ${variant%,},$name=$value"; done
@@ -83,12 +83,13 @@ named_files() {
         before=$word
     done
 }
+# shellcheck disable=SC2086 # $SOURCES is a list of files
 settings="TEXT $(contents "$TEXT")
 ARGS $ARGS
 switches$fixed
 EQUAL $EQUAL${EQUAL:+ $(printf '%s\n' "$variants" | awk '{ print $1 }')}
 compiler $COMPILE
-$(for file in $SOURCES; do echo "$file $(sum <"$file")"; done)"
+$(cksum $SOURCES | awk '{ print $3, $1 }')"
 files=$(named_files)
 : "${OUT:=runs/ablate-$(printf %s "$settings $files $VARY" | sum)}"
 case $OUT in -*) OUT=./$OUT ;; esac
@@ -108,9 +109,8 @@ ln -s $$ "$OUT/.sweep" 2>/dev/null || refuse "$OUT is in use by another sweep; w
 trap 'rm -f "$OUT/.sweep"' EXIT
 
 # A shell handles a signal only between commands, or in `wait`. So runs go in the background.
-child=
 stop() {
-    [ -z "$child" ] || { kill "$child" 2>/dev/null && wait "$child"; }
+    [ -z "$!" ] || { kill $! 2>/dev/null && wait $!; }
     say "$1; the same command goes on from here"
     exit "$2"
 }
@@ -118,8 +118,7 @@ trap 'stop interrupted 130' INT
 trap 'stop stopped 143' TERM HUP
 logged() {
     "$@" >"$OUT/latest.log" 2>&1 &
-    child=$!
-    wait "$child"
+    wait $!
 }
 
 # Sets the variant's $switches, $options, $program and $folder, to which a seed's number is added.
@@ -133,8 +132,7 @@ choose() {
         *) switches="$switches $word" ;;
         esac
     done
-    build=train$(printf %s "$fixed$switches" | tr ' =' '--')
-    program=$OUT/programs/$build
+    program=$OUT/programs/train$(printf %s "$fixed$switches" | tr ' =' '--')
     plain=$(printf %s "$1" | sed 's/,--/,/g; s/^,//')
     folder=$(printf %s "$plain" | tr -c 'A-Za-z0-9=,.+_-' _ | cut -c 1-200)
     [ "$folder" = "$plain" ] || folder=$folder-$(printf %s "$plain" | sum)
@@ -181,20 +179,32 @@ match_cost() {
     echo "$match" >"$matched"
 }
 
-# ---- Build each program and try each variant for a step, so that mistakes show before the long work
+# ---- One build serves every variant: its switches are variables, and TRAIN_SWITCHES gives those of a new model
 
-built='' total=0 short='--steps 1'
+say building
+build=build/ablate/$(printf %s "$OUT" | sum)/train
+# shellcheck disable=SC2046,SC2086 # lists of words
+$MAKE -s ANY_MODEL=1 $(printf '%s= ' $SWITCHES) BIN="$build" >&2 || exit
+rm -f "$OUT/programs/any-model" && cp "$build" "$OUT/programs/any-model" || exit
+
+# The chosen variant's program is a script that starts that build with its switches.
+write_program() {
+    list=$fixed$switches
+    cat >"$program" <<END && chmod +x "$program"
+#!/bin/sh
+TRAIN_SWITCHES='${list# }' exec "\${0%/*}/any-model" "\$@"
+END
+}
+
+# ---- Try each variant for a step, so that mistakes show before the long work
+
+total=0 short='--steps 1'
 ! has_word "$ARGS $VARY" --minutes || short='--minutes 1e-4'
 # shellcheck disable=SC2086 # lists of words
 for variant in $variants; do
     choose "$variant"
     total=$((total + SEEDS))
-    if ! has_word "$built" "$build"; then
-        say "building$fixed$switches"
-        $MAKE -s $fixed $switches BIN="build/ablate/$(printf %s "$OUT" | sum)/$build" >&2 || exit
-        rm -f "$program" && cp "build/ablate/$(printf %s "$OUT" | sum)/$build" "$program" || exit
-        built="$built $build"
-    fi
+    write_program || exit
     case $EQUAL in parameters | flops) rm -f "$matched" && choose "$variant" && match_cost ;; esac
     [ ! -d "${folder}1" ] || continue
     rm -rf "$OUT/programs/trial"
