@@ -141,18 +141,18 @@ static void check_helpers(long threads, bool flip_a) {
     free(b.data);
 }
 
-// Fetching ahead asks for every line of both matrices, whichever way they lie, and then for nothing else.
-static void check_ahead(long height, long width, long count) {
+// Prefetching asks for every line of both matrices, whichever way they lie, and then for nothing else.
+static void check_prefetching(long height, long width, long count) {
     Matrix both = new_buffer(&lasting, 2 * (height + count), width), second = rows(both, height + count, height);
-    Ahead ahead[2] = {ahead_of(rows(both, 0, height)), ahead_of(transposed(second))};
+    PrefetchQueue queue = {all_lines_of(rows(both, 0, height)), all_lines_of(transposed(second))};
     for (long n = 2 * divide_up(height, count) * divide_up(width, LINE_REALS); n > 0; n--) {
-        Matrix lines = take_ahead(ahead, count);
+        Matrix lines = take_ahead(&queue, count);
         for (long i = 0; i < count; i++) *row(lines, i) += 1;
     }
     bool once = true;
     for (long i = 0; i < height; i++)
         for (long j = 0; j < width; j += LINE_REALS) once = once && row(both, i)[j] == 1 && row(second, i)[j] == 1;
-    CHECK(once && !take_ahead(ahead, count).row_step, "fetching %ld x %ld, %ld lines at a time", height, width, count);
+    CHECK(once && !take_ahead(&queue, count).row_step, "fetching %ld x %ld, %ld lines at a time", height, width, count);
 }
 
 static void check_reductions(long n) {
@@ -360,7 +360,7 @@ int main(void) {
     }
     int8_is_the_same_everywhere();
     for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
-    for (int i = 0; i < 20; i++) check_ahead(any_size(60), any_size(300), any_size(32));
+    for (int i = 0; i < 20; i++) check_prefetching(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) {
         check_reductions(n);
         check_row_operations(any_size(20), n);

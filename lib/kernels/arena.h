@@ -5,37 +5,43 @@
 
 enum { CACHE_LINE = 64, LINE_REALS = CACHE_LINE / sizeof(real), CHUNK_BYTES = 32 << 20 };
 
-// {0} is an empty one. One that is `counting` sizes a shape before it is built: it adds up the bytes, but all rows of
-// all its matrices are the same memory.
+typedef struct {
+    char *start;
+    long size, used; // a size of 0 marks memory from malloc
+} ArenaChunk;
+
+// {0} is an empty arena. A `counting` arena finds out how much memory something would need: it adds up the bytes that
+// are asked for, but gives every row of every matrix the same memory, `shared_row`.
 typedef struct {
     bool counting;
     double bytes;
-    struct Chunk {
-        char *start;
-        long size, used;
-    } * chunks;
+    ArenaChunk *chunks;
     long chunk_count;
     real *shared_row;
 } Arena;
 
-static struct Chunk *add_chunk(Arena *arena, void *start, long size) {
-    PUSH(arena->chunks, arena->chunk_count, (struct Chunk){start, size});
+static ArenaChunk *add_chunk(Arena *arena, void *start, long size) {
+    PUSH(arena->chunks, arena->chunk_count, (ArenaChunk){start, size});
     return &arena->chunks[arena->chunk_count - 1];
 }
 
-// Zeros, which take no room until they are touched. Small pieces share huge pages.
+// Returns zeros, which take no physical memory until they are touched. Small arrays share a chunk, and so huge pages.
 static void *new_array(Arena *arena, long count, long item_size) {
-#ifdef SANITIZED // the address sanitizer sees the edges of what malloc gave
+#ifdef SANITIZED // the address sanitizer only knows the bounds of memory from malloc
     return add_chunk(arena, allocate(count, item_size), 0)->start;
 #endif
     long size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE;
-    struct Chunk *chunk = NULL;
-    for (long i = 0; i < arena->chunk_count && !chunk; i++)
-        if (arena->chunks[i].used + size <= arena->chunks[i].size) chunk = &arena->chunks[i];
+    ArenaChunk *chunk = NULL;
+    for (long i = 0; i < arena->chunk_count; i++)
+        if (arena->chunks[i].used + size <= arena->chunks[i].size) {
+            chunk = &arena->chunks[i];
+            break;
+        }
     if (!chunk) chunk = add_chunk(arena, allocate_pages(MAX(size, CHUNK_BYTES)), MAX(size, CHUNK_BYTES));
 
+    void *array = chunk->start + chunk->used;
     chunk->used += size;
-    return chunk->start + chunk->used - size;
+    return array;
 }
 
 static void free_arena(Arena *arena) {
@@ -46,6 +52,8 @@ static void free_arena(Arena *arena) {
     free(arena->chunks);
     *arena = (Arena){0};
 }
+
+// `FREEING Arena arena = {0};` is freed at the end of its block.
 #define FREEING __attribute__((cleanup(free_arena)))
 
 static Matrix new_matrix(Arena *arena, long height, long width) {
@@ -57,19 +65,27 @@ static Matrix new_matrix(Arena *arena, long height, long width) {
 
 static int *new_integers(Arena *arena, long count) { return (int *)new_matrix(arena, 1, count).data; }
 
-// Rows an odd number of cache lines apart, so that walking down a column does not crowd a few cache sets.
+// A row step of an odd number of cache lines, so that the elements of a column spread over all the sets of the cache.
 static long padded(long width) { return (divide_up(width, LINE_REALS) | 1) * LINE_REALS; }
 
+// A matrix with padded rows.
 static Matrix new_buffer(Arena *arena, long height, long width) {
     return columns(new_matrix(arena, height, padded(width)), 0, width);
 }
 
-// Memory of the calling thread, holding anything, until its next call with the same slot. The first two are the
-// matmul's, and the others its callers'; the last is for what a thread shares with those that it then starts.
-enum { SCRATCH_A, SCRATCH_B, SCRATCH_ONE, SCRATCH_TWO, SCRATCH_SHARED, SCRATCH_SLOTS };
+enum {
+    SCRATCH_A, // these three belong to the matmul
+    SCRATCH_B,
+    SCRATCH_ROUNDING,
+    SCRATCH_ONE, // these two are for any other code
+    SCRATCH_TWO,
+    SCRATCH_SHARED, // for what a thread shares with the threads that it then starts
+    SCRATCH_SLOTS
+};
 static Arena scratch_arena;
 static _Thread_local Matrix scratches[SCRATCH_SLOTS];
 
+// A matrix of the calling thread's own, which is not cleared. It is valid until that thread asks for the slot again.
 static Matrix scratch(int slot, long height, long width) {
     Matrix *memory = &scratches[slot];
     if (height * padded(width) > memory->columns) {

@@ -1,5 +1,8 @@
-// The tuned matmul: threads share out c, a block of b is packed to stay in the L2 cache, and strips of a pass
-// over it from L1. The order of each sum depends on the sizes alone, never on the threads.
+// The tuned matmul. Threads share out c. A block of b is packed so that it stays in the L2 cache, and a passes over it
+// a few rows at a time. The order of each sum depends only on the sizes, never on the number of threads.
+//
+//   matmul(c, a, b, ...)       takes the fields of a Product
+//   thin_matmul(c, a, b, ...)  the same, for a small b that is in the cache: see multiply_in_place()
 #pragma once
 #include "vector.h"
 #include <stdatomic.h>
@@ -22,16 +25,16 @@ static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
 #else
-#define thin_matmul(...) multiply_thin(counted(&(Product){.c = __VA_ARGS__}))
 #define matmul(...) tuned_matmul(*counted(&(Product){.c = __VA_ARGS__}))
-#include "tile.h"
+#define thin_matmul(...) multiply_thin(counted(&(Product){.c = __VA_ARGS__}))
+#include "dots.h"
 #include <limits.h>
 
-// A packed block of b, and the next on its way in, fit in the L2 cache, which is larger on CPUs with wider vectors.
+// A packed block of b and the next block both fit in the L2 cache, which is larger on CPUs with wider vectors.
 enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256 };
 
 // The product that gives a rectangle of c.
-INLINE Product part_of(Product p, long top, long height, long left, long width) {
+static Product part_of(Product p, long top, long height, long left, long width) {
     p.c = part(p.c, top, height, left, width);
     p.plus = part(p.plus, top, height, left, width);
     p.a = rows(p.a, top, height);
@@ -41,24 +44,28 @@ INLINE Product part_of(Product p, long top, long height, long left, long width) 
     return p;
 }
 
-// The size of the fewest equal pieces, at most `most` and a multiple of `unit`, that cover `size`.
-static long piece_size(long size, long most, long unit) {
-    return size <= most ? size : round_up(divide_up(size, divide_up(size, most)), unit);
-}
+// ---- Without packing ------------------------------------------------------------------------------------------------
 
-// For a small b that is in the cache: nothing is packed. b must have two more rows that may be read.
+// Tiles read b where it is. They read whole vectors past its last column, so two more rows of b must be readable.
 INLINE void multiply_in_place(const Product *p) {
     strips_fp32(p, 0, &(Panels){p->b.data, TILE_COLUMNS, p->b.row_step}, NULL);
 }
 
-// With one strip, as in generation, b is used once: packing cannot pay, and the time goes to reading b.
+// When c is a single strip, each number of b is used only once, so packing cannot pay. Only b's ragged edge is packed,
+// because a tile would read past it.
 static void multiply_strip(Product p) {
     long whole = p.c.columns / TILE_COLUMNS * TILE_COLUMNS;
     Product left = part_of(p, 0, p.c.rows, 0, whole), edge = part_of(p, 0, p.c.rows, whole, p.c.columns - whole);
     multiply_in_place(&left);
-    if (edge.c.columns) strips_fp32(&edge, 0, (Panels[]){pack(edge.b, TILE_COLUMNS, SCRATCH_B)}, NULL);
+    if (edge.c.columns) {
+        Panels packed = pack(edge.b);
+        strips_fp32(&edge, 0, &packed, NULL);
+    }
 }
 
+// ---- Block by block -------------------------------------------------------------------------------------------------
+
+// Returns a's rows as words, in scratch memory. Each row's scale is in the column after the last.
 static Matrix round_rows(Precision format, Matrix a) {
     long words = divide_up(a.columns, numbers_in_word(format));
     Matrix to = scratch(SCRATCH_A, BLOCK_ROWS, words + 1);
@@ -67,109 +74,157 @@ static Matrix round_rows(Precision format, Matrix a) {
     return columns(to, 0, words);
 }
 
-// Some rows of a, strip by strip, times a packed block of b.
-static void multiply_rows(Product p, Panels b, Ahead *ahead) {
+// Up to BLOCK_ROWS rows of a, times a packed block of b.
+static void multiply_rows(Product p, Panels b, PrefetchQueue *queue) {
     if (p.precision != FP32) {
         p.a = round_rows(p.precision, p.a);
-        strips_narrow(&p, &b, ahead);
-    } else if (p.a.column_step != 1 && p.c.columns > 64) { // a transpose that is used often enough to pack
-        Panels a = pack(transposed(p.a), TILE_ROWS, SCRATCH_A);
+        strips_narrow(&p, &b, queue);
+    } else if (p.a.column_step != 1 && p.c.columns > 64) { // a is a transpose, and is read often enough to be packed
+        Panels a = pack_rows(transposed(p.a), TILE_ROWS, SCRATCH_A);
         p.a = (Matrix){a.data, p.a.rows, p.a.columns, 1, TILE_ROWS};
-        strips_fp32(&p, a.panel_step, &b, ahead);
-    } else strips_fp32(&p, 0, &b, ahead);
+        strips_fp32(&p, a.panel_step, &b, queue);
+    } else {
+        strips_fp32(&p, 0, &b, queue);
+    }
 }
 
-// What the block of b at row k and column j adds to c; all zeros if there is no such block.
+// The product of the block of b that starts at row k and column j. Past b's last column it is an empty product.
 static Product block_of(Product p, long k, long depth, long j, long width) {
     if (j >= p.c.columns) return (Product){0};
     p = part_of(p, 0, p.c.rows, j, MIN(width, p.c.columns - j));
     p.a = columns(p.a, k, MIN(depth, p.a.columns - k));
     p.b = rows(p.b, k, p.a.columns);
-    if (k) p.bias = NULL;
-    if (k) p.plus = p.c;
+    if (k > 0) { // it adds to what the blocks above it have left in c
+        p.bias = NULL;
+        p.plus = p.c;
+    }
     return p;
 }
 
-// A task is BLOCK_ROWS rows of a times one block of b.
-static Product task_at(Product block, long top) {
-    return part_of(block, top, MIN(BLOCK_ROWS, block.c.rows - top), 0, block.c.columns);
-}
+// A task is BLOCK_ROWS rows of a, from `top` on, times one block of b.
+static long task_height(const Product *block, long top) { return MIN(BLOCK_ROWS, block->c.rows - top); }
 
-// Counts of one rectangle's tasks. The gap keeps the next rectangle's out of the same cache line.
+// How many of one rectangle's tasks have been taken and finished, by all threads.
 typedef struct {
     atomic_long taken, done;
-    char gap[2 * CACHE_LINE];
+    char padding[2 * CACHE_LINE]; // keeps the next rectangle's counts out of this cache line
 } Tasks;
 
-// Takes the tasks of p in order until none is left, as other threads may be doing too.
+// Cuts `size` into as few equal pieces as it can, of at most `most` each, and rounds their size up to a multiple.
+static long piece_size(long size, long most, long multiple) {
+    if (size <= most) return size;
+    long pieces = divide_up(size, most);
+    return round_up(divide_up(size, pieces), multiple);
+}
+
+// The rows of a to prefetch during the task at `top`. Rounding or packing reads all of a task's rows at its start, so
+// then they are the next task's. Rows that are read in place are prefetched two strips before their use.
+static Matrix upcoming_rows(const Product *block, const Product *next_block, long top) {
+    bool in_place = block->a.column_step == 1 && block->precision == FP32;
+    long first = top + (in_place ? 2 * TILE_ROWS : BLOCK_ROWS);
+    if (first < block->c.rows) return rows(block->a, first, task_height(block, first));
+    return rows(next_block->a, 0, task_height(next_block, 0));
+}
+
+// Takes p's tasks in order until none is left. Other threads may be taking them too.
 static void multiply_blocks(Product p, Tasks *tasks) {
-    long most = BLOCK_DEPTH * numbers_in_word(p.precision);
-    long depth = piece_size(p.a.columns, most, p.precision == FP32 ? 8 : 64);
-    long width = piece_size(p.c.columns, BLOCK_COLUMNS * most / depth, TILE_COLUMNS);
-    long task = tasks->taken++, first = 0, count = divide_up(p.c.rows, BLOCK_ROWS);
+    long most_depth = BLOCK_DEPTH * numbers_in_word(p.precision);
+    long depth = piece_size(p.a.columns, most_depth, p.precision == FP32 ? 8 : 64);
+    long width = piece_size(p.c.columns, BLOCK_COLUMNS * most_depth / depth, TILE_COLUMNS);
+    long tasks_per_block = divide_up(p.c.rows, BLOCK_ROWS), task = tasks->taken++, end = 0;
     for (long j = 0; j < p.c.columns; j += width)
-        for (long k = 0; k < p.a.columns; k += depth, first += count) {
-            if (task >= first + count) continue;
+        for (long k = 0; k < p.a.columns; k += depth) {
+            long first = end; // this block's tasks are numbered from `first` up to `end`
+            end += tasks_per_block;
+            if (task >= end) continue;
+
             bool deepest = k + depth >= p.a.columns;
             Product block = block_of(p, k, depth, j, width);
             Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
-            Panels b = p.precision == FP32 ? pack(block.b, TILE_COLUMNS, SCRATCH_B) : pack_narrow(p.precision, block.b);
-            while (tasks->done < first) sched_yield(); // a helper may still be adding the block before
-            for (Ahead ahead[2] = {0}; task < first + count; task = tasks->taken++) {
+            Panels b = p.precision == FP32 ? pack(block.b) : pack_narrow(p.precision, block.b);
+            while (tasks->done < first) sched_yield(); // another thread may still be adding the previous block to c
+
+            PrefetchQueue queue = {0};
+            for (; task < end; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
-                bool in_place = p.a.column_step == 1 && p.precision == FP32; // else a task's rows are read at once
-                long soon = top + (in_place ? 2 * TILE_ROWS : BLOCK_ROWS);
-                ahead[0] = ahead_of(soon < p.c.rows ? task_at(block, soon).a : task_at(next, 0).a);
-                if (task == first + MAX(0, count - 3)) ahead[1] = ahead_of(next.b);
-                multiply_rows(task_at(block, top), b, ahead);
+                queue.a = all_lines_of(upcoming_rows(&block, &next, top));
+                if (task == MAX(first, end - 3)) queue.b = all_lines_of(next.b); // during the last three tasks
+                multiply_rows(part_of(block, top, task_height(&block, top), 0, block.c.columns), b, &queue);
                 tasks->done++;
             }
         }
 }
 
-static void multiply_share(Product p, bool one_strip, Tasks *tasks) {
-    if (!one_strip) multiply_blocks(p, tasks);
-    else if (tasks->taken++) return;
-    else if (p.b.column_step == 1) multiply_strip(p);
+// ---- Threads --------------------------------------------------------------------------------------------------------
+
+// Does what is left of one rectangle of c. A single strip is a single task.
+static void multiply_rectangle(Product p, bool one_strip, Tasks *tasks) {
+    if (!one_strip) {
+        multiply_blocks(p, tasks);
+        return;
+    }
+    bool is_taken = tasks->taken++ > 0;
+    if (is_taken) return;
+    if (p.b.column_step == 1) multiply_strip(p);
     else strip_of_dots(&p);
 }
 
-// Each thread takes one rectangle of c, then helps with the next few: cores are seldom equally fast. Of the ways to
-// cut, the best leaves a thread the least to multiply and pack; packing a number costs about 24 uses of it. Rows of a
-// count for more: the other operations share out rows too, so a cut by rows finds them in the thread's own cache.
-static void tuned_matmul(Product p) {
-    for (long i = 0; !p.a.columns && i < p.c.rows * p.c.columns; i++) finish(&p, i / p.c.columns, i % p.c.columns, 0);
-    if (!p.c.rows || !p.c.columns || !p.a.columns) return;
+typedef struct {
+    long height, width;
+} Rectangle;
 
-    long m = p.c.rows, n = p.c.columns, threads = inside_threads() || m * n * p.a.columns < 16384 ? 1 : thread_count();
-    bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
-    if (threads < 2) {
-        multiply_share(p, one_strip, &(Tasks){0});
+// The size of each thread's rectangle of c: of all grids, the one that leaves a thread the least to multiply and pack.
+// Packing a number costs about as much as 24 multiply-adds with it. A contiguous row of a is charged double, to favour
+// a cut by rows: the other operations share out rows too, so such a cut finds them in the thread's own cache.
+static Rectangle rectangle_for(const Product *p, long threads) {
+    enum { PACKING_COST = 24 };
+    long row_cost = p->a.column_step == 1 ? 2 * PACKING_COST : PACKING_COST, least_cost = LONG_MAX;
+    long most_down = p->c.rows <= TILE_ROWS ? 1 : threads; // one strip is not cut by rows
+    Rectangle best = {p->c.rows, p->c.columns};
+    for (long down = 1; down <= most_down; down++) {
+        long height = round_up(divide_up(p->c.rows, down), p->precision == FP32 ? 2 : TILE_ROWS);
+        long width = round_up(divide_up(p->c.columns, threads / down), TILE_COLUMNS);
+        long cost = height * width + PACKING_COST * width + row_cost * height;
+        if (cost <= least_cost) {
+            least_cost = cost;
+            best = (Rectangle){height, width};
+        }
+    }
+    return best;
+}
+
+// Each thread computes one rectangle of c, and then helps with the next three, because cores are seldom equally fast.
+static void tuned_matmul(Product p) {
+    long m = p.c.rows, n = p.c.columns, depth = p.a.columns;
+    if (!m || !n) return;
+    if (!depth) {
+        for (long i = 0; i < m; i++)
+            for (long j = 0; j < n; j++) finish_element(&p, i, j, 0);
         return;
     }
 
-    long height = m, width = n, least = LONG_MAX;
-    for (long down = 1; down <= threads; down++) {
-        long h = round_up(divide_up(m, down), p.precision == FP32 ? 2 : TILE_ROWS);
-        long w = round_up(divide_up(n, threads / down), TILE_COLUMNS);
-        long cost = (h + 24) * w + h * (p.a.column_step == 1 ? 48 : 24);
-        if (m <= TILE_ROWS ? down == 1 : cost <= least) {
-            least = cost;
-            height = h;
-            width = w;
-        }
+    bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
+    bool worth_threads = m * n * depth >= 16384 && !inside_threads();
+    long threads = worth_threads ? thread_count() : 1;
+    if (threads < 2) {
+        multiply_rectangle(p, one_strip, &(Tasks){0});
+        return;
     }
 
-    long across = divide_up(n, width), shares = divide_up(m, height) * across;
-    SCOPED Tasks *tasks = allocate(shares, sizeof *tasks);
+    Rectangle size = rectangle_for(&p, threads);
+    long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
+    SCOPED Tasks *tasks = allocate(count, sizeof *tasks);
 #pragma omp parallel for
     for (long own = 0; own < threads; own++)
-        for (long i = own; i < own + MIN(shares, 4); i++) {
-            long share = i % shares, top = share / across * height, left = share % across * width;
-            Product own_part = part_of(p, top, MIN(height, m - top), left, MIN(width, n - left));
-            multiply_share(own_part, one_strip, &tasks[share]);
+        for (long i = own; i < own + MIN(count, 4); i++) {
+            long number = i % count, top = number / across * size.height, left = number % across * size.width;
+            Product rectangle = part_of(p, top, MIN(size.height, m - top), left, MIN(size.width, n - left));
+            multiply_rectangle(rectangle, one_strip, &tasks[number]);
         }
 }
 
-INLINE void multiply_thin(const Product *p) { p->precision == FP32 ? multiply_in_place(p) : tuned_matmul(*p); }
+INLINE void multiply_thin(const Product *p) {
+    if (p->precision == FP32) multiply_in_place(p);
+    else tuned_matmul(*p); // rounding needs packing
+}
 #endif

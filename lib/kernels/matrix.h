@@ -23,16 +23,17 @@ typedef struct {
     const real *bias;
     Matrix plus;
     Precision precision;
-    bool symmetric; // then what lies above c's diagonal need not be computed
-    long diagonal;  // the column of the diagonal in c's first row
+    bool symmetric; // c is symmetric, so what lies above its diagonal need not be computed
+    long diagonal;  // for a part of such a c: the column at which the diagonal crosses its first row
 } Product;
 
 static inline real *row(Matrix m, long i) { return m.data + i * m.row_step; }
 static inline real *at(Matrix m, long i, long j) { return row(m, i) + j * m.column_step; }
 static inline Matrix transposed(Matrix m) { return (Matrix){m.data, m.columns, m.rows, m.column_step, m.row_step}; }
 
+// An absent matrix, {0}, has no data to point into, and a part of it is absent too.
 static inline Matrix rows(Matrix m, long first, long count) {
-    return (Matrix){m.row_step ? row(m, first) : m.data, count, m.columns, m.row_step, m.column_step}; // {0} stays so
+    return (Matrix){m.row_step ? row(m, first) : m.data, count, m.columns, m.row_step, m.column_step};
 }
 
 static inline Matrix columns(Matrix m, long first, long count) { return transposed(rows(transposed(m), first, count)); }
@@ -46,16 +47,22 @@ static void clear(Matrix m) {
 }
 
 static void copy(Matrix to, Matrix from) {
+    if (to.column_step == 1 && from.column_step == 1) {
+        for (long i = 0; i < to.rows; i++) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
+        return;
+    }
     for (long i = 0; i < to.rows; i++)
-        if (to.column_step == 1 && from.column_step == 1) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
-        else
-            for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
+        for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
 }
 
-// Infinite if either holds a NaN, which fmin turns into that.
+// The largest |a - b| of any element. It is infinite if either matrix holds a NaN.
 static double largest_difference(Matrix a, Matrix b) {
     double most = 0;
     for (long i = 0; i < a.rows; i++)
-        for (long j = 0; j < a.columns; j++) most = fmax(most, fmin(fabs(*at(a, i, j) - *at(b, i, j)), INFINITY));
+        for (long j = 0; j < a.columns; j++) {
+            double difference = fabs(*at(a, i, j) - *at(b, i, j));
+            if (isnan(difference)) return INFINITY;
+            most = fmax(most, difference);
+        }
     return most;
 }

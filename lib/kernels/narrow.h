@@ -1,5 +1,6 @@
-// Narrow numbers, two or four to a 32-bit word, and the instructions that multiply all of a word's at once and add
-// them to a sum. Where the CPU lacks one, plain C gives the same sums.
+// Multiply-adds for narrow numbers: bf16, int16 and int8, which fit two or four to a 32-bit word. In each lane,
+// add_FORMAT(sum, a, b) adds to `sum` the dot product of a's word and b's word. Where the CPU has no instruction for
+// that, plain C gives the same sums.
 #pragma once
 #include "vector.h"
 
@@ -7,25 +8,31 @@ typedef uint32_t Word __attribute__((may_alias));
 typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
 typedef int32_t Integers __attribute__((vector_size(VECTOR_BYTES)));
 
-// x86 wants a's bytes unsigned, so they carry an offset. INT8_ROWS is a tile's: AVX2 has no registers for more.
+// FAST_INT16, FAST_INT8  whether the format is faster than fp32 on this CPU
+// A_ZERO_POINT           is added to each byte of a, because x86 multiplies unsigned bytes by signed ones
+// INT8_ROWS              the height of an int8 tile, which is lower where the multiply-add needs spare registers
+// VNNI                   the prefix of x86's dot-product instructions, if it has them
 #if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
 #define VNNI ""
 #elif VECTOR_BYTES == 32 && defined(__AVXVNNI__)
 #define VNNI "%{vex%} "
 #endif
 #ifdef VNNI
-enum { FAST_INT16 = true, FAST_INT8 = true, A_OFFSET = 128, INT8_ROWS = TILE_ROWS };
+enum { FAST_INT16 = true, FAST_INT8 = true, A_ZERO_POINT = 128, INT8_ROWS = TILE_ROWS };
 #elif (VECTOR_BYTES == 32 && defined(__AVX2__)) || (VECTOR_BYTES == 64 && defined(__AVX512BW__))
-#define PAIR_SUMS // a multiply adds its products only in pairs. With 512 bits, the next add takes what int16 gains.
-enum { FAST_INT16 = VECTOR_BYTES == 32, FAST_INT8 = true, A_OFFSET = 128, INT8_ROWS = 4 };
+// Without VNNI, a multiply only adds its products in pairs, and a second instruction adds those to the sum. With
+// 512-bit vectors, that instruction costs all that int16 would gain.
+#define PAIR_SUMS
+enum { FAST_INT16 = VECTOR_BYTES == 32, FAST_INT8 = true, A_ZERO_POINT = 128, INT8_ROWS = 4 };
 #elif VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
 #define SDOT
-enum { FAST_INT16 = false, FAST_INT8 = true, A_OFFSET = 0, INT8_ROWS = TILE_ROWS };
+enum { FAST_INT16 = false, FAST_INT8 = true, A_ZERO_POINT = 0, INT8_ROWS = TILE_ROWS };
 #else
-enum { FAST_INT16 = false, FAST_INT8 = false, A_OFFSET = 128, INT8_ROWS = TILE_ROWS };
+enum { FAST_INT16 = false, FAST_INT8 = false, A_ZERO_POINT = 128, INT8_ROWS = TILE_ROWS };
 #endif
 
-// Written in C, gcc would reorder a long run of these and move the sums from register to register.
+// sum += a b, as one instruction. If it were written in C, gcc would reorder a tile's long run of them, and waste time
+// moving the sums from register to register.
 #define ACCUMULATE(instruction) __asm__ volatile(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 
 INLINE Vector add_fp32(Vector sum, Vector a, Vector b) {
@@ -51,7 +58,7 @@ INLINE Vector add_bf16(Vector sum, Words a, Words b) {
 }
 #endif
 
-// Integer sums are typed as floats too: with two types for one register, gcc spills it.
+// Integer sums are held in a Vector of floats too, bit for bit. If one register has two types, gcc spills it to memory.
 INLINE Vector add_int16(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpwssd");
@@ -70,27 +77,32 @@ INLINE Vector add_int8(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpbusd");
 #elif defined(PAIR_SUMS)
-    Words pairs, ones = 0x10001 - (Words){0};
+    Words pairs, ones = (Words){0} + 0x00010001;
     __asm__ volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
                      : "+v"(sum), "=&v"(pairs)
                      : "v"(a), "v"(b), "v"(ones));
 #elif defined(SDOT)
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #else
-    for (int bit = 0; bit < 32; bit += 8)
-        sum = (Vector)((Words)sum + (a >> bit & 255) * (Words)((Integers)(b << (24 - bit)) >> 24));
+    for (int bit = 0; bit < 32; bit += 8) {
+        Words unsigned_a = a >> bit & 255, signed_b = (Words)((Integers)(b << (24 - bit)) >> 24);
+        sum = (Vector)((Words)sum + unsigned_a * signed_b);
+    }
 #endif
     return sum;
 }
 
+// The integers that add_int16() or add_int8() has left in `sum`.
 INLINE Words as_integers(Vector sum) {
 #if defined(__AVX2__) && (VECTOR_BYTES < 64 || defined(__AVX512F__))
-    __asm__ volatile("" : "+v"(sum)); // or gcc moves the change of type into the loop before
+    __asm__ volatile("" : "+v"(sum)); // keeps gcc from moving the cast into the tile's loop
 #endif
     return (Words)sum;
 }
 
-// For the head and Muon, which 8 bits would harm.
 static const Precision AT_LEAST_16_BITS = FAST_INT16 ? INT16 : FP32;
+
+// The precision for a product that 8 bits would harm.
 static Precision finer(Precision precision) { return precision == INT8 ? AT_LEAST_16_BITS : precision; }
+
 static Precision fastest_precision(void) { return FAST_INT8 ? INT8 : AT_LEAST_16_BITS; }

@@ -2,90 +2,78 @@
 #pragma once
 #include "rounding.h"
 
-// A matrix cut into narrow panels. Row k of panel n is at n * panel_step + k * row_step. The last panel may be padded
-// with anything, as what comes of the padding is never stored.
+// A matrix cut into panels, each a few columns wide. Row k of panel n is at data + n * panel_step + k * row_step. The
+// last panel may be padded with anything, because the sums that come from the padding are never stored.
 typedef struct {
     real *data;
     long panel_step, row_step;
 } Panels;
 
+// ---- Transposing ----------------------------------------------------------------------------------------------------
+
+// A shuffle picks lanes from two vectors by number: x's are 0 to LANES - 1, and y's follow. A quad is four lanes, and
+// `pattern(q, half)` lists the numbers for quad q of the result.
 #if VECTOR_BYTES == 64
-#define EACH_QUAD(f, half) f(0, half), f(1, half), f(2, half), f(3, half)
+#define EACH_QUAD(pattern, half) pattern(0, half), pattern(1, half), pattern(2, half), pattern(3, half)
 #elif VECTOR_BYTES == 32
-#define EACH_QUAD(f, half) f(0, half), f(1, half)
+#define EACH_QUAD(pattern, half) pattern(0, half), pattern(1, half)
 #else
-#define EACH_QUAD(f, half) f(0, half)
+#define EACH_QUAD(pattern, half) pattern(0, half)
 #endif
 #ifdef __clang__
-#define ZIP(x, y, f, half) __builtin_shufflevector(x, y, EACH_QUAD(f, half))
+#define INTERLEAVE(x, y, pattern, half) __builtin_shufflevector(x, y, EACH_QUAD(pattern, half))
 #else
-#define ZIP(x, y, f, half) __builtin_shuffle(x, y, (Words){EACH_QUAD(f, half)})
+#define INTERLEAVE(x, y, pattern, half) __builtin_shuffle(x, y, (Words){EACH_QUAD(pattern, half)})
 #endif
 
-// Two ways to take from x and y by turns: half of their groups of four lanes, or half of the lanes in each group.
-#define FOUR(from, next, third) (from), (from) + (next), (from) + (third), (from) + (next) + (third)
-#define BY_QUADS(q, half) FOUR((q) % 2 * LANES + (half)*LANES / 2 + (q) / 2 * 4, 1, 2)
-#define BY_LANES(q, half) FOUR(4 * (q) + 2 * (half), LANES, 1)
+// BY_QUADS takes whole quads from x and y alternately, out of their lower (half = 0) or upper halves.
+// BY_LANES takes single lanes alternately, out of the lower or upper half of each quad: x0 y0 x1 y1, or x2 y2 x3 y3.
+#define WHOLE_QUAD(first) (first), (first) + 1, (first) + 2, (first) + 3
+#define TWO_OF_EACH(first) (first), (first) + LANES, (first) + 1, (first) + 1 + LANES
+#define BY_QUADS(q, half) WHOLE_QUAD((q) % 2 * LANES + (half)*LANES / 2 + (q) / 2 * 4)
+#define BY_LANES(q, half) TWO_OF_EACH(4 * (q) + 2 * (half))
 
-// LANES by LANES numbers. Each round of zips trades a bit of the row's number for a bit of the column's.
+// Transposes LANES x LANES numbers in registers. Each round interleaves the top half of the rows with the bottom half,
+// which exchanges one bit of an element's row index with one bit of its column index. That takes log2(LANES) rounds.
 INLINE void transpose_square(real *to, long to_step, const real *from, long from_step) {
+    enum { QUAD_ROUNDS = LANES / 8, LANE_ROUNDS = 2 }; // 0, 1 or 2 rounds order the 1, 2 or 4 quads
     Vector x[LANES], y[LANES];
     UNROLLED (i, LANES) x[i] = load(from + i * from_step);
-    UNROLLED (round, LANES / 8 + 2) {
+    UNROLLED (round, QUAD_ROUNDS + LANE_ROUNDS) {
         UNROLLED (i, LANES / 2) {
             Vector a = x[i], b = x[i + LANES / 2];
-            y[2 * i] = round < LANES / 8 ? ZIP(a, b, BY_QUADS, 0) : ZIP(a, b, BY_LANES, 0);
-            y[2 * i + 1] = round < LANES / 8 ? ZIP(a, b, BY_QUADS, 1) : ZIP(a, b, BY_LANES, 1);
+            y[2 * i] = round < QUAD_ROUNDS ? INTERLEAVE(a, b, BY_QUADS, 0) : INTERLEAVE(a, b, BY_LANES, 0);
+            y[2 * i + 1] = round < QUAD_ROUNDS ? INTERLEAVE(a, b, BY_QUADS, 1) : INTERLEAVE(a, b, BY_LANES, 1);
         }
         UNROLLED (i, LANES) x[i] = y[i];
     }
     UNROLLED (i, LANES) store(to + i * to_step, x[i]);
 }
 
-// to[k * width + j] = m(k, j), for an m whose columns lie along memory.
-INLINE void transpose_panel(real *to, long width, Matrix m) {
-    long whole_rows = m.rows / LANES * LANES, whole_columns = m.columns / LANES * LANES;
-    for (long j = 0; j < whole_columns; j += LANES)
-        for (long k = 0; k < whole_rows; k += LANES) {
-            if (k % LINE_REALS == 0)
-                UNROLLED (i, LANES) __builtin_prefetch(at(m, k, j + LANES + i));
-            transpose_square(to + k * width + j, width, at(m, k, j), m.column_step);
+// to = from^T, for two matrices whose rows are contiguous in memory.
+OUTLINE void transpose(Matrix to, Matrix from) {
+    long whole_rows = from.rows / LANES * LANES, whole_columns = from.columns / LANES * LANES;
+    for (long i = 0; i < whole_rows; i += LANES)
+        for (long j = 0; j < whole_columns; j += LANES) {
+            if (j % LINE_REALS == 0)
+                UNROLLED (below, LANES) __builtin_prefetch(row(from, i + LANES + below) + j);
+            transpose_square(row(to, j) + i, to.row_step, row(from, i) + j, from.row_step);
         }
-    for (long j = whole_rows < m.rows ? 0 : whole_columns; j < m.columns; j++) // the ragged edges
-        for (long k = j < whole_columns ? whole_rows : 0; k < m.rows; k++) to[k * width + j] = *at(m, k, j);
+
+    // What the squares left: the right edge, and then the bottom edge.
+    for (long j = whole_columns; j < from.columns; j++)
+        for (long i = 0; i < whole_rows; i++) row(to, j)[i] = row(from, i)[j];
+    for (long i = whole_rows; i < from.rows; i++)
+        for (long j = 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
 }
 
-// to = from^T
-static void transpose(Matrix to, Matrix from) { transpose_panel(to.data, to.row_step, transposed(from)); }
+// ---- Packing --------------------------------------------------------------------------------------------------------
 
-// Rounds a block of b into panels. After a panel's words come its units, and then what a's offset adds to its sums.
-static Panels pack_narrow(Precision format, Matrix b) {
-    long words = divide_up(b.rows, numbers_in_word(format));
-    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), (words + 2) * TILE_COLUMNS);
-    for (long n = 0; n < panels.rows; n++) {
-        Matrix some = columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
-        Matrix panel = {row(panels, n), words + 1, some.columns, TILE_COLUMNS, 1};
-        Matrix lines = scratch(SCRATCH_A, some.columns, words + 1);
-        round_columns(format, b.column_step == 1 ? panel : transposed(lines), some, false);
-        if (b.column_step != 1) transpose(panel, lines);
-        if (format != INT8 || !A_OFFSET) continue;
-
-        Vector sums[TILE_VECTORS] = {0};
-        for (long w = 0; w < words; w++)
-            UNROLLED (v, TILE_VECTORS)
-                sums[v] = add_int8(sums[v], 0x80808080 - (Words){0}, (Words)load(row(panel, w) + v * LANES));
-        memcpy(row(panel, words + 1), sums, sizeof sums);
-    }
-    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
-}
-
-// Copies m into panels of `width` columns, each of which is then read straight through.
-INLINE Panels pack(Matrix m, long width, int slot) {
+// Copies m, whose rows are contiguous, into panels of `width` columns.
+INLINE Panels pack_rows(Matrix m, long width, int slot) {
     Matrix panels = scratch(slot, divide_up(m.columns, width), m.rows * width);
     long whole = m.columns / width, rest = m.columns % width;
-    for (long n = 0; m.column_step != 1 && n < panels.rows; n++)
-        transpose_panel(row(panels, n), width, columns(m, n * width, n < whole ? width : rest));
-    for (long k = 0; m.column_step == 1 && k < m.rows; k++) {
+    for (long k = 0; k < m.rows; k++) {
         for (long n = 0; n < whole; n++) {
             if (width >= LINE_REALS) __builtin_prefetch(row(m, k + 8) + n * width);
             set_scaled(row(panels, n) + k * width, 1, row(m, k) + n * width, width);
@@ -93,4 +81,49 @@ INLINE Panels pack(Matrix m, long width, int slot) {
         if (rest) set_scaled(row(panels, whole) + k * width, 1, row(m, k) + whole * width, rest);
     }
     return (Panels){panels.data, panels.row_step, width};
+}
+
+// The columns of b that go into panel n.
+static Matrix panel_columns(Matrix b, long n) {
+    return columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
+}
+
+// Copies a block of b into panels as wide as a tile, so that a tile reads its panel straight through.
+OUTLINE Panels pack(Matrix b) {
+    if (b.column_step == 1) return pack_rows(b, TILE_COLUMNS, SCRATCH_B);
+
+    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), b.rows * TILE_COLUMNS);
+    for (long n = 0; n < panels.rows; n++) {
+        Matrix source = panel_columns(b, n);
+        transpose((Matrix){row(panels, n), b.rows, source.columns, TILE_COLUMNS, 1}, transposed(source));
+    }
+    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
+}
+
+// a's bytes are stored with the zero point added, which adds zero point x (the sum of b's column) to each dot product.
+// This writes that amount for each column of a panel, into the row after its scales.
+static void add_zero_point_corrections(Matrix panel, long words) {
+    Vector sums[TILE_VECTORS] = {0};
+    Words zero_points = (Words){0} + 0x01010101u * A_ZERO_POINT;
+    for (long w = 0; w < words; w++)
+        UNROLLED (v, TILE_VECTORS) sums[v] = add_int8(sums[v], zero_points, (Words)load(row(panel, w) + v * LANES));
+    memcpy(row(panel, words + 1), sums, sizeof sums);
+}
+
+// Like pack(), but rounds. A panel holds its rows of words, a row of scales, and a row of zero-point corrections.
+static Panels pack_narrow(Precision format, Matrix b) {
+    long words = divide_up(b.rows, numbers_in_word(format));
+    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), (words + 2) * TILE_COLUMNS);
+    for (long n = 0; n < panels.rows; n++) {
+        Matrix source = panel_columns(b, n), panel = {row(panels, n), words + 1, source.columns, TILE_COLUMNS, 1};
+        if (b.column_step == 1) {
+            round_columns(format, panel, source, false);
+        } else { // rounding first leaves less to transpose
+            Matrix panel_transposed = scratch(SCRATCH_A, source.columns, words + 1);
+            round_columns(format, transposed(panel_transposed), source, false);
+            transpose(panel, panel_transposed);
+        }
+        if (format == INT8 && A_ZERO_POINT > 0) add_zero_point_corrections(panel, words);
+    }
+    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
 }

@@ -1,15 +1,10 @@
-// The innermost loops of the matmul: a tile of c whose sums stay in registers.
+// The innermost loops of the matmul. A tile is a small rectangle of c whose sums stay in registers, and a strip is a
+// row of tiles: up to TILE_ROWS rows of c.
 #pragma once
-#include "ahead.h"
 #include "pack.h"
+#include "prefetch.h"
 
-// Writes element (i, j) of c, given its sum of products.
-INLINE void finish(const Product *p, long i, long j, real total) {
-    if (p->bias) total += p->bias[j];
-    row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
-}
-
-// The same for a tile at a ragged edge of c. Inlined, it would take registers from the tile.
+// Writes a tile at a ragged edge of c, from its sums of products. If it were inlined, it would cost the tile registers.
 OUTLINE void finish_edge(const Product *p, long top, long height, long left, real totals[][TILE_COLUMNS]) {
     long width = MIN(TILE_COLUMNS, p->c.columns - left);
     for (long i = 0; i < MIN(height, p->c.rows - top); i++)
@@ -21,16 +16,15 @@ OUTLINE void finish_edge(const Product *p, long top, long height, long left, rea
         }
 }
 
-// Where a tile is: in c, and in a and b as they lie for it.
 typedef struct {
-    long top, left;
-    const real *a, *b;
-    long b_step;
-} Spot;
+    long top, left;    // the tile's corner in c
+    const real *a, *b; // the start of its rows of a, and of its panel of b
+    long b_step;       // from one row of that panel to the next
+} TilePosition;
 
-// Steps of k in one turn of the tile's loop. Fewer instructions for the same products matter most when another thread
-// shares the core. This has been measured with x86's wide vectors only.
-enum { TURN_STEPS = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
+// How many times the tile's loop over k is unrolled. Fewer loop instructions matter most when another thread shares the
+// core. The gain has been measured only with x86's wide vectors.
+enum { K_UNROLL = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
 INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
@@ -39,158 +33,137 @@ INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     return add_fp32(sum, a, b);
 }
 
-// x, but the compiler forgets where it came from, and so keeps one pointer in place of a table of offsets.
+// Returns x, but hides from the compiler how it was computed. In an unrolled loop the compiler then advances one
+// pointer, where it would otherwise keep an offset for every step and run out of registers.
 INLINE const real *opaque(const real *x) {
     __asm__("" : "+r"(x));
     return x;
 }
 
-// Subtracting zeros copies to every lane. A word of narrow numbers is no float, so it is copied as an integer.
-INLINE Vector in_every_lane(Precision format, const real *x) {
+// *x in every lane, which is what a scalar minus a vector of zeros gives. A word of narrow numbers is not a float, so
+// it is copied as an integer.
+INLINE Vector broadcast(Precision format, const real *x) {
     if (format == FP32) return *x - (Vector){0};
     return (Vector)(*(const Word *)x - (Words){0});
 }
 
-// One step of k: a row of b is used for every row i of a. Each load is named, or clang repeats it for every product.
-#define STEP(a_i)                                                                                                      \
+// One step of k: sums[i] += a(i, k) b(k, :) for each row i, and b moves on a row. `a_ik` is the address of a(i, k), as
+// an expression in i. Each load has a variable of its own, or clang repeats it for every product.
+#define MULTIPLY_STEP(a_ik)                                                                                            \
     do {                                                                                                               \
-        Vector across[TILE_VECTORS];                                                                                   \
-        UNROLLED (v, vectors) across[v] = load(b + v * LANES);                                                         \
+        Vector from_b[TILE_VECTORS];                                                                                   \
+        UNROLLED (v, vectors) from_b[v] = load(b + v * LANES);                                                         \
         UNROLLED (i, height) {                                                                                         \
-            Vector down = in_every_lane(format, a_i);                                                                  \
-            UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], down, across[v]);                       \
+            Vector from_a = broadcast(format, a_ik);                                                                   \
+            UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], from_a, from_b[v]);                     \
         }                                                                                                              \
-        b = opaque(b + spot.b_step);                                                                                   \
+        b = opaque(b + where.b_step);                                                                                  \
     } while (0)
 
 #define EACH_SUM(i, v)                                                                                                 \
     UNROLLED (i, height)                                                                                               \
         UNROLLED (v, vectors)
 
-// `height` rows and `vectors` vectors of c. The first three arguments are constants where this is inlined, so the short
-// loops vanish and the sums are registers. With no `ahead`, all is in the cache.
-INLINE void tile(Precision format, int height, int vectors, const Product *p, Spot spot, Ahead *ahead) {
+// Computes `height` rows by `vectors` vectors of c. The first three arguments are constants wherever this is inlined,
+// so the short loops vanish and the sums become registers. `queue` is NULL if the operands are in the cache already.
+INLINE void tile(Precision format, int height, int vectors, const Product *p, TilePosition where,
+                 PrefetchQueue *queue) {
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    const real *a = spot.a, *b = spot.b, *a_rows[TILE_ROWS];
-    long a_row = p->a.row_step, a_step = p->a.column_step;
-    long turns = height == TILE_ROWS || height == 4 ? p->a.columns / TURN_STEPS : 0;
+    const real *a = where.a, *b = where.b, *a_rows[TILE_ROWS];
+    long a_row_step = p->a.row_step, a_column_step = p->a.column_step;
+    bool is_common_height = height == TILE_ROWS || height == 4; // the others are not worth the code of unrolled loops
+    long iterations = is_common_height ? p->a.columns / K_UNROLL : 0;
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
-    Matrix soon = {(real *)b};
-    if (ahead) {
-        soon = take_ahead(ahead, turns);
+    // Each unrolled iteration prefetches one row of `lines`. The tile's own part of c is asked for now.
+    Matrix lines = {(real *)b};
+    if (queue) {
+        lines = take_ahead(queue, iterations);
         const Matrix *old = p->plus.data ? &p->plus : &p->c;
         UNROLLED (i, height)
             UNROLLED (j, (vectors * LANES - 1) / LINE_REALS + 1)
-                __builtin_prefetch(row(*old, spot.top + i) + spot.left + j * LINE_REALS);
+                __builtin_prefetch(row(*old, where.top + i) + where.left + j * LINE_REALS);
     }
 
-    const real *end = b + p->a.columns * spot.b_step, *last_turn = b + turns * TURN_STEPS * spot.b_step;
-    if (turns && a_step == 1) {
-        UNROLLED (i, height) a_rows[i] = a + i * a_row;
-        for (; b != last_turn; soon.data += soon.row_step) {
-            __builtin_prefetch(soon.data, 0, 2);
-            UNROLLED (k, TURN_STEPS) STEP(a_rows[i] + k);
-            UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + TURN_STEPS);
+    const real *end = b + p->a.columns * where.b_step, *unrolled_end = b + iterations * K_UNROLL * where.b_step;
+    if (iterations && a_column_step == 1) {
+        UNROLLED (i, height) a_rows[i] = a + i * a_row_step;
+        for (; b != unrolled_end; lines.data += lines.row_step) {
+            prefetch_to_l2(lines.data);
+            UNROLLED (k, K_UNROLL) MULTIPLY_STEP(a_rows[i] + k);
+            UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + K_UNROLL);
         }
         a = a_rows[0];
-    } else if (turns) { // a is a transpose, so a_row is 1
-        for (; b != last_turn; soon.data += soon.row_step) {
-            __builtin_prefetch(soon.data, 0, 2);
-            UNROLLED (k, TURN_STEPS) {
-                STEP(a + i);
-                a = opaque(a + a_step);
+    } else if (iterations) { // a is a transpose, so its row step is 1
+        for (; b != unrolled_end; lines.data += lines.row_step) {
+            prefetch_to_l2(lines.data);
+            UNROLLED (k, K_UNROLL) {
+                MULTIPLY_STEP(a + i);
+                a = opaque(a + a_column_step);
             }
         }
     }
 #pragma GCC unroll 1
-    for (; b != end; a += a_step) STEP(a + i * a_row);
+    for (; b != end; a += a_column_step) MULTIPLY_STEP(a + i * a_row_step);
 
-    // a and b have come to their units. After b's is what a's offset has added to each sum.
+    // a and b now point at their scales. After b's scales comes the zero-point correction for each column.
     if (format == INT16 || format == INT8)
         EACH_SUM (i, v) {
             Words total = as_integers(sums[i][v]);
-            if (format == INT8 && A_OFFSET > 0) total -= (Words)load(b + spot.b_step + v * LANES);
-            sums[i][v] = __builtin_convertvector((Integers)total, Vector) * a[i * a_row] * load(b + v * LANES);
+            if (format == INT8 && A_ZERO_POINT > 0) total -= (Words)load(b + where.b_step + v * LANES);
+            sums[i][v] = __builtin_convertvector((Integers)total, Vector) * a[i * a_row_step] * load(b + v * LANES);
         }
 
-    if (p->c.columns - spot.left < vectors * LANES || p->c.rows - spot.top < height) {
+    if (p->c.columns - where.left < vectors * LANES || p->c.rows - where.top < height) {
         real edge[TILE_ROWS][TILE_COLUMNS];
         EACH_SUM (i, v) store(edge[i] + v * LANES, sums[i][v]);
-        finish_edge(p, spot.top, height, spot.left, edge);
+        finish_edge(p, where.top, height, where.left, edge);
         return;
     }
     if (p->bias)
-        EACH_SUM (i, v) sums[i][v] += load(p->bias + spot.left + v * LANES);
+        EACH_SUM (i, v) sums[i][v] += load(p->bias + where.left + v * LANES);
     if (p->plus.data)
-        EACH_SUM (i, v) sums[i][v] += load(row(p->plus, spot.top + i) + spot.left + v * LANES);
-    real *c = row(p->c, spot.top) + spot.left;
-    long c_row = p->c.row_step;
-    EACH_SUM (i, v) store(c + i * c_row + v * LANES, sums[i][v]);
+        EACH_SUM (i, v) sums[i][v] += load(row(p->plus, where.top + i) + where.left + v * LANES);
+    real *c = row(p->c, where.top) + where.left;
+    long c_row_step = p->c.row_step;
+    EACH_SUM (i, v) store(c + i * c_row_step + v * LANES, sums[i][v]);
 }
 
-// A strip is up to TILE_ROWS rows of c. Its rows of a start at `a`.
-INLINE void strip(Precision format, int height, const Product *p, long top, const real *a, Panels b, Ahead *ahead) {
+// The strip of c that starts at row `top`, whose rows of a start at `a`. Its last tile may be half as wide.
+INLINE void strip(Precision format, int height, const Product *p, long top, const real *a, Panels b,
+                  PrefetchQueue *queue) {
     long end = p->symmetric ? MIN(p->c.columns, p->diagonal + top + height) : p->c.columns;
-    for (Spot at = {top, 0, a, b.data, b.row_step}; at.left < end; at.left += TILE_COLUMNS, at.b += b.panel_step)
-        if (end - at.left > TILE_COLUMNS / 2) tile(format, height, TILE_VECTORS, p, at, ahead);
-        else tile(format, height, TILE_VECTORS / 2, p, at, ahead);
-}
-
-// The same for a b whose columns lie along memory, read in place: `height` by `vectors` dot products at once.
-INLINE void dots(int height, int vectors, const Product *p, long column) {
-    Vector sums[TILE_ROWS][4] = {0};
-    Matrix a = p->a, b = rows(transposed(p->b), column, vectors);
-    long k = 0;
-    for (; k + LANES <= a.columns; k += LANES)
-        UNROLLED (j, vectors) {
-            __builtin_prefetch(row(b, j + vectors) + k);
-            UNROLLED (i, height) sums[i][j] += load(row(a, i) + k) * load(row(b, j) + k);
-        }
-    real totals[TILE_ROWS][4];
-    EACH_SUM (i, j) totals[i][j] = add_lanes(sums[i][j]);
-    for (int i = 0; i < height; i++)
-        for (int j = 0; j < vectors; j++) {
-            if (k < a.columns) totals[i][j] += dot(row(a, i) + k, row(b, j) + k, a.columns - k);
-            finish(p, i, column + j, totals[i][j]);
-        }
-}
-
-INLINE void all_dots(int height, const Product *p) {
-    int width = height <= 2 || TILE_VECTORS == 4 ? 4 : 2;
-    long j = 0;
-    for (; j + width <= p->c.columns; j += width) dots(height, width, p, j);
-    for (; j < p->c.columns; j++) dots(height, 1, p, j);
-}
-
-// Each height gets its own copy of the loops above.
-#define FOR_HEIGHT(height, call)                                                                                       \
-    switch (height) {                                                                                                  \
-    case 1: call(1); break;                                                                                            \
-    case 2: call(2); break;                                                                                            \
-    case 3: call(3); break;                                                                                            \
-    case 4: call(4); break;                                                                                            \
-    case 5: call(5); break;                                                                                            \
-    default: call(TILE_ROWS);                                                                                          \
+    for (TilePosition where = {top, 0, a, b.data, b.row_step}; where.left < end; where.left += TILE_COLUMNS) {
+        if (end - where.left > TILE_COLUMNS / 2) tile(format, height, TILE_VECTORS, p, where, queue);
+        else tile(format, height, TILE_VECTORS / 2, p, where, queue);
+        where.b += b.panel_step;
     }
-#define DOTS(height) all_dots(height, p)
-OUTLINE void strip_of_dots(const Product *p){FOR_HEIGHT(p->c.rows, DOTS)}
+}
 
-// All of c. If a is packed, its strips lie `a_panel_step` apart.
-OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, Ahead *ahead) {
+// All of c, in fp32. `a_panel_step` is the distance between a's strips if a is packed, and otherwise 0.
+OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, PrefetchQueue *queue) {
     for (long top = 0, height; top < p->c.rows; top += height) {
         height = MIN(TILE_ROWS, p->c.rows - top);
-        if (!a_panel_step && p->c.rows - top == TILE_ROWS + 2) height = 4; // two rows are too few to keep a core busy
+        if (!a_panel_step && p->c.rows - top == TILE_ROWS + 2) height = 4; // 4 + 4, as 2 rows leave a core half idle
         const real *a = a_panel_step ? p->a.data + top / TILE_ROWS * a_panel_step : row(p->a, top);
-#define FP32_STRIP(height) strip(FP32, height, p, top, a, *b, ahead)
-        FOR_HEIGHT(height, FP32_STRIP)
+        switch (height) { // each height gets its own copy of the loops
+        case 1: strip(FP32, 1, p, top, a, *b, queue); break;
+        case 2: strip(FP32, 2, p, top, a, *b, queue); break;
+        case 3: strip(FP32, 3, p, top, a, *b, queue); break;
+        case 4: strip(FP32, 4, p, top, a, *b, queue); break;
+        case 5: strip(FP32, 5, p, top, a, *b, queue); break;
+        default: strip(FP32, TILE_ROWS, p, top, a, *b, queue);
+        }
     }
 }
 
-// A rounded a is a copy of our own, with room to read whole strips.
-OUTLINE void strips_narrow(const Product *p, const Panels *b, Ahead *ahead) {
-    for (long top = 0; top < p->c.rows; top += p->precision == INT8 ? INT8_ROWS : TILE_ROWS)
-        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
-        else if (p->precision == INT8) strip(INT8, INT8_ROWS, p, top, row(p->a, top), *b, ahead);
-        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), *b, ahead);
+// All of c, from rounded operands. A rounded a is in our own scratch memory, where even its last strip may be read at
+// full height.
+OUTLINE void strips_narrow(const Product *p, const Panels *b, PrefetchQueue *queue) {
+    long height = p->precision == INT8 ? INT8_ROWS : TILE_ROWS;
+    for (long top = 0; top < p->c.rows; top += height) {
+        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), *b, queue);
+        else if (p->precision == INT8) strip(INT8, INT8_ROWS, p, top, row(p->a, top), *b, queue);
+        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), *b, queue);
+    }
 }

@@ -13,6 +13,8 @@ enum { LANES = VECTOR_BYTES / sizeof(real) };
 typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
+// INLINE and UNROLLED insist, so that constant arguments fold and arrays become registers. OUTLINE forbids inlining.
+// Every copy of an INLINE function is compiled anew, so keep it for short functions and for the matmul's tiles.
 #define OUTLINE static __attribute__((noinline))
 #if defined(SANITIZED) || !defined(__OPTIMIZE__) // there, inlining and unrolling would double the time to compile
 #define INLINE static inline
@@ -25,11 +27,11 @@ typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(r
 #define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 #endif
 
-// A loop whose turns do not depend on each other, so that it may run in vectors.
+// A loop whose iterations do not depend on each other, so that it may run in vectors.
 #define VECTORISED(i, count) _Pragma("omp simd") for (long i = 0; i < (count); i++)
 
-// The matmul computes a tile of c at once. It fills the registers, less the few that hold a and b: 12 sums where there
-// are 16, and 24 where there are 32.
+// The matmul computes a tile of c at once. Its sums fill the vector registers, except for the few that hold a and b:
+// 12 sums on a CPU with 16 registers, and 24 on one with 32.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
 enum { TILE_VECTORS = 4 };
 #else
@@ -40,7 +42,8 @@ enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 INLINE Vector load(const real *x) { return *(const Vector *)x; }
 INLINE void store(real *x, Vector v) { *(Vector *)x = v; }
 
-// The first `count` lanes from memory, and `rest` in the others. Where the CPU has masks, these loops are one move.
+// Loads the first `count` lanes, and fills the others with `rest`. On a CPU with masks, the loop becomes one masked
+// load. It compares ints, because a mask made from longs would take two vectors.
 INLINE Vector load_some(const real *x, long count, real rest) {
     if (count >= LANES) return load(x);
     real lanes[LANES];
@@ -60,7 +63,8 @@ INLINE real add_lanes(Vector v) {
     return (total[0] + total[2]) + (total[1] + total[3]);
 }
 
-// Element i always goes to the same lane, so zeros at the end of x change no bit of the result.
+// The body of a function that adds up n terms, where term(i, count) is a vector of `count` of them from number i on.
+// A term's lane depends only on i, so zeros at the end change no bit of the result.
 #define SUM_OF(term)                                                                                                   \
     Vector even = {0}, odd = {0};                                                                                      \
     long i = 0;                                                                                                        \
@@ -73,12 +77,14 @@ INLINE real add_lanes(Vector v) {
     return add_lanes(even + odd)
 #define ELEMENTS(i, count) load_some(x + (i), count, 0)
 #define PRODUCTS(i, count) (load_some(x + (i), count, 0) * load_some(y + (i), count, 0))
-INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
+static real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
 
-// Asks for a row to be brought into the cache. One past the matrix does no harm.
+INLINE void prefetch_to_l2(const real *x) { __builtin_prefetch(x, 0, 2); }
+
+// Prefetches row i. A prefetch never faults, so the row may lie past the end of the matrix.
 INLINE void fetch_row(Matrix m, long i) {
-    for (long j = 0; j < m.columns; j += LINE_REALS) __builtin_prefetch(row(m, i) + j, 0, 2);
+    for (long j = 0; j < m.columns; j += LINE_REALS) prefetch_to_l2(row(m, i) + j);
 }
 
 // y = scale x
@@ -91,15 +97,17 @@ INLINE void add_scaled(real *y, real scale, const real *x, long n) {
     VECTORISED (i, n) y[i] += scale * x[i];
 }
 
+// The maximum in each lane. A comparison of vectors gives a mask: all ones where it holds.
 INLINE Vector larger(Vector a, Vector b) {
     __typeof__(a > b) take_a = a > b;
     return (Vector)((take_a & (__typeof__(take_a))a) | (~take_a & (__typeof__(take_a))b));
 }
 
-INLINE real maximum(const real *x, long n) {
+static real maximum(const real *x, long n) {
     Vector lanes = load_some(x, n, -INFINITY);
     for (long i = LANES; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
 
+    // Folds the lanes into four, and those into one. A vector of doubles may have only two.
     Quad most = {lanes[0], lanes[1], lanes[2 % LANES], lanes[3 % LANES]};
     UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], lanes[j + 4]);
     return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
@@ -107,13 +115,15 @@ INLINE real maximum(const real *x, long n) {
 
 // totals[j] += the sum of column j. A thread owns whole columns, so the order of each sum is fixed.
 static void add_column_sums(real *totals, Matrix m) {
-    if (!totals) return; // a bias that is not there
+    if (!totals) return; // the gradient of a bias that the model does not have
     long share = round_up(divide_up(m.columns, thread_count()), LINE_REALS);
 #pragma omp parallel for
     for (long first = 0; first < m.columns; first += share) {
         long n = MIN(share, m.columns - first), i = 0, step = m.row_step;
-        for (const real *x = m.data + first; i + 4 <= m.rows; i += 4, x += 4 * step)
+        for (; i + 4 <= m.rows; i += 4) { // four rows for each load and store of the totals
+            const real *x = row(m, i) + first;
             VECTORISED (j, n) totals[first + j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
+        }
         for (; i < m.rows; i++) add_scaled(totals + first, 1, row(m, i) + first, n);
     }
 }
@@ -124,17 +134,28 @@ INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
 INLINE real square_root(real x) { return sqrtf(x); }
-INLINE uint32_t bits_of(float x) { return *(uint32_t *)memcpy(&(uint32_t){0}, &x, sizeof x); }
-INLINE float float_of(uint32_t bits) { return *(float *)memcpy(&(float){0}, &bits, sizeof bits); }
+
+typedef union {
+    float number;
+    uint32_t bits;
+} FloatBits;
+INLINE uint32_t bits_of(float x) { return (FloatBits){.number = x}.bits; }
+INLINE float float_of(uint32_t bits) { return (FloatBits){.bits = bits}.number; }
 
 // e^x = 2^n e^r with n = round(x / ln 2), and e^r by a fitted polynomial. No branch and no call, so a loop over it
 // vectorises. The relative error is below 4e-7; from -88 down the result is 0, and from 88 up it is e^88.
 INLINE real exponential(real x) {
-    uint32_t bits = bits_of(x), least = bits_of(-88); // clamped as integers: gcc makes many masks of a clamp of floats
+    // Clamps x to [-88, 88] by its bits, for which gcc writes faster code than for floats. As unsigned integers, the
+    // floats below -88 are the largest; as signed integers, those above 88 are.
+    uint32_t bits = bits_of(x), least = bits_of(-88);
     int32_t raised = (int32_t)MIN(bits, least), most = (int32_t)bits_of(88);
     x = float_of(MIN(raised, most));
-    float shifted = x * 1.44269504f + (0x1.8p23f + 127); // too large for a fraction: n + 127 is in the low bits
-    float n = shifted - (0x1.8p23f + 127), r = x - n * 0.693359375f + n * 2.12194440e-4f;
+
+    // A float near 1.5 x 2^23 has no bits for a fraction, so this sum rounds x / ln 2, and its low bits are n + 127.
+    // Moved into a float's exponent, those bits make 2^n.
+    float shifted = x * 1.44269504f + (0x1.8p23f + 127);
+    float n = shifted - (0x1.8p23f + 127);
+    float r = x - n * 0.693359375f + n * 2.12194440e-4f; // x - n ln 2, with ln 2 in two parts for accuracy
     float series = 0.999999707f + r * (0.499991491f + r * (0.166676366f + r * (0.0418979856f + r * 0.00829031325f)));
     return float_of(bits_of(shifted) << 23) * (1 + r * series);
 }
@@ -158,14 +179,15 @@ INLINE real hyperbolic_tangent(real x) { return 2 * sigmoid(2 * x) - 1; }
 // Numbers below 1e-38 take a slow path in many CPUs, and a trained softmax is full of them: treat them as zero.
 static void flush_denormals_here(void) {
 #if defined(__SSE__)
-    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+    enum { FLUSH_TO_ZERO = 0x8000, DENORMALS_ARE_ZERO = 0x40 };
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
 #elif defined(__aarch64__)
     __asm__ volatile("mrs x9, fpcr; orr x9, x9, #(1 << 24); msr fpcr, x9" : : : "x9");
 #endif
 }
 
 static void flush_denormals(void) {
-    flush_denormals_here(); // clang's OpenMP undoes what a parallel region sets
+    flush_denormals_here(); // clang's OpenMP restores the main thread's setting after a parallel region
 #pragma omp parallel
     flush_denormals_here();
 }

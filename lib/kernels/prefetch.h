@@ -1,0 +1,33 @@
+// Prefetching for the matmul: between its multiplications, a tile asks for one cache line that will be needed soon.
+// Asking for many lines at once would be simpler, but that stalls the loads that the multiplications wait for.
+#pragma once
+#include "vector.h"
+
+// The part of a matrix that has not been prefetched yet. It is taken a few rows at a time, from left to right.
+typedef struct {
+    Matrix rest;
+    long column; // how far the first rows of `rest` have been taken
+} Unfetched;
+
+// What the next tiles will read. The rows of a are needed sooner, so they are fetched first.
+typedef struct {
+    Unfetched a, b;
+} PrefetchQueue;
+
+static Unfetched all_lines_of(Matrix m) { return (Unfetched){m.column_step == 1 ? m : transposed(m)}; }
+
+// Takes the next `count` cache lines off the queue, and returns them as the rows of a matrix. An empty queue returns
+// its own address for every row, which is in the cache already, so that the tile's loop needs no test.
+INLINE Matrix take_ahead(PrefetchQueue *queue, long count) {
+    Unfetched *next = queue->a.rest.rows > 0 ? &queue->a : &queue->b;
+    if (next->rest.rows <= 0 || !count) return (Matrix){.data = (real *)queue, .row_step = 0};
+
+    Matrix lines = {.data = next->rest.data + next->column, .row_step = next->rest.row_step};
+    next->column += LINE_REALS;
+    if (next->column >= next->rest.columns) {
+        next->column = 0;
+        next->rest.data = row(next->rest, count);
+        next->rest.rows -= count;
+    }
+    return lines;
+}
