@@ -47,6 +47,9 @@ check "add runs" has_table 2
 check "and repeat none" alike "$first/log.csv" log.before
 check "runs are paired: a switch that does nothing changes nothing" grep -Eq 'fancy --lr=0.001 .*\+0.0000 to \+0.0000' out
 
+train="my sweep/programs/any-model"
+still_works format-2/sinusoidal 2.585315 "The   " 2.641925 2.292353
+
 # What kill -9 leaves before the first save.
 losses >unbroken
 mv "$last/state.safetensors" "$last/.starting"

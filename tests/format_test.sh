@@ -1,13 +1,8 @@
 #!/bin/sh
-# A run folder of format version 1, which every later version must sample from and resume. The numbers are those that
-# the version which wrote it got; other kernels round otherwise.
+# Run folders of format versions 1 and 2, which every later version must sample from and resume. The numbers are those
+# that the version which wrote each got; other kernels round otherwise. ablate_test.sh has the build for format-2/sinusoidal.
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
-cp -R "$root/tests/format-1/run" "$root/tests/format-1/text.txt" .
-check "it has the loss that it had" near "$(loss_of run text.txt)" 2.795444 1e-5
-check "it samples" [ "$("$train" sample run --prompt The --temperature 0 --tokens 3 2>/dev/null)" = "The   " ]
-check "it resumes" "$train" resume run - <text.txt
-check "with its rows kept" equal "$(head -n 40 run/log.csv)" "$(cat "$root/tests/format-1/run/log.csv")"
-check "to the same last step" near "$(sed -n 's/^60,//p' run/log.csv | cut -d, -f4)" 2.748231 1e-4
-check "and the same best model" near "$(loss_of run text.txt)" 2.746537 1e-4
+still_works format-1/run 2.795444 "The   " 2.748231 2.746537
+still_works format-2/run 4.408771 Theeen 3.808517 3.783015
 report

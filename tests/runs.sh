@@ -70,3 +70,16 @@ release() {
 }
 # Resumes with sampling off, and leaves the saved options as those of a run that never sampled.
 go_on() { "$train" resume "$@" --sample-every 0; }
+
+# still_works RUN LOSS SAMPLE LAST-STEP'S-LOSS FINAL-LOSS: a half-done run of 60 steps that a released version left in tests/.
+still_works() {
+    old=$root/tests/$1 text=$root/tests/${1%/*}/text.txt
+    rm -rf old-run
+    cp -R "$old" old-run
+    check "$1 has the loss that it had" near "$(loss_of old-run "$text")" "$2" 1e-5
+    check "$1 samples" equal "$("$train" sample old-run --prompt The --temperature 0 --tokens 3 2>/dev/null)" "$3"
+    check "$1 resumes" "$train" resume old-run - <"$text"
+    check "with its rows kept" equal "$(head -n $(($(rows "$old") + 1)) old-run/log.csv)" "$(cat "$old/log.csv")"
+    check "to the same last step" near "$(sed -n 's/^60,//p' old-run/log.csv | cut -d, -f4)" "$4" 1e-4
+    check "and the same best model" near "$(loss_of old-run "$text")" "$5" 1e-4
+}
