@@ -3,6 +3,12 @@
 #include "../lib/base/random.h"
 #include "../lib/kernels/arena.h"
 
+#ifdef __linux__
+#include <sys/prctl.h>
+// The tests make thousands of tiny models, and the system would clear a huge page for each.
+__attribute__((constructor)) static void use_small_pages(void) { prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L); }
+#endif
+
 static long checks_passed, checks_failed;
 
 // CHECK(condition, "what was wrong", ...) reports a failure and goes on.

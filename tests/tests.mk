@@ -6,10 +6,16 @@ SHELL_TESTS := $(wildcard tests/*_test.sh)
 
 # These do little arithmetic, so they would take longer to optimise than to run.
 LEVEL = -O1
-$(addprefix $(TEST_BUILD)/,export_test ideas_test parsers_test): LEVEL = -O0
+$(addprefix $(TEST_BUILD)/,export_test parsers_test): LEVEL = -O0
 $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
+
+# For `make test` these share one program. Any test may join them that defines no macro for the sources to see.
+TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_test ideas_test text_test statistics_test system_test)
+$(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES)
+	@mkdir -p $(dir $@) && sh tests/together.sh $(TOGETHER) >$@.c
+	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) -Itests $@.c $(LDFLAGS) -lm -o $@
 
 $(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
 	@mkdir -p $(dir $@)
@@ -18,9 +24,27 @@ $(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
 test-programs: $(TARGET) $(C_TESTS)
 	@:
 
+# Each test starts as soon as its own program is built. The longest come first, so that no core waits at the end.
+LONGEST := training_test gradient_test ablate_test.sh parsers_test auto_test.sh runs_test.sh generation_test
+ALL_TESTS := $(notdir $(C_TESTS) $(SHELL_TESTS))
+TEST_RUNS := $(addprefix run-,$(filter $(ALL_TESTS),$(LONGEST)) $(filter-out $(LONGEST),$(ALL_TESTS)))
+RUNNER = TRAIN="$(PROGRAM)" CC="$(CC)" TALLY="$(TEST_BUILD)/tally" sh tests/run.sh
+
+$(filter %.sh,$(TEST_RUNS)): run-%: $(TARGET)
+	@$(RUNNER) --one tests/$*
+
+$(TOGETHER:%=run-%): run-%: $(TEST_BUILD)/together
+	@$(RUNNER) --one $< $*
+
+$(filter-out %.sh $(TOGETHER:%=run-%),$(TEST_RUNS)): run-%: $(TEST_BUILD)/%
+	@$(RUNNER) --one $<
+
+test-runs: $(TARGET) $(TEST_RUNS)
+	@$(RUNNER) --total $(words $(TEST_RUNS))
+
 test:
-	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j $(TEST_JOBS)) test-programs
-	@TRAIN="$(PROGRAM)" CC="$(CC)" TEST_JOBS=$(TEST_JOBS) sh tests/run.sh $(C_TESTS) $(SHELL_TESTS)
+	@mkdir -p $(TEST_BUILD) && : >$(TEST_BUILD)/tally
+	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j $(TEST_JOBS)) test-runs
 
 gradcheck: $(TEST_BUILD)/gradient_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
@@ -59,4 +83,5 @@ bench-mixers: $(addprefix build/bench/step-mixer-,LSTM LINEAR MAMBA)
 bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
+.PHONY: $(TEST_RUNS) test-runs
 .PHONY: test-programs test gradcheck test-forks test-exercises test-docs test-released test-peers bench bench-mixers always
