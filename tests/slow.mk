@@ -11,6 +11,14 @@ test-sanitized:
 	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)" \
 		SHELL_TESTS="$(filter-out %/ablate_test.sh,$(SHELL_TESTS))"
 
+RACE_CC = clang -std=c11 -g -fopenmp -fsanitize=thread
+build/races/train: $(SOURCES)
+	@mkdir -p build/races
+	$(RACE_CC) -march=native -DSANITIZED $(ALL_VARIANTS) '-DFIRST_SWITCHES=""' train.c -lm -o $@
+
+test-races: build/races/train
+	@TRAIN="$(CURDIR)/$<" RACE_CC="$(RACE_CC)" sh tests/races.sh
+
 build/faults: tests/faults.c tests/check.h $(SOURCES)
 	@mkdir -p build
 	$(CC) -std=c11 -O1 tests/faults.c -lm -o $@
@@ -38,4 +46,4 @@ build/fuzz/fuzzer: $(wildcard tests/fuzz/*.[ch]) $(SOURCES)
 fuzz: build/fuzz/fuzzer
 	@sh tests/fuzz/run.sh $(SECONDS) $(JOBS) $(TARGETS)
 
-.PHONY: test-sanitized test-faults mpi-program test-mpi bench-mpi test-ports fuzz
+.PHONY: test-sanitized test-races test-faults mpi-program test-mpi bench-mpi test-ports fuzz
