@@ -1,23 +1,26 @@
 #!/bin/sh
-# The promises to commit 07747db, against a build of it by the same compiler: its flags, keys and columns still work,
-# its ids and fp32 losses are ours, and its half-done runs end here as they do there.
+# The promises to each released commit, against a build of it by the same compiler: its flags, keys and columns still
+# work, its ids and fp32 losses are ours, and its half-done runs end here as they do there.
 # shellcheck disable=SC2086 # lists of words
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
 unset MAKEFLAGS MAKELEVEL
 ours=$train
-mkdir old
-git -C "$root" archive 07747db | tar -x -C old
-build_both() {
-    name=$1
+
+# The runs are tiny, so an optimised build would take longer to make than it saves.
+build() { ${MAKE:-make} -s CFLAGS=-O0 "$@"; }
+check "ours builds" build -C "$root" ANY_MODEL=1 BIN="$work/any-model"
+
+# programs NAME SWITCH...: makes ./old-NAME and ./new-NAME.
+programs() {
+    name=$1 level=-O0
     shift
-    ${MAKE:-make} -s -C old CFLAGS=-O1 BIN="$work/old-$name" "$@" &
-    ${MAKE:-make} -s -C "$root" CFLAGS=-O1 BIN="$work/new-$name" "$@" && wait $!
+    [ "$name" != default ] || level=-Og # it does most of the runs
+    check "$release builds as $name" build -C old BIN="$PWD/old-$name" CFLAGS=$level "$@"
+    printf '#!/bin/sh\nTRAIN_SWITCHES="%s" exec "%s" "$@"\n' "$*" "$work/any-model" >new-$name
+    chmod +x new-$name
+    [ $# != 0 ] || ln -sf "$ours" new-$name
 }
-check "both build" ${MAKE:-make} -s -C old CFLAGS=-O1 BIN="$work/old-default"
-ln -s "$ours" new-default
-check "both build with a GRU" build_both gru MIXER=gru BLOCK=neox
-check "both build as GPT-2" build_both gpt2 BLOCK=sequential POS=learned
 
 # same_losses A B TOLERANCE: every row of the logs, but for the clock.
 same_losses() {
@@ -27,47 +30,42 @@ same_losses() {
         END { exit bad || NR < 2 }'
 }
 
-# ---- Text
-printf 'id,text\n' >table.csv
-awk '{ print NR ",\"" $0 "\"" }' text.txt >>table.csv
-printf '{"text": "caf\\u00e9"}\n{"text": "b"}\n' >records.jsonl
-mkdir folder
-printf 'caf\351 au lait\r\n' >folder/a.txt
-cp records.jsonl "$root/model.h" folder
-for side in old new; do
-    ./$side-default tokenize text.txt --vocab 600 --out $side.json
-    ./$side-default tokenize text.txt records.jsonl folder --tokenizer $side.json >$side.ids 2>/dev/null
-done
-check "the same tokenizer is learned" alike old.json new.json
-check "the same ids come out" alike old.ids new.ids
+same_text() {
+    printf 'id,text\n' >table.csv
+    awk '{ print NR ",\"" $0 "\"" }' text.txt >>table.csv
+    printf '{"text": "caf\\u00e9"}\n{"text": "b"}\n' >records.jsonl
+    mkdir folder
+    printf 'caf\351 au lait\r\n' >folder/a.txt
+    cp records.jsonl "$root/model.h" folder
+    for side in old new; do
+        ./$side-default tokenize text.txt --vocab 600 --out $side.json 2>/dev/null
+        ./$side-default tokenize text.txt records.jsonl folder --tokenizer $side.json >$side.ids 2>/dev/null
+    done
+    check "the same tokenizer is learned" alike old.json new.json
+    check "the same ids come out" alike old.ids new.ids
+}
 
-# ---- New runs
-number=0
-for case in "default" "default --optimizer muon --vocab 300 --dropout 0.1 --accumulate 2" \
-    "default --context 300 --window 70 --batch 1" "default --preset sprint --width 32" "gru --batch 7" "gpt2"; do
-    set -- $case
-    name=$1 number=$((number + 1))
+# new_run NAME OPTION...: into the folders old$number and new$number.
+new_run() {
+    case="$release, $*" name=$1 number=$((number + 1))
     shift
     for side in old new; do
         check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 "$@" --out $side$number
     done
     check "to the same losses" same_losses old$number new$number 2e-4
-    wanted=$(train=./old-$name loss_of old$number text.txt)
-    check "its model scores alike here" near "$(train=./new-$name loss_of old$number text.txt)" "$wanted" 1e-5
-    check "and ours there" near "$(train=./old-$name loss_of new$number text.txt)" "$wanted" 2e-4
+    wanted=$(train=./old-$name loss_of old$number scored.txt)
+    check "its model scores alike here" near "$(train=./new-$name loss_of old$number scored.txt)" "$wanted" 1e-5
+    check "and ours there" near "$(train=./old-$name loss_of new$number scored.txt)" "$wanted" 2e-4
     check "it samples alike" equal "$(./old-$name sample old$number --tokens 40 2>/dev/null)" \
         "$(./new-$name sample old$number --tokens 40 2>/dev/null)"
-done
-train=./old-default
-refuses 1 "needs a newer train.c" resume new1 --steps 30
+}
 
-# ---- Half-done runs
-for case in "default text.txt" "default text.txt --optimizer muon" "gru text.txt" "default table.csv"; do
-    set -- $case
-    name=$1 train=./old-$1
+# half_done NAME TEXT OPTION...
+half_done() {
+    case="$release, $*" name=$1 train=./old-$1
     shift
     rm -rf there here
-    hold there "$@" $tiny --steps 400 --lr 0.003
+    hold there "$@" $tiny --steps 200 --lr 0.003 --precision fp32
     kill "$held"
     release
     check "$case stops half way" equal "$(saved there final_tokens)" 0
@@ -76,33 +74,80 @@ for case in "default text.txt" "default text.txt --optimizer muon" "gru text.txt
     check "and here" ./new-$name resume here --sample-every 0
     check "along the same curve" same_losses there here 2e-3
     check "to the same result" near "$(saved here final_loss)" "$(saved there final_loss)" 1e-4
-    check "and can be extended again" ./new-$name resume here --steps 410
-done
+    check "and can be extended again" ./new-$name resume here --steps 210
+}
 
-# ---- The interface. keeps COMMAND...: every word that it prints for the released program, it prints for ours.
+# keeps COMMAND...: every word that it prints for the released program, it prints for ours.
 keeps() {
     "$@" ./old-default | sort -u >old.words
     "$@" ./new-default | sort -u >new.words
     [ -s old.words ] && ! comm -23 old.words new.words | grep .
 }
 flags() { "$2" $1 --help | grep -Eo -e '--[a-z0-9-]+'; }
-keys() { "$2" $1 --json | grep -Eo '"[^"]*":'; }
-for command in "" resume sample eval tokenize export compare bench; do
-    check "the flags of [$command]" keeps flags "$command"
-done
-for command in "eval old1 text.txt" "compare old1 old2" "bench $tiny --steps 1 --profile --optimizer muon --dropout 0.1"; do
-    check "the JSON keys of $command" keeps keys "$command"
-done
+keys() { "$2" $1 --json 2>/dev/null | grep -Eo '"[^"]*":'; }
 targets() { sed -n 's/^\.PHONY: //p' "$1/Makefile" "$1"/tests/*.mk | tr ' ' '\n' | grep '^[a-z]' | sort -u; }
-targets old >old.words
-check "the make targets" [ -z "$(targets "$root" | comm -23 old.words -)" ]
-for path in tests/experiments/run.sh tests/bench/generation.py tests/bench/tokenizer.py; do
-    check "$path is still there" [ -f "$root/$path" ]
-done
+same_interface() {
+    for command in "" resume sample eval tokenize export compare bench "$@"; do
+        check "the flags of [$command]" keeps flags "$command"
+    done
+    for command in "eval old1 scored.txt" "compare old1 old2" "bench $tiny --steps 1 --profile --optimizer muon --dropout 0.1"; do
+        check "the JSON keys of $command" keeps keys "$command"
+    done
+    targets old >old.words
+    check "the make targets" [ -z "$(targets "$root" | comm -23 old.words -)" ]
+    for path in tests/experiments/run.sh tests/bench/generation.py tests/bench/tokenizer.py; do
+        check "$path is still there" [ -f "$root/$path" ]
+    done
+}
 
-for case in default:old1 gpt2:old6; do
-    for side in old new; do ./$side-${case%:*} export ${case#*:} --hf $side-hf --gguf $side.gguf >/dev/null; done
-    check "$case exports the same tensors" alike old-hf/model.safetensors new-hf/model.safetensors
-done
-check "its export opens here" near "$(train=./new-gpt2 loss_of old-hf text.txt)" "$(train=./old-gpt2 loss_of old6 text.txt)" 1e-5
+same_exports() {
+    for case in default:old1 gpt2:old6; do
+        for side in old new; do ./$side-${case%:*} export ${case#*:} --hf $side-hf --gguf $side.gguf >/dev/null 2>&1; done
+        check "$case exports the same tensors" alike old-hf/model.safetensors new-hf/model.safetensors
+    done
+    check "its export opens here" near "$(train=./new-gpt2 loss_of old-hf scored.txt)" "$(train=./old-gpt2 loss_of old6 scored.txt)" 1e-5
+}
+
+# promises_to COMMIT: those that every release has, in a folder of its own.
+promises_to() {
+    release=$1 number=0
+    mkdir -p "$work/$release/old"
+    cd "$work/$release" || exit 1
+    cp ../text.txt .
+    head -c 5000 text.txt >scored.txt
+    git -C "$root" archive "$release" | tar -x -C old
+    programs default
+    programs gru MIXER=gru BLOCK=neox
+    programs gpt2 BLOCK=sequential POS=learned
+
+    same_text
+    new_run default
+    new_run default --optimizer muon --vocab 300 --dropout 0.1 --accumulate 2
+    new_run default --context 300 --window 70 --batch 1
+    new_run default --preset sprint --width 32
+    new_run gru --batch 7
+    new_run gpt2
+    half_done default text.txt
+    half_done default text.txt --optimizer muon
+    half_done gru text.txt
+    same_exports
+}
+
+promises_to 07747db
+same_interface
+half_done default table.csv # it read that as plain text
+train=./old-default
+refuses 1 "needs a newer train.c" resume new1 --steps 30
+
+promises_to 52d3680
+same_interface chat
+programs mamba MIXER=mamba
+programs sinusoidal POS=sinusoidal
+new_run default --ngrams 3 --match 2 --conv 3 --ngram-dropout 0.2 --split spread
+new_run default --like palm
+new_run mamba
+half_done default text.txt --preset auto
+{ echo id,text && tr -d '"' <text.txt | awk 'NF { print NR ",\"" $0 "\"" }'; } >table.csv
+half_done default table.csv
+half_done sinusoidal text.txt --head untied
 report
