@@ -9,7 +9,8 @@ export SMOKE=1 CFLAGS=-O1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIR
 build_each_once
 
 mkdir project
-for part in Makefile README.md train.c model.h bench data docs experiments lib parts tests tools; do cp -R "$root/$part" project; done
+for part in Makefile README.md model.h bench data docs experiments lib parts tests tools; do cp -R "$root/$part" project; done
+cp "$root"/*.c project
 cd project || exit 1
 cp data/stories.txt gcide.txt
 head -c 8000 data/stories.txt >book.txt
@@ -41,7 +42,7 @@ stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --ou
 if hf download $chat_model config.json >/dev/null 2>&1; then
     available() { cat; }
 else
-    echo "SKIP $chat_model cannot be downloaded"
+    skip "$chat_model cannot be downloaded"
     available() { sed "s|.*hf download $chat_model.*|$stand_in|"; }
 fi
 

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2086 # $tiny and $runner are lists of words
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
-unset MAKEFLAGS MAKELEVEL CC CFLAGS
+unset MAKEFLAGS MAKELEVEL CC CFLAGS BUILDS_ARE_SHARED
 export OMP_NUM_THREADS=2
 warnings="-Wall -Wextra -Wshadow -Wpedantic -Wno-missing-field-initializers -Werror"
 recipe="--layers 2 --heads 2 --width 36 --context 20 --batch 3 --steps 8 --precision fp32"
@@ -22,13 +22,13 @@ port() {
 in_turn() { mkdir "$1" 2>/dev/null && port "$@" >"$1/log" 2>&1 && touch "$1/passed"; }
 all_ports() {
     in_turn neon "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8-a LDFLAGS=-static
-    in_turn neon-dot "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8.2-a+dotprod LDFLAGS=-static
+    in_turn neon-dot "qemu-aarch64" CC=aarch64-linux-gnu-gcc ARCH=-march=armv8.2-a+dotprod LDFLAGS=-static CFLAGS="-O1 $warnings"
     in_turn gcc env CC=gcc CFLAGS="-O1 $warnings" # `make test` has -O2, and the single file -O3
     in_turn clang env CC=clang OPENMP=-fopenmp
-    in_turn gcc-plain-x86-64 env CC=gcc ARCH=-march=x86-64
+    in_turn gcc-plain-x86-64 env CC=gcc ARCH=-march=x86-64 CFLAGS="-Og $warnings" # the build by hand, below, has -O2
     in_turn clang-avx2-no-openmp env CC=clang ARCH=-march=x86-64-v3 OPENMP=-fopenmp-simd
-    in_turn musl env CC=musl-gcc
-    in_turn gcc-avx512 none CC=gcc ARCH=-march=sapphirerapids
+    in_turn musl env CC=musl-gcc CFLAGS="-O0 $warnings" LEVEL=-Og # only its libc differs
+    in_turn gcc-avx512 none CC=gcc ARCH=-march=sapphirerapids CFLAGS="-O1 $warnings"
     in_turn clang-avx512 none CC=clang ARCH=-march=sapphirerapids
 }
 all_ports &
@@ -42,20 +42,27 @@ wide_kernels() {
     make -s -C "$root" TEST_BUILD="$work/wide-$1" CC="$1" CPPFLAGS="-DVECTOR_BYTES=64 -Wno-psabi" \
         "$work/wide-$1/kernels_test" && "wide-$1/kernels_test"
 }
-# native_kernels FLAG ARCH: instructions that this machine's own build passes over, if it has them.
+# native_kernels FLAG ARCH: instructions that this machine's own build passes over.
 native_kernels() {
-    grep -qw "$1" /proc/cpuinfo || return 0
     make -s -C "$root" TEST_BUILD="$work/$1" ARCH="$2" "$work/$1/kernels_test" && "$1/kernels_test"
 }
-check "the kernels work with 256-bit VNNI" native_kernels avx_vnni "-march=x86-64-v3 -mavxvnni"
-check "and with AVX-512 that has no VNNI" native_kernels avx512_vnni -march=x86-64-v4
+# check_with FLAG WHAT COMMAND...: only on a CPU that has the flag.
+check_with() {
+    flag=$1
+    shift
+    if grep -qw "$flag" /proc/cpuinfo; then check "$@"; else skip "$1: this CPU has no $flag"; fi
+}
+check_with avx_vnni "the kernels work with 256-bit VNNI" native_kernels avx_vnni "-march=x86-64-v3 -mavxvnni"
+check_with avx512_vnni "the kernels work with AVX-512 that has no VNNI" native_kernels avx512_vnni -march=x86-64-v4
 if ! grep -qw avx512f /proc/cpuinfo; then # or else the ports above had them
     for compiler in gcc clang; do check "$compiler's kernels work with 512-bit vectors" wide_kernels "$compiler"; done
+    skip "the kernels work with AVX-512 itself: this CPU has no avx512f"
 fi
 check "the gradient check works with two doubles to a vector" \
     make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
 
 # ---- By hand, as one file, from the tarball and from a clone
+build_each_once
 # shipped NAME: installs from the folder NAME-source into NAME.
 shipped() { make -s -C "$1-source" install PREFIX="$work/$1" CFLAGS=-O0 && mv "$1/bin/train" "$1/train"; }
 unpack() { mkdir "$2" && tar -xzf "$1"/train-*.tar.gz -C "$2" --strip-components 1; }
@@ -67,10 +74,8 @@ check "the single file builds by its own first lines" sh -c "cd single && $(sed 
 check "into a program that is not slow" sh -c "single/train bench --steps 1 2>&1 | grep -c . | grep -x 1"
 check "cc -O2 train.c -lm builds" wait $!
 check "and says nothing" [ ! -s plain.log ]
-if grep -q avx2 /proc/cpuinfo; then
-    plain/train bench --steps 1 >/dev/null 2>slow.err
-    check "but says once that it is slow" equal "$(grep -c 'for no particular CPU' slow.err)" 1
-fi
+plain/train bench --steps 1 --layers 1 --batch 1 >/dev/null 2>slow.err
+check_with avx2 "but says once that it is slow" equal "$(grep -c 'for no particular CPU' slow.err)" 1
 train=qemu-x86_64
 refuses 1 'built for a newer CPU' -cpu Nehalem clang-avx2-no-openmp/train --version
 refuses 1 'built for a newer CPU' -cpu Nehalem gcc-avx512/train --version
@@ -101,6 +106,8 @@ if [ -e "$root/.git" ]; then
     check "the tarball lacks nothing that is committed" [ -z "$(diff -rq -x .git -x .ci clone-source again | grep '^Only in clone')" ]
     check "make install from a clone" shipped clone
     others="$others clone"
+else
+    skip "the checks of a clone: this is no git repository"
 fi
 rm -rf ./*-source
 for name in $others; do check "$name trains" "$name/train" text.txt $recipe --out "$name/run"; done

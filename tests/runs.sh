@@ -29,7 +29,7 @@ same_run() {
 }
 # near A B TOLERANCE
 near() { awk -v a="$1" -v b="$2" -v most="$3" 'BEGIN { print a, b; exit !(a b ~ /^[-0-9.e]+$/ && a != "" && b != "" && (a - b) ^ 2 <= most ^ 2) }'; }
-loss_of() { "$train" eval "$@" --json | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
+loss_of() { "$train" eval "$@" --json 2>loss.err | sed 's/.*"loss": \([^,]*\),.*/\1/'; }
 
 # state_of PROCESS: the first letter of its state as ps gives it, or Z if it has ended.
 state_of() {
