@@ -11,8 +11,9 @@ CC = mpicc
 CLUSTER = -DWITH_MPI
 endif
 
-# The flags among $(1) that this compiler takes, as one group.
-if_works = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
+# The flags $(1), if this compiler takes all of them. The first probe is quick; the second also links a program.
+if_works = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null >/dev/null 2>&1 && echo '$(1)')
+if_links = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
 	$(CC) -Werror -x c - $(1) -o "$$f" >/dev/null 2>&1 && echo '$(1)'; rm -f "$$f")
 # musl-gcc links an OpenMP that cannot load, so the probe is run, unless nothing from this compiler runs here.
 if_openmp_runs = $(shell exec 2>/dev/null; f=`mktemp`; \
@@ -23,9 +24,15 @@ ARCH := $(or $(call if_works,-march=native -mprefer-vector-width=512),$(call if_
 # Below -O2, gcc needs this to clear the wide registers before a call. Without it, libm is ten times slower on Intel.
 ARCH += $(call if_works,-fexpensive-optimizations)
 endif
-# With these two, gcc's -O2 runs as fast as its -O3, and compiles in half the time.
+# gcc's -O2 runs as fast as its -O3 once it may vectorise any loop. The passes that are turned off here take a quarter
+# of the time to compile, and do not make a step faster.
+GCC_FLAGS = -O2 -ftree-loop-vectorize -fvect-cost-model=dynamic -fno-inline-functions -fno-schedule-insns2 -fno-gcse \
+	-fno-tree-pre -fno-code-hoisting -fno-tree-slp-vectorize -fno-tree-vrp
 ifeq ($(origin CFLAGS),undefined)
-CFLAGS := $(or $(call if_works,-O2 -fvect-cost-model=dynamic -fpeel-loops),-O3)
+CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O3)
+# With link-time optimisation, gcc compiles the one translation unit in pieces, on all cores. The second flag is gcc's
+# default; it is here because clang, which would gain nothing, refuses it.
+LTO ?= $(call if_links,-flto=auto -flto-partition=balanced)
 endif
 ifeq ($(origin OPENMP),undefined)
 OPENMP := $(or $(if_openmp_runs),$(call if_works,-fopenmp-simd))
@@ -62,7 +69,7 @@ endif
 
 $(TARGET): $(SOURCES)
 	@mkdir -p build "`dirname "$(PROGRAM)"`" && rm -f $(STAMP)
-	$(BUILD) -o "$(BIN)"
+	$(BUILD) $(LTO) -o "$(BIN)"
 	@echo $(BUILD) >$(STAMP)
 	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, use gcc \
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)

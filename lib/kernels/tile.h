@@ -26,6 +26,12 @@ typedef struct {
 // core. The gain has been measured only with x86's wide vectors.
 enum { K_UNROLL = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
+// Unrolled loops are slow to compile, so only the tiles that do most of the work get them. A tile of half the width is
+// common only in fp32, where attention uses it.
+INLINE bool is_unrolled(Precision format, int height, int vectors) {
+    return height >= 4 && (vectors == TILE_VECTORS || format == FP32);
+}
+
 INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
     if (format == INT16) return add_int16(sum, (Words)a, (Words)b);
@@ -71,8 +77,7 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
     Vector sums[TILE_ROWS][TILE_VECTORS];
     const real *a = where.a, *b = where.b, *a_rows[TILE_ROWS];
     long a_row_step = p->a.row_step, a_column_step = p->a.column_step;
-    bool is_common_height = height == TILE_ROWS || height == 4; // the others are not worth the code of unrolled loops
-    long iterations = is_common_height ? p->a.columns / K_UNROLL : 0;
+    long iterations = is_unrolled(format, height, vectors) ? p->a.columns / K_UNROLL : 0;
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
     // Each unrolled iteration prefetches one row of `lines`. The tile's own part of c is asked for now.
@@ -140,18 +145,25 @@ INLINE void strip(Precision format, int height, const Product *p, long top, cons
     }
 }
 
+// Strips are 6, 4, 2 or 1 rows high. Eight rows are better cut as 4 + 4, because 2 rows leave a core half idle, but a
+// strip cannot span two panels of a packed a.
+static long strip_height(long rows_left, bool a_is_packed) {
+    if (rows_left == 8 && !a_is_packed) return 4;
+    if (rows_left >= TILE_ROWS) return TILE_ROWS;
+    if (rows_left >= 4) return 4;
+    return MIN(rows_left, 2);
+}
+
 // All of c, in fp32. `a_panel_step` is the distance between a's strips if a is packed, and otherwise 0.
 OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, PrefetchQueue *queue) {
     for (long top = 0, height; top < p->c.rows; top += height) {
-        height = MIN(TILE_ROWS, p->c.rows - top);
-        if (!a_panel_step && p->c.rows - top == TILE_ROWS + 2) height = 4; // 4 + 4, as 2 rows leave a core half idle
-        const real *a = a_panel_step ? p->a.data + top / TILE_ROWS * a_panel_step : row(p->a, top);
+        height = strip_height(p->c.rows - top, a_panel_step != 0);
+        const real *a = row(p->a, top);
+        if (a_panel_step) a = p->a.data + top / TILE_ROWS * a_panel_step + top % TILE_ROWS;
         switch (height) { // each height gets its own copy of the loops
         case 1: strip(FP32, 1, p, top, a, *b, queue); break;
         case 2: strip(FP32, 2, p, top, a, *b, queue); break;
-        case 3: strip(FP32, 3, p, top, a, *b, queue); break;
         case 4: strip(FP32, 4, p, top, a, *b, queue); break;
-        case 5: strip(FP32, 5, p, top, a, *b, queue); break;
         default: strip(FP32, TILE_ROWS, p, top, a, *b, queue);
         }
     }
