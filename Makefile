@@ -30,9 +30,9 @@ GCC_FLAGS = -O2 -ftree-loop-vectorize -fvect-cost-model=dynamic -fno-inline-func
 	-fno-tree-pre -fno-code-hoisting -fno-tree-slp-vectorize -fno-tree-vrp
 ifeq ($(origin CFLAGS),undefined)
 CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O3)
-# With link-time optimisation, gcc compiles the one translation unit in pieces, on all cores. The second flag is gcc's
-# default; it is here because clang, which would gain nothing, refuses it.
-LTO ?= $(call if_links,-flto=auto -flto-partition=balanced)
+# With link-time optimisation, gcc compiles the one translation unit in pieces, on all cores. Small pieces keep the
+# cores evenly busy. clang, which would gain nothing, refuses these flags.
+LTO ?= $(call if_links,-flto=auto --param=lto-min-partition=5000)
 endif
 ifeq ($(origin OPENMP),undefined)
 OPENMP := $(or $(if_openmp_runs),$(call if_works,-fopenmp-simd))

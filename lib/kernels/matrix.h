@@ -42,7 +42,7 @@ static inline Matrix part(Matrix m, long top, long height, long left, long width
     return columns(rows(m, top, height), left, width);
 }
 
-static void clear(Matrix m) {
+static inline void clear(Matrix m) {
     for (long i = 0; i < m.rows; i++) memset(row(m, i), 0, m.columns * sizeof(real));
 }
 
