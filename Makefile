@@ -29,7 +29,7 @@ endif
 GCC_FLAGS = -O2 -ftree-loop-vectorize -fvect-cost-model=dynamic -fno-inline-functions -fno-schedule-insns2 -fno-gcse \
 	-fno-tree-pre -fno-code-hoisting -fno-tree-slp-vectorize -fno-tree-vrp
 ifeq ($(origin CFLAGS),undefined)
-CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O3)
+CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O2)
 # With link-time optimisation, gcc compiles the one translation unit in pieces, on all cores. Small pieces keep the
 # cores evenly busy. clang, which would gain nothing, refuses these flags.
 LTO ?= $(call if_links,-flto=auto --param=lto-min-partition=5000)
