@@ -59,11 +59,12 @@ check "two ranks take half of $cores cores each" [ "$(threads 2)" = $((cores > 1
 
 # ---- Stopping. Each stop is followed by a resume on another number of ranks.
 # stop RANKS SIGNAL WHOM ARGUMENT...: signals mpirun or the last rank, once the run has taken some steps.
+# mpirun follows its SIGTERM with a SIGKILL by the clock. Its usual second is too short for a save on a busy machine.
 stop() {
     ranks=$1 signal=$2 whom=$3 from=$(rows long 2>/dev/null)
     shift 3
     # shellcheck disable=SC2016
-    $launch -n $ranks sh -c 'echo $$ >rank$OMPI_COMM_WORLD_RANK && exec "$@"' - "$parallel" "$@" >stop.out 2>&1 &
+    $launch --mca odls_base_sigkill_timeout 3 -n $ranks sh -c 'echo $$ >rank$OMPI_COMM_WORLD_RANK && exec "$@"' - "$parallel" "$@" >stop.out 2>&1 &
     job=$!
     check "$ranks ranks go on from step $from" wait_until has_rows long $((${from:-0} + 20))
     if [ $whom = mpirun ]; then kill -s $signal $job; else kill -s $signal "$(cat rank$((ranks - 1)))"; fi
