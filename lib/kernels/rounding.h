@@ -123,26 +123,28 @@ INLINE void round_column_major(Precision format, Matrix to, Matrix m, bool is_a)
     }
 }
 
-// For an m and a `to` whose rows are contiguous in memory, and have room to the end of their last vector. Loops over
-// whole vectors need no code for a remainder, which would take several times as long to compile.
+// Rows are rounded a group of columns at a time: a cache line, or a panel of b if that is narrower.
+enum { ROUNDING_GROUP = MIN((int)LINE_REALS, (int)TILE_COLUMNS) };
+
+// For an m and a `to` whose rows are contiguous in memory, and have room to the end of their last group. Loops over
+// whole groups need no code for a remainder, which would take several times as long to compile.
 INLINE void round_row_major(Precision format, Matrix to, Matrix m, bool is_a) {
     static const real zeros[MOST_ROUNDED];
     long words = to.rows - 1, half = words * numbers_in_word(format) / 2;
-    real inverses[MOST_ROUNDED];
+    real inverses[MOST_ROUNDED] = {0};
     ColumnSizes sizes = {0};
     if (format != BF16)
         for (long k = 0; k < MIN(half, m.rows); k++) {
             const real *x = row(m, k), *y = k + half < m.rows ? row(m, k + half) : zeros;
-            for (long first = 0; first < m.columns; first += LANES) {
-                if (first % LINE_REALS == 0) {
-                    __builtin_prefetch(x + 8 * m.row_step + first);
-                    __builtin_prefetch(y + 8 * m.row_step + first);
-                }
-                VECTORISED (lane, LANES) {
-                    long j = first + lane;
-                    sizes.peaks[j] = raise_peak(sizes.peaks[j], x[j], y[j], format == INT8 && !is_a);
-                    if (format == INT16) sizes.squares[j] += x[j] * x[j] + y[j] * y[j];
-                }
+            for (long first = 0; first < m.columns; first += ROUNDING_GROUP) {
+                __builtin_prefetch(x + 16 * m.row_step + first);
+                __builtin_prefetch(y + 16 * m.row_step + first);
+                UNROLLED (v, ROUNDING_GROUP / LANES)
+                    VECTORISED (lane, LANES) {
+                        long j = first + v * LANES + lane;
+                        sizes.peaks[j] = raise_peak(sizes.peaks[j], x[j], y[j], format == INT8 && !is_a);
+                        if (format == INT16) sizes.squares[j] += x[j] * x[j] + y[j] * y[j];
+                    }
             }
         }
     choose_scales(format, row(to, words), inverses, &sizes, m);
@@ -151,11 +153,12 @@ INLINE void round_row_major(Precision format, Matrix to, Matrix m, bool is_a) {
         const real *sources[4];
         UNROLLED (i, 4) sources[i] = i * words + w < m.rows ? row(m, i * words + w) : zeros;
         Word *line = (Word *)row(to, w);
-        for (long first = 0; first < m.columns; first += LANES)
-            VECTORISED (lane, LANES) {
-                long j = first + lane;
-                line[j] = word_of(format, sources, j, inverses[j], is_a);
-            }
+        for (long first = 0; first < m.columns; first += ROUNDING_GROUP)
+            UNROLLED (v, ROUNDING_GROUP / LANES)
+                VECTORISED (lane, LANES) {
+                    long j = first + v * LANES + lane;
+                    line[j] = word_of(format, sources, j, inverses[j], is_a);
+                }
     }
 }
 
@@ -166,7 +169,7 @@ INLINE void round_as(Precision format, Matrix to, Matrix m, bool is_a) {
 
 // Rounds up to MOST_ROUNDED columns. `to` is laid out like m, with a row for each word and a last row for the scales.
 OUTLINE void round_columns(Precision format, Matrix to, Matrix m, bool is_a) {
-    if (m.column_step == 1 && m.columns % LANES) { // scratch rows have room to the end of a vector
+    if (m.column_step == 1 && m.columns % ROUNDING_GROUP) { // scratch rows have room to the end of a cache line
         Matrix roomy = scratch(SCRATCH_ROUNDING, m.rows, m.columns);
         copy(roomy, m);
         m = roomy;

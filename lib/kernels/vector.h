@@ -77,7 +77,7 @@ INLINE real add_lanes(Vector v) {
     return add_lanes(even + odd)
 #define ELEMENTS(i, count) load_some(x + (i), count, 0)
 #define PRODUCTS(i, count) (load_some(x + (i), count, 0) * load_some(y + (i), count, 0))
-static real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
+INLINE real sum(const real *x, long n) { SUM_OF(ELEMENTS); }
 INLINE real dot(const real *x, const real *y, long n) { SUM_OF(PRODUCTS); }
 
 INLINE void prefetch_to_l2(const real *x) { __builtin_prefetch(x, 0, 2); }
