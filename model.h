@@ -7,23 +7,24 @@
 //
 // From lib/ and parts/, this file uses:
 //   real                          float; double in the gradient check
-//   Shape                         layers, width, ffn, context, vocab, and the other options of lib/base/options.h.
+//   Shape                         layers, width, ffn, context, vocab, and the other options of parts/shape.h.
 //                                 head_size is width / heads; kv_heads counts the heads of K and V, which queries share
 //   Matrix, row, at               a view of memory, the start of one row, and one element
 //   rows, columns, transposed     views of a view; nothing is copied. In comments, a | b is a and b side by side
 //   clear, copy(to, from)         of whole views
 //   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role
 //   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
-//                                 its inputs, tensors and buffers; and what it sees of one layer
+//                                 its projections, tensors and buffers; and what it sees of one layer
 //   Arena, new_matrix, new_buffer where memory comes from, and zeros from it; a buffer's rows are padded for the cache
 //   scratch                       a thread's own memory, for a moment's use
-//   VECTORISED (i, n)             for (long i = 0; i < n; i++), several turns to an instruction
+//   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
 //   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
 //   TIMED                         counts a function in `bench --profile`
 #pragma once
 #include "lib/base/profile.h"
 #include "lib/base/random.h"
+#include "lib/base/source.h"
 #include "lib/base/switches.h"
 #include "lib/kernels/matmul.h"
 #include "parts/convolution.h"
@@ -33,6 +34,8 @@
 #include "parts/mamba.h"
 #include "parts/ngrams.h"
 #include "parts/tiled_attention.h"
+
+EMBED_THIS_FILE; // so that the program can tell when attention has been edited
 
 // ---- Switches: `make BLOCK=sequential POS=learned`. The first value is the default. ---------------------------------
 
@@ -49,7 +52,7 @@ SWITCH(POS, ROTARY, SINUSOIDAL, LEARNED, NONE); // how the order of tokens enter
 #ifndef MIXER
 #define MIXER ATTENTION
 #endif
-SWITCH(MIXER, ATTENTION, GRU, LSTM, LINEAR, MAMBA); // how tokens hear each other: see choose_mixer()
+SWITCH(MIXER, ATTENTION, GRU, LSTM, LINEAR, MAMBA); // how tokens see each other: see choose_mixer()
 
 // ---- The matmul, where nearly all the time goes ---------------------------------------------------------------------
 
@@ -77,15 +80,16 @@ typedef struct {
 
 typedef struct {
     Norm norm, ffn_norm;
-    Linear qkv, up;           // from the stream to queries, keys and values; and to the FFN's hidden size
-    Linear out, down;         // from attention and the FFN back to the stream
-    Linear qkv_up, out_down;  // each pair as one matrix, of which the two are views
-    Weight own[MIXER_PIECES]; // what the mixer has besides; attention has nothing
-    Weight taps, ffn_taps;    // --conv
+    Linear qkv, up;             // from the stream to queries, keys and values; and to the FFN's hidden size
+    Linear out, down;           // from attention and the FFN back to the stream
+    Linear qkv_up, out_down;    // each pair as one matrix, of which the two are views
+    Weight own[MOST_PER_MIXER]; // what the mixer has besides; attention has nothing
+    Weight taps, ffn_taps;      // --conv
 } Layer;
 
 typedef struct {
     Shape shape;
+    Variant variant; // the switches that it was made with
     Mixer mixer;
     Weight tokens, positions;
     Ngrams ngrams; // --ngrams and --match
@@ -128,6 +132,34 @@ static bool is_parallel(Shape s) { return BLOCK == PARALLEL || !s.ffn; }
 // SwiGLU goes up twice: to values, and to their gates.
 static long up_size(Shape s) { return s.activation == SWIGLU ? 2 * s.ffn : s.ffn; }
 
+static void attention(const Mixing *m);
+static void attention_backward(const Mixing *m);
+static void rope(const Mixing *m, Matrix heads, real direction);
+
+// Attention's weights are three projections of the stream, each with a head's worth of outputs for every head.
+static Mixer attention_mixer(Shape s) {
+    long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
+    return (Mixer){.projections = {{"query", queries}, // Q: what a token looks for
+                                   {"key", keys},      // K: what it can be found by
+                                   {"value", keys}},   // V: what it passes on when it is found
+                   .bias_name = "qkv.bias",
+                   .outputs = queries,
+                   .buffers = {s.heads}, // the fast version keeps each softmax's denominator
+                   .cached = 2 * keys,   // generation keeps K and V
+                   .caches_every_token = true,
+                   .products = attention_products(s, s.context),
+                   .forward = attention,
+                   .backward = attention_backward};
+}
+
+static Mixer choose_mixer(Shape s) {
+    if (MIXER == GRU) return gru_mixer(s);
+    if (MIXER == LSTM) return lstm_mixer(s);
+    if (MIXER == LINEAR) return linear_attention_mixer(s, rope);
+    if (MIXER == MAMBA) return mamba_mixer(s);
+    return attention_mixer(s);
+}
+
 static void declare_biases(Model *m, const char *name, Layer *w) {
     Shape s = m->shape;
     long qkv = w->qkv.weight.value.rows;
@@ -143,7 +175,7 @@ static void declare_biases(Model *m, const char *name, Layer *w) {
 
 static Layer declare_layer(Model *m, const char *name) {
     Shape s = m->shape;
-    long qkv = mixer_inputs(&m->mixer), mixed = m->mixer.outputs;
+    long qkv = projected_size(&m->mixer), mixed = m->mixer.outputs;
     Layer w = {.norm = declare_norm(m, name, "norm")};
     if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
 
@@ -154,8 +186,10 @@ static Layer declare_layer(Model *m, const char *name) {
     w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
     long top = 0;
-    for (const Piece *in = m->mixer.inputs; in->name; top += in++->rows) // query, key and value
-        declare(m, name, format("%s.weight", in->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, in->rows));
+    for (const Declaration *part = m->mixer.projections; part->name; part++) { // the rows of Q, then K, then V
+        declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->rows));
+        top += part->rows;
+    }
     w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
     declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
     declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
@@ -166,16 +200,18 @@ static Layer declare_layer(Model *m, const char *name) {
     w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
 
     if (s.bias != NO_BIASES) declare_biases(m, name, &w);
-    for (const Piece *t = m->mixer.tensors; t->name; t++) {
-        Weight own = w.own[t - m->mixer.tensors] = new_weight(m, t->rows, t->columns);
-        add_tensor(m, (Tensor){format("%s.%s", name, t->name), t->role, own.value, own.gradient, t->start});
+    for (long i = 0; m->mixer.tensors[i].name; i++) {
+        Declaration t = m->mixer.tensors[i];
+        w.own[i] = new_weight(m, t.rows, t.columns);
+        add_tensor(m, (Tensor){format("%s.%s", name, t.name), t.role, w.own[i].value, w.own[i].gradient, t.start});
     }
     return w;
 }
 
 static void declare_ngrams(Model *m) {
     Shape s = m->shape;
-    m->ngrams = (Ngrams){s.ngrams - !s.match, s.match, .lookups = new_array(m->arena, s.ngrams, sizeof(Lookups))};
+    long count = s.match ? s.ngrams : s.ngrams - 1; // a table for each n from 2, and one for matches
+    m->ngrams = (Ngrams){count, s.match, .lookups = new_array(m->arena, count, sizeof(Lookups))};
     for (long i = 0; i < m->ngrams.count; i++) {
         bool match = is_for_match(&m->ngrams, i);
         const char *name = match ? "embedding.matches" : format("embedding.%ld-grams", i + 2);
@@ -184,11 +220,11 @@ static void declare_ngrams(Model *m) {
     }
 }
 
-static Mixer choose_mixer(Shape s);
-
 // All zeros, and with gradients only if it is for training.
 static Model new_model(Arena *arena, Shape s, bool training) {
-    Model m = {.shape = s, .mixer = choose_mixer(s), .arena = arena, .training = training};
+    Model m = {
+        .shape = s, .variant = present_variant(), .mixer = choose_mixer(s), .arena = arena, .training = training};
+    tiles_are_allowed = section_checksum("Attention") == TILED_ATTENTION_MATCHES;
     Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
     m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
     if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
@@ -219,7 +255,7 @@ static void initialise(Model *m, uint64_t seed) {
         long width = t->value.columns;
         double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
         uint64_t key = key_for(seed, t->name);
-        if (!mean && !deviation && !t->start) continue;
+        if (!mean && !deviation && !t->start) continue; // it stays at zero
 #pragma omp parallel for
         for (long i = 0; i < t->value.rows; i++)
             for (long j = 0; j < width; j++) {
@@ -238,17 +274,17 @@ typedef struct {
     Matrix qkv_up, qkv, up;             // [tokens, 3 width | ffn]  the whole and its two parts
     Matrix mixed_hidden, mixed, hidden; // [tokens, width | ffn]  after attention | after GELU
     Matrix middle, ffn_normed;          // [tokens, width]  x with attention added, and the FFN's own norm
-    Matrix own[MIXER_PIECES];           // the mixer's
+    Matrix own[MOST_PER_MIXER];         // the mixer's
     Matrix cache;                       // [context, 2 width]  in generation, the KV cache
-    Convolved conv, ffn_conv;           // --conv
+    ConvolutionInput conv, ffn_conv;    // --conv
 } Activations;
 
-// One trip of a batch through the model. Token t of sequence s is row s * length + t.
+// One forward pass of a batch through the model, and its backward pass. Token t of sequence s is row s * length + t.
 typedef struct {
     Shape shape;
     int *tokens, *targets; // a negative target does not count in the loss
     long sequences, length;
-    long position; // in generation, how many tokens came before this trip; they are in the KV cache
+    long position; // in generation, how many tokens came before this pass; they are in the KV cache
     Precision precision;
     real dropout, ngram_dropout;
     uint64_t dropout_key;
@@ -262,12 +298,12 @@ typedef struct {
 
 static long token_count(const Pass *p) { return p->sequences * p->length; }
 
-// A trip may be smaller than the buffers. These are the rows that it uses.
+// A pass may be smaller than the buffers. These are the rows that it uses.
 static Matrix used(const Pass *p, Matrix m) { return rows(m, 0, token_count(p)); }
 
 static Activations new_activations(Arena *arena, const Model *m, long tokens) {
     long width = m->shape.width, ffn = m->shape.ffn, up = up_size(m->shape);
-    long qkv = mixer_inputs(&m->mixer), mixed = m->mixer.outputs;
+    long qkv = projected_size(&m->mixer), mixed = m->mixer.outputs;
     Activations a = {0};
     a.x = new_buffer(arena, tokens, width);
     a.normed = new_buffer(arena, tokens, width);
@@ -280,8 +316,10 @@ static Activations new_activations(Arena *arena, const Model *m, long tokens) {
     a.mixed = columns(a.mixed_hidden, 0, mixed);
     a.hidden = columns(a.mixed_hidden, mixed, ffn);
 
-    if (!is_parallel(m->shape)) a.middle = new_buffer(arena, tokens, width);
-    if (!is_parallel(m->shape)) a.ffn_normed = new_buffer(arena, tokens, width);
+    if (!is_parallel(m->shape)) {
+        a.middle = new_buffer(arena, tokens, width);
+        a.ffn_normed = new_buffer(arena, tokens, width);
+    }
     if (m->layers->taps.value.data) a.conv.input = new_buffer(arena, tokens, width);
     if (m->layers->ffn_taps.value.data) a.ffn_conv.input = new_buffer(arena, tokens, width);
     for (long i = 0; m->mixer.buffers[i]; i++) a.own[i] = new_buffer(arena, tokens, m->mixer.buffers[i]);
@@ -305,17 +343,19 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     long logit_rows = MAX(256, 2000000 / s.vocab); // 8 MB of them, but enough rows for a fast matmul
     p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
     p.losses = new_matrix(arena, 1, tokens);
-    if (training) p.d = new_activations(arena, m, tokens);
-    if (training) make_room_for_lookups(arena, &m->ngrams, tokens);
+    if (training) {
+        p.d = new_activations(arena, m, tokens);
+        make_room_for_lookups(arena, &m->ngrams, tokens);
+    }
     return p;
 }
 
-// Lets a pass of one sequence go on, trip after trip, for `context` tokens.
+// For generation: lets one sequence go on from pass to pass, for up to `context` tokens.
 static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
     for (Activations *a = p->layers; a < p->layers + m->shape.layers; a++) {
-        a->cache = new_buffer(arena, m->mixer.keeps_all ? context : STATES_KEPT, m->mixer.cached);
-        a->conv.history = new_matrix(arena, m->shape.conv + SHORT_TRIP, m->shape.width);
-        a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_TRIP, m->shape.width);
+        a->cache = new_buffer(arena, m->mixer.caches_every_token ? context : STATES_KEPT, m->mixer.cached);
+        a->conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
+        a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
     }
 }
 
@@ -361,7 +401,7 @@ static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
 
 //   d_z = gain d_y        d_gain += d_y z        d_bias += d_y
 //   d_x += (d_z - mean(d_z) - z mean(d_z z)) / deviation
-// It adds to d_x because the residual stream also runs past the norm. d_y is used up.
+// It adds to d_x because the residual stream also runs past the norm. It overwrites d_y.
 static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, Norm w) {
     TIMED("norm backward", 0);
     const real *gain = w.gain.value.data;
@@ -460,7 +500,7 @@ static void linear_add(const Pass *p, Matrix y, Matrix residual, Matrix x, Linea
     if (p->dropout) dropout(p, y, y, residual, site);
 }
 
-// The residual's gradient is d_y itself, so p->d.x serves for both and stays as it is.
+// d_y is p->d.x, the gradient of the stream. The residual's gradient equals d_y, so p->d.x stays as it is.
 static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, long site) {
     Matrix d_branch = p->dropout ? p->d.normed : p->d.x; // d.normed is free until the end of the block's backward
     if (p->dropout) dropout(p, d_branch, p->d.x, (Matrix){0}, site);
@@ -486,6 +526,7 @@ static void fill_sinusoids(const Pass *p, double base) {
 // In every head of `heads`, turns each pair (x_i, x_{i + half}) by the angle t f_i, where t is the token's position.
 // Two positions then enter a score q.k only through their difference. Backward turns the other way: direction -1.
 static void rope(const Mixing *m, Matrix heads, real direction) {
+    if (POS != ROTARY) return;
     TIMED("rotary", 0);
     long half = m->shape.rotated / 2;
 #pragma omp parallel for
@@ -513,8 +554,12 @@ static inline real softmax(real *x, long n) {
 }
 
 // A Head (parts/heads.h) is one head of one sequence: q, k, v, out and their gradients, with a row for each token.
-// Query t sees the keys from first_key() to last_key(), which is its own: that is the causal mask. This gives the
-// probability that it puts on each. Dividing by sqrt(head size) keeps the scores' spread the same for any size.
+// The causal mask: query t sees no key after its own. In generation, k starts with the tokens of earlier passes.
+static long last_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
+static long first_key(Head h, long t) { return MAX(0, last_key(h, t) - h.window + 1); } // 0, unless there is a --window
+
+// P_ts, the probability that query t puts on each key s that it sees. Dividing the scores by sqrt(head size) keeps
+// their spread the same for any size.
 static real *attention_probabilities(Head h, long t) {
     long size = h.q.columns, first = first_key(h, t), last = last_key(h, t);
     real *scores = scratch(SCRATCH_ONE, 1, h.k.rows).data, scale = 1 / square_root((real)size);
@@ -551,10 +596,13 @@ static void attend_backward(Head h) {
     }
 }
 
+// ---- The mixer: from qkv to mixed. It is the only step in which one token's row depends on another's. ---------------
+
 // m->in is Q | K | V. Keys and values never change once they are made, so generation keeps them: the KV cache.
+// parts/tiled_attention.h is a fast version of the section above. Any edit of that section's code turns it off.
 static void attention(const Mixing *m) {
     TIMED("attention", attention_flops(m));
-    if (POS == ROTARY) rope(m, queries_and_keys(m, m->in), 1);
+    rope(m, queries_and_keys(m, m->in), 1);
     if (m->cache.data) copy(rows(m->cache, m->position, m->length), keys_and_values(m, m->in));
     if (takes_tiles(m)) tiled_attention(m);
     else each_head(m, attend);
@@ -564,33 +612,7 @@ static void attention_backward(const Mixing *m) {
     TIMED("attention backward", 2 * attention_flops(m));
     if (takes_tiles(m)) tiled_attention_backward(m);
     else each_head_backward(m, attend_backward);
-    if (POS == ROTARY) rope(m, queries_and_keys(m, m->d_in), -1);
-}
-
-// ---- The mixer: from qkv to mixed. It is the only step in which one token's row depends on another's. ---------------
-
-// parts/tiled_attention.h is a faster twin of attend() and its backward. It is tried against them on random numbers,
-// and used only if they agree, so an edit of those two takes effect.
-static Mixer attention_mixer(Shape s) {
-    long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
-    return (Mixer){.inputs = {{"query", queries}, {"key", keys}, {"value", keys}},
-                   .bias_name = "qkv.bias",
-                   .outputs = queries,
-                   .buffers = {s.heads}, // the twin keeps each softmax's denominator
-                   .cached = 2 * keys,   // generation keeps K and V
-                   .keeps_all = true,
-                   .products = attention_products(s, s.context), // for counting FLOPs
-                   .tiled = tiles_agree_with(s, attend, attend_backward),
-                   .forward = attention,
-                   .backward = attention_backward};
-}
-
-static Mixer choose_mixer(Shape s) {
-    if (MIXER == GRU) return gru_mixer(s);
-    if (MIXER == LSTM) return lstm_mixer(s);
-    if (MIXER == LINEAR) return linear_attention_mixer(s);
-    if (MIXER == MAMBA) return mamba_mixer(s);
-    return attention_mixer(s);
+    rope(m, queries_and_keys(m, m->d_in), -1);
 }
 
 // What a mixer gets to see of one layer.
@@ -601,7 +623,6 @@ static Mixing mixing_of(const Model *m, const Pass *p, long layer) {
                     .length = p->length,
                     .position = p->position,
                     .precision = p->precision,
-                    .tiled = m->mixer.tiled,
                     .in = used(p, a->qkv),
                     .out = used(p, a->mixed),
                     .d_in = used(p, p->d.qkv),
@@ -610,8 +631,7 @@ static Mixing mixing_of(const Model *m, const Pass *p, long layer) {
                     .buffers = a->own,
                     .d_buffers = p->d.own,
                     .cache = a->cache,
-                    .sinusoids = p->sinusoids,
-                    .rope = POS == ROTARY ? rope : NULL};
+                    .sinusoids = p->sinusoids};
 }
 
 static void mix(const Model *m, const Pass *p, long layer) {
@@ -626,12 +646,12 @@ static void mix_backward(const Model *m, const Pass *p, long layer) {
 
 // ---- The block ------------------------------------------------------------------------------------------------------
 
-// With --conv, each channel of a norm's output also hears itself in the last few tokens.
-static void conv(const Pass *p, Matrix x, Convolved kept, Weight taps) {
+// With --conv, each channel of a norm's output gets a weighted sum of its own values at the last few tokens.
+static void conv(const Pass *p, Matrix x, ConvolutionInput kept, Weight taps) {
     if (p->shape.conv) convolve(used(p, x), kept, taps, 1, p->length, p->position);
 }
 
-static void conv_backward(const Pass *p, Matrix d_x, Convolved kept, Weight taps) {
+static void conv_backward(const Pass *p, Matrix d_x, ConvolutionInput kept, Weight taps) {
     if (p->shape.conv) convolve_backward(used(p, d_x), kept.input, taps, 1, p->length);
 }
 
@@ -717,9 +737,9 @@ static void embed_backward(const Model *m, const Pass *p, Matrix d_xs) {
         }
 }
 
-// What the tables of --ngrams need of a trip.
-static Phrases phrases_of(const Pass *p) {
-    return (Phrases){p->tokens, p->length, p->position, p->first_sequence, p->ngram_dropout, p->dropout_key};
+// What the tables of --ngrams need of a pass.
+static NgramInput ngram_input(const Pass *p) {
+    return (NgramInput){p->tokens, p->length, p->position, p->first_sequence, p->ngram_dropout, p->dropout_key};
 }
 
 // ---- The whole model ------------------------------------------------------------------------------------------------
@@ -727,11 +747,12 @@ static Phrases phrases_of(const Pass *p) {
 // From p->tokens to the top of the residual stream. Training, evaluation and generation all come through here.
 static void forward(const Model *m, const Pass *p) {
     const Activations *bottom = p->layers, *top = &p->layers[m->shape.layers];
+    select_variant(&m->variant);
     if (POS == ROTARY) fill_sinusoids(p, m->shape.rotary_base);
     if (POS == SINUSOIDAL) fill_sinusoids(p, 10000);
 
     embed(m, p, bottom->x);
-    if (m->ngrams.count) add_ngrams(&m->ngrams, phrases_of(p), used(p, bottom->x));
+    if (m->ngrams.count) add_ngrams(&m->ngrams, ngram_input(p), used(p, bottom->x));
     if (p->dropout) dropout(p, bottom->x, bottom->x, (Matrix){0}, 0);
     for (long l = 0; l < m->shape.layers; l++) block(m, p, l);
     norm(p, top->normed, top->x, m->final_norm);
@@ -743,7 +764,7 @@ static void backward(const Model *m, const Pass *p) {
     norm_backward(p, p->d.x, p->d.normed, p->layers[m->shape.layers].x, m->final_norm);
     for (long l = m->shape.layers - 1; l >= 0; l--) block_backward(m, p, l);
     if (p->dropout) dropout(p, p->d.x, p->d.x, (Matrix){0}, 0);
-    if (m->ngrams.count) add_ngrams_backward(&m->ngrams, phrases_of(p), used(p, p->d.x));
+    if (m->ngrams.count) add_ngrams_backward(&m->ngrams, ngram_input(p), used(p, p->d.x));
     embed_backward(m, p, p->d.x);
 }
 

@@ -1,7 +1,7 @@
 // train.c: trains a transformer language model on text. model.h has the model; this file has the learning:
 // draw a batch, measure the loss, follow its gradient back to every weight, nudge each weight, and again.
 //
-// A Run (lib/run/run.h) holds the options (lib/base/options.h), the text as tokens, the model, and how far it has come.
+// A Run (lib/run/run.h) holds the options, the text as tokens, the model, and how far it has come.
 #include "model.h"
 
 #include "lib/commands/commands.h"
@@ -22,52 +22,65 @@ static void fill_batch(const Run *run, Pass *p) {
     for (long s = 0; s < p->sequences; s++) set_sequence(p, s, &run->text, start_of(run, p->first_sequence + s));
 }
 
-// Of a step's targets, those that count in the loss. In a conversation only the assistant's do.
+// How many of a step's targets count in the loss. In a conversation only the assistant's tokens do.
 static long counted_targets(const Run *run) {
     long count = 0;
-    for (long s = 0; s < step_sequences(&run->options); s++)
-        for (long t = 0, start = start_of(run, s); t < run->options.context; t++)
-            count += target_at(&run->text, start + t) >= 0;
+    for (long s = 0; s < step_sequences(&run->options); s++) {
+        long start = start_of(run, s);
+        for (long t = 0; t < run->options.context; t++)
+            if (target_at(&run->text, start + t) >= 0) count++;
+    }
     return count;
 }
 
-// Leaves in the model the gradient of the mean loss over one step's tokens, and returns that loss. Gradients add up,
-// so a step may be taken a batch at a time (--accumulate), or shared out among machines (MPI ranks).
-static double compute_gradient(Run *run) {
+// The run's buffers, with this step's settings for training.
+static Pass training_pass(const Run *run) {
     const Options *o = &run->options;
-    Model *m = &run->lm.model;
     Pass p = run->pass;
     p.precision = (Precision)o->precision;
     p.dropout = (real)o->dropout;
     p.ngram_dropout = (real)o->ngram_dropout;
     p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
+    return p;
+}
 
+// Leaves in the model the gradient of the mean loss over one step's tokens, and returns that loss. Gradients add up,
+// so a step may be taken a batch at a time (--accumulate), or shared out among machines (MPI ranks).
+static double compute_gradient(Run *run) {
+    Model *m = &run->lm.model;
+    Pass p = training_pass(run);
+    Range own = share_of_this_rank(step_sequences(&run->options)); // all of the sequences, without MPI
     double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(run));
-    long first = share_start(step_sequences(o), this_rank), last = share_start(step_sequences(o), this_rank + 1);
-    for (p.first_sequence = first; p.first_sequence < last; p.first_sequence += p.sequences) {
-        p.sequences = MIN(p.sequences, last - p.first_sequence);
+
+    for (p.first_sequence = own.first; p.first_sequence < own.end; p.first_sequence += p.sequences) {
+        p.sequences = MIN(p.sequences, own.end - p.first_sequence);
         fill_batch(run, &p);
         forward(m, &p);
         loss += share * cross_entropy(m, &p, (real)share);
         backward(m, &p);
     }
 
-    sum_gradients_across_ranks(m, first * o->context, last * o->context);
-    sum_across_ranks(&loss, 1);
-    return loss;
+    sum_gradients_across_ranks(m, own, p.length);
+    return sum_across_ranks(loss);
 }
 
 // ---- The learning rate ----------------------------------------------------------------------------------------------
+
+// How much of the warm-up is done; over 1 once it is. It lasts a tenth of the run, unless --warmup gives its steps.
+static double warmed_up(const Run *run) {
+    const Options *o = &run->options;
+    double steps = (double)(run->step - run->first_step + 1);
+    if (o->given.warmup) return o->warmup ? steps / (double)o->warmup : 1;
+    if (o->minutes) return fmax(progress(run), 1e-3) / 0.1;
+    return steps / (0.1 * (double)(o->steps - run->first_step));
+}
 
 // The rate rises while AdamW's averages are still poor (warm-up), holds, and then falls to zero so that the noise
 // settles (cooldown). progress() goes from 0 to 1, by the steps or by the clock.
 static double learning_rate(const Run *run) {
     const Options *o = &run->options;
-    double steps = (double)(run->step - run->first_step + 1), done = progress(run);
-    double rise = o->minutes ? fmax(done, 1e-3) / 0.1 : steps / (0.1 * (double)(o->steps - run->first_step));
-    if (o->given.warmup) rise = o->warmup ? steps / (double)o->warmup : 1;
-    double fall = o->cooldown ? (1 - done) / o->cooldown : 1;
-    return o->lr * fmin(1, fmin(rise, fall));
+    double fall = o->cooldown ? (1 - progress(run)) / o->cooldown : 1;
+    return o->lr * fmin(1, fmin(warmed_up(run), fall));
 }
 
 // ---- AdamW ----------------------------------------------------------------------------------------------------------
@@ -114,16 +127,13 @@ static void choose_optimizer(const Options *o, Tensor *t) {
         t->rate_share *= boost;
         t->decay /= boost;
     }
-    if (t->role == TABLE) {
-        t->optimizer = &ROW_OPTIMIZER;
-        t->rate_share = o->ngram_lr / o->lr;
-    }
+    offer_to_tables(t, o->ngram_lr / o->lr);
 }
 
 // ---- One step -------------------------------------------------------------------------------------------------------
 
-// The length of the whole gradient as one vector. It is summed in fixed pieces, so that threads do not change the
-// order.
+// The length of the whole gradient as one vector. It is summed in a fixed number of pieces, so that the order of the
+// sum does not depend on the threads.
 static double gradient_norm(const Model *m) {
     TIMED("gradient norm", 0);
     enum { PIECES = 64 };
@@ -156,6 +166,7 @@ static void update_weights(Run *run, double length, double rate) {
     }
 }
 
+// A batch, forward, the loss and backward, which are all in compute_gradient(); and then the update.
 static LogRow train_step(Run *run) {
     LogRow entry = {.lr = learning_rate(run), .val_loss = NAN};
     entry.train_loss = compute_gradient(run);
@@ -180,6 +191,7 @@ static Score evaluate(Run *run) {
 
 static bool is_due(const Run *run, long every) { return every && run->step % every == 0; }
 
+// Steps until the steps or the minutes are used up. Now and then it evaluates, samples and saves.
 static void train(Run *run) {
     const Options *o = &run->options;
     announce(run);
@@ -187,7 +199,7 @@ static void train(Run *run) {
 
     while (progress(run) < 1) {
         LogRow entry = train_step(run);
-        int stop = check_clock_and_signals(run);
+        int signal_number = check_clock_and_signals(run);
         if (is_due(run, o->eval_every) || progress(run) == 1) {
             Score score = evaluate(run);
             entry.val_loss = score.loss;
@@ -197,7 +209,7 @@ static void train(Run *run) {
         show_progress(run);
         if (progress(run) == 1) break;
 
-        if (stop) stop_early(run, stop);
+        if (signal_number) stop_early(run, signal_number);
         if (is_due(run, o->sample_every)) show_sample(run, &run->lm, stderr);
         if (is_due(run, o->save_every) || now() > run->next_save) save_checkpoint(run);
     }

@@ -1,4 +1,4 @@
-// Attention's heads: where each lies in Q | K | V and in the KV cache, and which keys a query sees.
+// Attention's heads: where each lies in Q | K | V and in the KV cache.
 #pragma once
 #include "mixer.h"
 
@@ -9,9 +9,6 @@ typedef struct {
     long index, heads; // this head's number, of how many
     long window;       // how many keys a query sees at most
 } Head;
-
-static long last_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
-static long first_key(Head h, long t) { return MAX(0, last_key(h, t) - h.window + 1); }
 
 static Matrix queries_and_keys(const Mixing *m, Matrix qkv) {
     return columns(qkv, 0, (m->shape.heads + m->shape.kv_heads) * m->shape.head_size);
@@ -57,7 +54,7 @@ static void each_head_backward(const Mixing *m, void (*attend_backward)(Head)) {
             for (long i = 0; i < group_size(m); i++) attend_backward(head_of(m, sequence, group * group_size(m) + i));
 }
 
-// Multiply-adds for one token of a sequence of `length`, counting only the scores that it may see.
+// The mean multiply-adds for one token of a sequence of `length`, counting only the keys that it may see.
 static double attention_products(Shape s, long length) {
     double seen = (double)(s.window ? MIN(s.window, length) : length);
     return s.heads * s.head_size * seen * (2 - seen / length);

@@ -8,10 +8,12 @@
 
 enum { MAMBA_TAPS = 4 };
 enum { CONV_TAPS, CONV_BIAS, DT_BIAS, A_LOG, SKIP_D, OUT_GAIN };  // the tensors
-enum { BEFORE_CONV, XBC, DT, G, V, Y, QUERY_SHARES, KEY_SHARES }; // the buffers
+enum { BEFORE_CONV, XBC, DT, G, V, Y, D_C_BY_HEAD, D_B_BY_HEAD }; // the buffers
 
 typedef struct {
-    long inner, heads, size, mixed; // of z or x; the count of heads; the size of one, and of B or C; of x | B | C
+    long inner;       // the size of z, and of x
+    long heads, size; // how many heads x has, and the size of one, which is also that of B and of C
+    long xbc;         // the size of x | B | C
 } MambaSizes;
 
 static MambaSizes mamba_sizes(Shape s) {
@@ -20,8 +22,8 @@ static MambaSizes mamba_sizes(Shape s) {
 
 static Scan mamba_scan(const Mixing *m, MambaSizes n) {
     const Matrix *b = m->buffers, *d = m->d_buffers;
-    Streams x = {columns(b[XBC], n.inner + n.size, n.size), columns(b[XBC], n.inner, n.size), b[V], b[Y], b[G]};
-    return (Scan){n.heads, n.size, x, {d[QUERY_SHARES], d[KEY_SHARES], d[V], d[Y], d[G]}};
+    ScanMatrices x = {columns(b[XBC], n.inner + n.size, n.size), columns(b[XBC], n.inner, n.size), b[V], b[Y], b[G]};
+    return (Scan){n.heads, n.size, x, {d[D_C_BY_HEAD], d[D_B_BY_HEAD], d[V], d[Y], d[G]}};
 }
 
 // Writes y silu(z), and returns 1 / its root mean square.
@@ -35,16 +37,16 @@ static void mamba(const Mixing *m) {
     MambaSizes n = mamba_sizes(m->shape);
     const Weight *w = m->weights;
     TIMED("mamba", 4 * m->in.rows * n.inner * n.size);
-    Convolved kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.mixed)};
-    convolve(columns(m->in, n.inner, n.mixed), kept, w[CONV_TAPS], 0, m->length, m->position);
+    ConvolutionInput kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.xbc)};
+    convolve(columns(m->in, n.inner, n.xbc), kept, w[CONV_TAPS], 0, m->length, m->position);
 #pragma omp parallel for
     for (long t = 0; t < m->in.rows; t++) {
         real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t);
         real *v = row(m->buffers[V], t), *dt = row(m->buffers[DT], t), *g = row(m->buffers[G], t);
-        add_scaled(raw, 1, w[CONV_BIAS].value.data, n.mixed);
-        VECTORISED (i, n.mixed) x[i] = silu(raw[i]);
+        add_scaled(raw, 1, w[CONV_BIAS].value.data, n.xbc);
+        VECTORISED (i, n.xbc) x[i] = silu(raw[i]);
         for (long h = 0; h < n.heads; h++) {
-            dt[h] = softplus(raw[n.mixed + h] + w[DT_BIAS].value.data[h]);
+            dt[h] = softplus(raw[n.xbc + h] + w[DT_BIAS].value.data[h]);
             g[h] = -exponential(w[A_LOG].value.data[h]) * dt[h];
             set_scaled(v + h * n.size, dt[h], x + h * n.size, n.size);
         }
@@ -60,7 +62,7 @@ static void mamba(const Mixing *m) {
     }
 }
 
-// From d_out to d_y and d_z. In d_out's place it leaves each token's part of the gain's gradient.
+// From d_out to d_y and d_z, for token t. It overwrites d_out with what this token adds to the gain's gradient.
 static void gate_backward(const Mixing *m, long t) {
     long n = m->out.columns;
     const real *y = row(m->buffers[Y], t), *z = row(m->in, t), *gain = m->weights[OUT_GAIN].value.data;
@@ -74,7 +76,8 @@ static void gate_backward(const Mixing *m, long t) {
     }
 }
 
-// From the scan's gradients to d_in. In d_dt's and d_g's places it leaves each token's part of D's and of A_log's.
+// From the scan's gradients to d_in, for token t. What the token adds to the gradients of D and of A_log is left in
+// d[DT] and d[G], to be summed over the tokens. All heads share B and C, so their gradients add up over the heads.
 static void inputs_backward(const Mixing *m, MambaSizes n, long t) {
     const Weight *w = m->weights;
     const Matrix *b = m->buffers, *d = m->d_buffers;
@@ -83,15 +86,15 @@ static void inputs_backward(const Mixing *m, MambaSizes n, long t) {
     memset(d_raw + n.inner, 0, 2 * n.size * sizeof(real));
     for (long h = 0, at = 0; h < n.heads; h++, at += n.size) {
         VECTORISED (i, n.size) d_raw[at + i] = d_y[at + i] * w[SKIP_D].value.data[h] + d_v[at + i] * dt[h];
-        add_scaled(d_raw + n.inner, 1, row(d[KEY_SHARES], t) + at, n.size);
-        add_scaled(d_raw + n.inner + n.size, 1, row(d[QUERY_SHARES], t) + at, n.size);
+        add_scaled(d_raw + n.inner, 1, row(d[D_B_BY_HEAD], t) + at, n.size);
+        add_scaled(d_raw + n.inner + n.size, 1, row(d[D_C_BY_HEAD], t) + at, n.size);
 
         real d_dt = dot(d_v + at, x + at, n.size) - d_g[h] * exponential(w[A_LOG].value.data[h]);
-        d_raw[n.mixed + h] = d_dt * sigmoid(raw[n.mixed + h] + w[DT_BIAS].value.data[h]);
+        d_raw[n.xbc + h] = d_dt * sigmoid(raw[n.xbc + h] + w[DT_BIAS].value.data[h]);
         row(d[DT], t)[h] = dot(d_y + at, x + at, n.size);
         d_g[h] *= row(b[G], t)[h];
     }
-    VECTORISED (i, n.mixed) d_raw[i] *= silu_slope(raw[i]);
+    VECTORISED (i, n.xbc) d_raw[i] *= silu_slope(raw[i]);
 }
 
 static void mamba_backward(const Mixing *m) {
@@ -108,29 +111,29 @@ static void mamba_backward(const Mixing *m) {
     add_column_sums(w[OUT_GAIN].gradient.data, m->d_out);
     add_column_sums(w[SKIP_D].gradient.data, rows(m->d_buffers[DT], 0, tokens));
     add_column_sums(w[A_LOG].gradient.data, rows(m->d_buffers[G], 0, tokens));
-    add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.mixed, n.heads));
-    add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.mixed));
-    convolve_backward(columns(m->d_in, n.inner, n.mixed), m->buffers[BEFORE_CONV], w[CONV_TAPS], 0, m->length);
+    add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.xbc, n.heads));
+    add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.xbc));
+    convolve_backward(columns(m->d_in, n.inner, n.xbc), m->buffers[BEFORE_CONV], w[CONV_TAPS], 0, m->length);
 }
 
 // The taps start within 0.5 of zero, e^(A_log) between 1 and 16, and dt between 0.001 and 0.1 on a log scale.
-static double first_tap(Draw d) { return d.uniform - 0.5; }
-static double first_a_log(Draw d) { return log(1 + 15 * d.uniform); }
-static double first_dt_bias(Draw d) { return log(expm1(0.001 * pow(100, d.uniform))); }
+static double starting_tap(Draw d) { return d.uniform - 0.5; }
+static double starting_a_log(Draw d) { return log(1 + 15 * d.uniform); }
+static double starting_dt_bias(Draw d) { return log(expm1(0.001 * pow(100, d.uniform))); }
 
 static Mixer mamba_mixer(Shape s) {
     MambaSizes n = mamba_sizes(s);
-    return (Mixer){.inputs = {{"z", n.inner}, {"x", n.inner}, {"b", n.size}, {"c", n.size}, {"dt", n.heads}},
+    return (Mixer){.projections = {{"z", n.inner}, {"x", n.inner}, {"b", n.size}, {"c", n.size}, {"dt", n.heads}},
                    .bias_name = "in.bias",
                    .outputs = n.inner,
-                   .tensors = {{"mamba.conv", MAMBA_TAPS, n.mixed, TAPS, first_tap},
-                               {"mamba.conv.bias", 1, n.mixed, BIAS},
-                               {"mamba.dt.bias", 1, n.heads, BIAS, first_dt_bias},
-                               {"mamba.a_log", 1, n.heads, BIAS, first_a_log},
+                   .tensors = {{"mamba.conv", MAMBA_TAPS, n.xbc, TAPS, starting_tap},
+                               {"mamba.conv.bias", 1, n.xbc, BIAS},
+                               {"mamba.dt.bias", 1, n.heads, BIAS, starting_dt_bias},
+                               {"mamba.a_log", 1, n.heads, BIAS, starting_a_log},
                                {"mamba.d", 1, n.heads, GAIN},
                                {"mamba.norm.gain", 1, n.inner, GAIN}},
-                   .buffers = {n.mixed, n.mixed, n.heads, n.heads, n.inner, n.inner, n.inner, n.inner},
-                   .cached = n.inner * n.size + n.mixed, // S, and the convolution's history
+                   .buffers = {n.xbc, n.xbc, n.heads, n.heads, n.inner, n.inner, n.inner, n.inner},
+                   .cached = n.inner * n.size + n.xbc, // S, and the convolution's history
                    .products = 2.0 * n.inner * n.size,
                    .forward = mamba,
                    .backward = mamba_backward};

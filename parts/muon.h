@@ -5,7 +5,7 @@
 #include "tensor.h"
 
 static const real MUON_MOMENTUM = 0.9f;
-static const double MUON_ADAMW_SHARE = 0.4; // of --lr, for the tensors that AdamW keeps
+static const double MUON_ADAMW_SHARE = 0.4; // the tensors that stay with AdamW learn at this share of --lr
 
 // c = a b, known to be symmetric: half is computed, and then mirrored.
 static void multiply_symmetric(Matrix c, Matrix a, Matrix b, Precision precision) {
@@ -18,36 +18,41 @@ static void multiply_symmetric(Matrix c, Matrix a, Matrix b, Precision precision
 
 // A Newton-Schulz round is X = Z X, where Z = a + b A + c A^2 and A = X X^T. It puts every singular value s through
 // a s + b s^3 + c s^5, which drives those in (0, 1] towards 1. The coefficients are Keller Jordan's.
-// The next round's A is Z A Z, so several rounds need only the small square matrices, and one product with the wide X.
-// After three, rounding has grown a hundredfold, so A is taken afresh.
+// The next round's A is Z A Z, so a group of rounds needs only the small square matrices, and at its end one product of
+// all its Zs with the wide X. Rounding errors grow a hundredfold in three rounds, so a group has at most three.
+// The result is in x or in `spare`, which has the same shape.
 static Matrix orthogonalise(Matrix x, Matrix spare, long rounds, Precision precision) {
     const real a = 3.4445f, b = -4.7750f, c = 2.0315f;
     long n = x.rows;
     Matrix room = scratch(SCRATCH_TWO, 4 * n, n);
     Matrix gram = rows(room, 0, n), z = rows(room, n, n), product = rows(room, 2 * n, n), next = rows(room, 3 * n, n);
-    for (bool fresh = true; rounds--; fresh = rounds % 3 == 0) {
-        if (fresh) multiply_symmetric(gram, x, transposed(x), precision);
-        multiply_symmetric(z, gram, gram, precision);
-        for (long i = 0; i < n; i++) {
-            VECTORISED (j, n) row(z, i)[j] = b * row(gram, i)[j] + c * row(z, i)[j];
-            row(z, i)[i] += a;
+    while (rounds > 0) {
+        long group = rounds % 3 ? rounds % 3 : 3;
+        multiply_symmetric(gram, x, transposed(x), precision);
+        for (long round = 0; round < group; round++) {
+            if (round > 0) { // A = Z A Z
+                multiply_symmetric(next, z, gram, precision);
+                multiply_symmetric(gram, next, z, precision);
+            }
+            multiply_symmetric(z, gram, gram, precision);
+            for (long i = 0; i < n; i++) {
+                VECTORISED (j, n) row(z, i)[j] = b * row(gram, i)[j] + c * row(z, i)[j];
+                row(z, i)[i] += a;
+            }
+
+            if (round == 0) copy(next, z);
+            else multiply_symmetric(next, z, product, precision);
+            SWAP(product, next);
         }
 
-        if (fresh) copy(next, z);
-        else multiply_symmetric(next, z, product, precision);
-        SWAP(product, next);
-        if (rounds % 3) {
-            multiply_symmetric(next, z, gram, precision);
-            multiply_symmetric(gram, next, z, precision);
-        } else {
-            matmul(spare, product, x, .precision = precision);
-            SWAP(x, spare);
-        }
+        matmul(spare, product, x, .precision = precision);
+        SWAP(x, spare);
+        rounds -= group;
     }
     return x;
 }
 
-// Turns the gradient into Nesterov's look ahead, and returns its length.
+// Nesterov momentum: m = 0.9 m + g, and then g += 0.9 m. Returns the length of that g.
 static double look_ahead(Matrix gradient, Matrix momentum, real clip_scale) {
     double squares = 0;
     for (long i = 0; i < gradient.rows; i++) {
@@ -61,21 +66,25 @@ static double look_ahead(Matrix gradient, Matrix momentum, real clip_scale) {
     return sqrt(squares);
 }
 
+// A tall matrix is orthogonalised as its transpose, which keeps X X^T small.
 static void muon_step(const Tensor *t, const Update *u) {
     long height = t->value.rows, width = t->value.columns, small = MIN(height, width), large = MAX(height, width);
     Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), x = rows(wide, 0, small);
     real shrink = (real)(1 / (look_ahead(t->gradient, t->state[0], u->clip_scale) + 1e-7));
-    (height > width ? transpose : copy)(x, t->gradient);
+    if (height > width) transpose(x, t->gradient);
+    else copy(x, t->gradient);
     for (long i = 0; i < small; i++) set_scaled(row(x, i), shrink, row(x, i), large); // no singular value is over 1
 
-    Precision precision = finer(u->precision == BF16 ? INT8 : u->precision);
+    Precision precision = finer(u->precision == BF16 ? INT8 : u->precision); // both are too coarse for the rounds
     x = orthogonalise(x, rows(wide, small, small), u->muon_rounds, precision);
-    (height > width ? transpose : copy)(t->gradient, x);
+    if (height > width) transpose(t->gradient, x);
+    else copy(t->gradient, x);
 
-    real keep = (real)(1 - u->rate * t->decay), stride = (real)(u->rate * sqrt(fmax(1, (double)height / width)));
+    real keep = (real)(1 - u->rate * t->decay);
+    real step_size = (real)(u->rate * sqrt(fmax(1, (double)height / width)));
     for (long i = 0; i < height; i++) {
         real *w = row(t->value, i), *g = row(t->gradient, i);
-        VECTORISED (j, width) w[j] = keep * w[j] - stride * g[j];
+        VECTORISED (j, width) w[j] = keep * w[j] - step_size * g[j];
     }
     clear(t->gradient);
 }
@@ -88,6 +97,7 @@ static void muon(const Tensor *t, const Update *u) {
 
 static const Optimizer MUON_OPTIMIZER = {"muon", muon, {"mean"}};
 
+// Muon takes the blocks' matrices. --lr is then its rate, which is too high for the rest.
 static void offer_to_muon(Tensor *t) {
     if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) t->optimizer = &MUON_OPTIMIZER;
     else t->rate_share *= MUON_ADAMW_SHARE;

@@ -11,79 +11,94 @@
 #include "tensor.h"
 #include "../lib/kernels/vector.h"
 
-enum { MOST_TABLES = 8, MATCH_REACH = 4096 }; // the second is in tokens, and keeps the search linear in the context
+enum { MOST_TABLES = 8 };
+enum {
+    MATCH_REACH = 4096
+}; // how many tokens back a match is looked for; the limit keeps the time linear in the context
 
 typedef struct {
-    long count, match; // with a match, the last table is for that
+    long count; // of tables
+    long match; // --match. If it is not 0, the last table is for matches.
     Matrix tables[MOST_TABLES];
-    Lookups *lookups; // one for each table, and all with the same `gradients`
+    Lookups *lookups; // one for each table. Each adds its row to the same embedding, so they share their `gradients`.
 } Ngrams;
 
-// A trip's tokens. With a position, those before them may be read too.
+// The tokens of a pass. In generation, the `position` tokens before them may be read too.
 typedef struct {
     const int *tokens;
     long length, position, first_sequence; // as in Pass
     real dropout;
     uint64_t key;
-} Phrases;
+} NgramInput;
 
 // For a step of up to `tokens`.
 static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long tokens) {
     if (!ngrams->count || ngrams->lookups->gradients.rows >= tokens) return;
     Matrix gradients = new_matrix(arena, tokens, ngrams->tables->columns);
-    for (long i = 0; i < ngrams->count; i++) ngrams->lookups[i] = (Lookups){gradients, new_matrix(arena, 1, tokens)};
+    for (long i = 0; i < ngrams->count; i++) ngrams->lookups[i] = (Lookups){gradients, new_integers(arena, tokens)};
 }
 
 static bool is_for_match(const Ngrams *ngrams, long table) { return ngrams->match && table == ngrams->count - 1; }
 
-// Of the longest matches, the latest counts. `before` tokens precede `last`. -1 if there is no match.
+// Looks for the longest earlier run of tokens, up to `most`, that equals the run which ends at `last`; of equally long
+// ones, the latest. Returns the row for that length and the token that followed it, or -1 if there is no such run.
+// The sequence has `before` tokens before `last`.
 static long match_row(const int *last, long before, long most) {
     long longest = 0, follower = 0;
     for (long back = 1; back <= MIN(before, MATCH_REACH) && longest < most; back++) {
         if (last[-back] != *last) continue;
         long length = 1;
         while (length < most && back + length <= before && last[-length] == last[-back - length]) length++;
-        if (length > longest) follower = last[1 - back];
-        longest = MAX(longest, length);
+        if (length > longest) {
+            longest = length;
+            follower = last[1 - back];
+        }
     }
     return longest ? follower * most + longest - 1 : -1;
 }
 
-// A match cannot learn a text by heart, so it is never dropped.
+// Dropout scales up the rows that it keeps. The table of matches cannot memorise a text, so it gets no dropout.
 static real lookup_scale(const Ngrams *ngrams, real dropout, long table) {
     return is_for_match(ngrams, table) ? 1 : 1 / (1 - dropout);
 }
 
-// The row of a table for token t; -1 if it is dropped. Saved models depend on this hash.
-static long ngram_row(const Ngrams *ngrams, const Phrases *p, long table, long t) {
-    if (is_for_match(ngrams, table)) return match_row(p->tokens + t, p->position + t % p->length, ngrams->match);
+// The row of a table for token t; -1 if it is dropped. Table i is for n-grams of i + 2. Saved models depend on the
+// hash.
+static long ngram_row(const Ngrams *ngrams, const NgramInput *p, long table, long t) {
+    long before = p->position + t % p->length; // tokens of its sequence
+    if (is_for_match(ngrams, table)) return match_row(p->tokens + t, before, ngrams->match);
     if (random_uniform(subkey(subkey(p->key, -1 - table), p->first_sequence * p->length + t)) < p->dropout) return -1;
+
     uint64_t hash = 0;
-    for (long back = 0; back < table + 2 && back <= p->position + t % p->length; back++)
-        hash = subkey(hash, p->tokens[t - back]);
-    return (long)((hash >> 32) * (uint64_t)ngrams->tables[table].rows >> 32);
+    for (long back = 0; back < table + 2 && back <= before; back++) hash = subkey(hash, p->tokens[t - back]);
+    return (long)((hash >> 32) * (uint64_t)ngrams->tables[table].rows >> 32); // scales the hash to the table's size
 }
 
-// Where there is room, it notes the rows for update_rows().
-static void add_ngrams(const Ngrams *ngrams, Phrases p, Matrix xs) {
+// x += each table's row for the token. In training it also notes which rows those were, for update_rows().
+static void add_ngrams(const Ngrams *ngrams, NgramInput p, Matrix xs) {
     TIMED("ngrams", 0);
-    enum { AT_ONCE = 16 }; // their rows are all asked for before the first is used
+    enum { AT_ONCE = 16 }; // tokens whose rows are all prefetched before the first is used
 #pragma omp parallel for
     for (long first = 0; first < xs.rows; first += AT_ONCE)
         for (long n = 0; n < ngrams->count; n++) {
-            Matrix table = ngrams->tables[n], noted = ngrams->lookups[n].rows;
-            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first), token = p.first_sequence * p.length + first;
+            Matrix table = ngrams->tables[n];
+            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
             for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
-            for (long i = 0; i < MIN(count, noted.columns - token); i++) noted.data[token + i] = (real)(found[i] + 1);
             for (long i = 0; i < count; i++) fetch_row(table, found[i]);
+
+            const Lookups *lookups = &ngrams->lookups[n];
             real scale = lookup_scale(ngrams, p.dropout, n);
-            for (long i = 0; i < count; i++)
+            for (long i = 0; i < count; i++) {
+                long token = p.first_sequence * p.length + first + i; // its number in the step
+                if (token < lookups->gradients.rows) lookups->rows[token] = (int)found[i];
                 if (found[i] >= 0) add_scaled(row(xs, first + i), scale, row(table, found[i]), xs.columns);
+            }
         }
 }
 
-// A row's gradient is that of its tokens times lookup_scale(). That is left out, since update_rows() would undo it.
-static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
+// A row's gradient is the sum of its tokens' d_x times lookup_scale(). The scale is left out, because update_rows()
+// divides by the gradient's size anyway.
+static void add_ngrams_backward(const Ngrams *ngrams, NgramInput p, Matrix d_xs) {
     TIMED("ngrams", 0);
     copy(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
 }
@@ -91,22 +106,23 @@ static void add_ngrams_backward(const Ngrams *ngrams, Phrases p, Matrix d_xs) {
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
 static void update_rows(const Tensor *t, const Update *u) {
-    enum { PARTS = 8 }; // of the table, each for one thread
+    enum { PIECES = 8 }; // a thread takes all the rows whose numbers are the same mod this
     const Lookups *lookups = t->lookups;
-    long width = t->value.columns;
+    long width = t->value.columns, tokens = lookups->gradients.rows;
 #pragma omp for nowait
-    for (long piece = 0; piece < PARTS; piece++) {
-        Matrix sums = scratch(SCRATCH_ONE, lookups->gradients.rows, width + 1); // each with its row's number
-        SCOPED Lookup places = {0};
-        for (long token = 0; token < sums.rows; token++) {
-            long number = (long)lookups->rows.data[token] - 1;
-            if (number < 0 || number % PARTS != piece) continue;
+    for (long piece = 0; piece < PIECES; piece++) {
+        Matrix sums = scratch(SCRATCH_ONE, tokens, width);        // a row for each row of the table that was looked up
+        SCOPED long *numbers = allocate(tokens, sizeof *numbers); // which row that is
+        SCOPED Lookup places = {0};                               // and the reverse: from a row's number to its sum
+        for (long token = 0; token < tokens; token++) {
+            long number = lookups->rows[token];
+            if (number < 0 || number % PIECES != piece) continue;
             long place = lookup_get(&places, number);
             if (place < 0) {
                 place = places.count;
                 lookup_set(&places, number, place);
+                numbers[place] = number;
                 clear(rows(sums, place, 1));
-                row(sums, place)[width] = (real)number;
                 fetch_row(t->value, number);
                 fetch_row(t->state[0], number);
             }
@@ -114,11 +130,18 @@ static void update_rows(const Tensor *t, const Update *u) {
         }
 
         for (long place = 0; place < places.count; place++) {
-            real *g = row(sums, place), *w = row(t->value, (long)g[width]), *s = row(t->state[0], (long)g[width]);
+            real *g = row(sums, place), *w = row(t->value, numbers[place]), *s = row(t->state[0], numbers[place]);
             *s = 0.95f * *s + dot(g, g, width) / width;
             add_scaled(w, (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g, width);
         }
     }
 }
 
-static const Optimizer ROW_OPTIMIZER = {"ngram rows", update_rows, {"square"}, .one_for_a_row = true};
+static const Optimizer ROW_OPTIMIZER = {"ngram rows", update_rows, {"square"}, .state_per_row = true};
+
+// A table has an optimizer of its own, and learns at `rate_share` times the run's rate.
+static void offer_to_tables(Tensor *t, double rate_share) {
+    if (t->role != TABLE) return;
+    t->optimizer = &ROW_OPTIMIZER;
+    t->rate_share = rate_share;
+}

@@ -4,13 +4,13 @@
 #include "mixer.h"
 
 enum { RECURRENT_WEIGHT, RECURRENT_BIAS }; // the tensors, U and b
-enum { STATE_SHARES, STATES };             // the buffers: g, and the state, which starts with h
-enum { SIDE_BY_SIDE = TILE_ROWS };         // sequences that share one thread and one walk over U
+enum { STATE_TERMS, STATES };              // the buffers: g, and the state, which starts with h
+enum { SIDE_BY_SIDE = TILE_ROWS };         // sequences that one thread takes together, reading U once for all
 
 // One token's rows, or their gradients.
 typedef struct {
     long size;            // of h
-    real *x, *g;          // the input's and the state's share of the gates
+    real *x, *g;          // the terms of the gates that come from the input, and from the state
     real *before, *state; // the state before the token, and after it
 } Cell;
 
@@ -20,7 +20,7 @@ static Matrix at_position(const Mixing *m, Matrix x, long first, long t) {
     return (Matrix){row(x, first * m->length + t), count, x.columns, x.row_step * m->length, 1};
 }
 
-// Before a sequence, the state is zeros, or in generation what the trip before left.
+// Before a sequence, the state is zeros, or in generation what the pass before left.
 static Matrix states_before(const Mixing *m, Matrix states, long first, long t, int slot) {
     if (t) return at_position(m, states, first, t - 1);
     Matrix start = scratch(slot, MIN(SIDE_BY_SIDE, m->sequences - first), states.columns);
@@ -30,14 +30,14 @@ static Matrix states_before(const Mixing *m, Matrix states, long first, long t, 
 }
 
 static Cell cell_of(const Mixing *m, Matrix in, const Matrix *buffers, long t, real *before) {
-    return (Cell){m->shape.width, row(in, t), row(buffers[STATE_SHARES], t), before, row(buffers[STATES], t)};
+    return (Cell){m->shape.width, row(in, t), row(buffers[STATE_TERMS], t), before, row(buffers[STATES], t)};
 }
 
 static void walk(const Mixing *m, void (*cell)(Cell), Matrix u_transposed, long first) {
     long n = m->shape.width;
     for (long t = 0; t < m->length; t++) {
         Matrix before = states_before(m, m->buffers[STATES], first, t, SCRATCH_ONE);
-        Matrix g = at_position(m, m->buffers[STATE_SHARES], first, t);
+        Matrix g = at_position(m, m->buffers[STATE_TERMS], first, t);
         matmul(g, columns(before, 0, n), u_transposed, m->weights[RECURRENT_BIAS].value.data);
 
         for (long s = 0; s < before.rows; s++) {
@@ -50,10 +50,10 @@ static void walk(const Mixing *m, void (*cell)(Cell), Matrix u_transposed, long 
     }
 }
 
-static void recur(const Mixing *m, void (*cell)(Cell), const char *name) {
+static void recurrence(const Mixing *m, void (*cell)(Cell), const char *name) {
     TIMED(name, 2 * m->in.rows * m->in.columns * m->shape.width);
     Matrix u = m->weights[RECURRENT_WEIGHT].value, u_transposed = transposed(u);
-    if (m->sequences > 1) { // many rows at a time are faster over a transpose that is really laid out
+    if (m->sequences > 1) { // with several rows, the matmul is faster on a transposed copy than on a view
         u_transposed = scratch(SCRATCH_TWO, u.columns, u.rows);
         transpose(u_transposed, u);
     }
@@ -80,13 +80,13 @@ static void walk_back(const Mixing *m, void (*cell_backward)(Cell, Cell), long f
             cell_backward(cell_of(m, m->in, m->buffers, token, row(before, s)), d);
         }
 
-        Matrix d_g = at_position(m, m->d_buffers[STATE_SHARES], first, t), d_h = columns(d_before, 0, n);
+        Matrix d_g = at_position(m, m->d_buffers[STATE_TERMS], first, t), d_h = columns(d_before, 0, n);
         if (t) matmul(d_h, d_g, m->weights[RECURRENT_WEIGHT].value, .plus = d_h);
     }
 }
 
-// The weights' gradients are off the chain, so they come afterwards, in one large matmul: d_U += d_g^T h_before.
-static void recur_backward(const Mixing *m, void (*cell_backward)(Cell, Cell), const char *name) {
+// No step waits for the weights' gradients, so they come afterwards, in one large matmul: d_U += d_g^T h_before.
+static void recurrence_backward(const Mixing *m, void (*cell_backward)(Cell, Cell), const char *name) {
     TIMED(name, 4 * m->in.rows * m->in.columns * m->shape.width);
     if (m->sequences <= SIDE_BY_SIDE) walk_back(m, cell_backward, 0);
     else {
@@ -94,9 +94,11 @@ static void recur_backward(const Mixing *m, void (*cell_backward)(Cell, Cell), c
         for (long first = 0; first < m->sequences; first += SIDE_BY_SIDE) walk_back(m, cell_backward, first);
     }
 
-    Matrix d_g = rows(m->d_buffers[STATE_SHARES], 0, m->in.rows), d_u = m->weights[RECURRENT_WEIGHT].gradient;
+    Matrix d_g = rows(m->d_buffers[STATE_TERMS], 0, m->in.rows), d_u = m->weights[RECURRENT_WEIGHT].gradient;
     add_column_sums(m->weights[RECURRENT_BIAS].gradient.data, d_g);
-    for (long s = 0; s < m->sequences; s++) clear(rows(d_g, s * m->length, 1)); // the row above is another sequence's
+
+    // A token's h_before is the row above its own, except that a sequence's first token has none.
+    for (long s = 0; s < m->sequences; s++) clear(rows(d_g, s * m->length, 1));
     long pairs = d_g.rows - 1;
     matmul(d_u, transposed(rows(d_g, 1, pairs)), rows(m->out, 0, pairs), .plus = d_u, .precision = m->precision);
 }

@@ -14,15 +14,16 @@ static Weight weight_columns(Weight w, long j, long n) {
 // A role says how a tensor starts (initialise() in model.h) and how it learns (choose_optimizer() in train.c).
 typedef enum { EMBEDDING, UNTIED_EMBEDDING, HEAD, READS_RESIDUAL, WRITES_RESIDUAL, GAIN, BIAS, TAPS, TABLE } Role;
 
-// A table's gradient, which is zero but for a few rows: for each token of a step, what it adds, and to which row.
+// The gradient of a TABLE is zero but for a few rows, so it is kept by token: what each adds, and to which row.
 typedef struct {
-    Matrix gradients; // [tokens, width]
-    Matrix rows;      // [1, tokens]  from 1; 0 is none
+    Matrix gradients; // [a step's tokens, width]
+    int *rows;        // [a step's tokens]  -1 where no row was looked up
 } Lookups;
 
-// What a starting value may follow from.
+// What a function that gives a weight its starting value may go by.
 typedef struct {
-    double place, uniform; // how far along its row it is, and a random number; both from 0 to 1
+    double place;   // how far along its row the weight is, from 0 to 1
+    double uniform; // a random number from 0 to 1
 } Draw;
 
 enum { MOST_STATES = 2 };
@@ -31,12 +32,12 @@ typedef struct {
     const char *name;
     Role role;
     Matrix value, gradient;
-    double (*start)(Draw); // if it does not start as its role says
+    double (*start)(Draw); // gives its starting values; NULL for those of its role
     Lookups *lookups;      // a TABLE has these in place of a gradient
 
     const struct Optimizer *optimizer;
-    double rate_share, decay; // its part of the learning rate, and its weight decay
-    Matrix state[MOST_STATES];
+    double rate_share, decay;  // a factor on the learning rate, and its weight decay
+    Matrix state[MOST_STATES]; // what its optimizer remembers
 } Tensor;
 
 static bool is_vector(const Tensor *t) { return t->role == GAIN || t->role == BIAS; }
@@ -57,5 +58,5 @@ typedef struct Optimizer {
     const char *name;
     void (*update)(const Tensor *, const Update *);
     const char *state[MOST_STATES];
-    bool one_for_a_row; // then the state has one column
+    bool state_per_row; // if so, the state has one number for each row of the tensor, not for each weight
 } Optimizer;

@@ -76,7 +76,7 @@ static void test_orders(void) {
 static void test_forks(void) {
     LanguageModel lm = example(false);
     export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
-    CHECK_REFUSED("no longer computes", edit = 1.001f, require_stock_mathematics(&GPT_NEOX, "export", "it"));
+    CHECK_REFUSED("no longer computes", edit = 1.001f, require_unedited_mathematics(&GPT_NEOX, "export", "it"));
     CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
     CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
@@ -91,7 +91,7 @@ static void test_bad_folders(void) {
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
     CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
-                  write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(s, &GPT_NEOX, "\"a\": 0")),         \
+                  write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(s, &GPT_NEOX, "\"a\": 0")),         \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);

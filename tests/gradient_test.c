@@ -18,9 +18,9 @@ static Matrix gradient_of(const Model *m, const Pass *p, const Tensor *t) {
     if (!t->lookups) return t->gradient;
     real scale = lookup_scale(&m->ngrams, p->ngram_dropout, t->lookups - m->ngrams.lookups);
     Matrix whole = new_matrix(&lasting, t->value.rows, t->value.columns);
-    for (long token = 0; token < t->lookups->rows.columns; token++) {
-        long number = (long)t->lookups->rows.data[token];
-        if (number) add_scaled(row(whole, number - 1), scale, row(t->lookups->gradients, token), whole.columns);
+    for (long token = 0; token < t->lookups->gradients.rows; token++) {
+        long number = t->lookups->rows[token];
+        if (number >= 0) add_scaled(row(whole, number), scale, row(t->lookups->gradients, token), whole.columns);
     }
     return whole;
 }
@@ -93,9 +93,9 @@ static void wrong_backwards_are_caught(const char *variant) {
 
 // The model as a command that opens it has it: the same weights, and no gradients.
 static Model opened_again(const Model *m) {
-    Model twin = new_model(&lasting, m->shape, false);
-    for (long i = 0; i < twin.tensor_count; i++) copy(twin.tensors[i].value, m->tensors[i].value);
-    return twin;
+    Model opened = new_model(&lasting, m->shape, false);
+    for (long i = 0; i < opened.tensor_count; i++) copy(opened.tensors[i].value, m->tensors[i].value);
+    return opened;
 }
 
 // All the gradients of one batch, end to end. It clears them.
@@ -122,13 +122,13 @@ static void check_evaluation(const char *variant, const Model *m, int *text, Mat
     CHECK(error < 1e-10, "evaluation computes other logits than training, by %g, with %s", error, variant);
 }
 
-// A prompt, a long trip, and then short ones, each after a wrong guess that is taken back.
+// A prompt, a long pass, and then short ones, each after a wrong guess that is taken back.
 static void check_generation(const char *variant, const Model *m, int *text, Matrix trained) {
     Generator g = new_generator(m, 9, trained.rows);
     double error = largest_difference(next_logits(&g, text, 18, 1), rows(trained, 17, 1));
     for (long count = 18, more; count < trained.rows; count += more) {
         int *guess = memcpy(new_integers(&lasting, trained.rows), text, trained.rows * sizeof(int));
-        more = any_between(1, MIN(SHORT_TRIP, trained.rows - count));
+        more = any_between(1, MIN(SHORT_PASS, trained.rows - count));
         guess[count] = (guess[count] + 1) % (int)m->shape.vocab;
         next_logits(&g, guess, count + more, more);
         error = worse(error, largest_difference(next_logits(&g, text, count + more, more), rows(trained, count, more)));
@@ -159,17 +159,15 @@ static void check_consistency(const char *variant) {
     check_threads(variant, &m, &p);
 }
 
-// The program compares the two on a few tokens. This does on more, and through the whole model.
-static void check_twins(const char *variant, const char *sizes) {
+// The fast version of attention against attend(), through the whole model.
+static void check_fast_attention(const char *variant, const char *sizes) {
     Model m = random_model(use_variant(variant, sizes), true);
-    if (!m.mixer.tiled) return;
+    if (!tiles_are_allowed) return;
     Pass p = random_batch(&m, 1, m.shape.context, true);
     Matrix tiled = gradients_of(&m, &p);
-    m.mixer.tiled = false;
+    tiles_are_allowed = false;
     CHECK(largest_difference(gradients_of(&m, &p), tiled) < 1e-10,
-          "attend() and its tiled twin differ: make the same edit in parts/tiled_attention.h, or set .tiled = false in "
-          "attention_mixer(). With %s",
-          variant);
+          "attend() and its fast version in parts/tiled_attention.h differ, with %s", variant);
 }
 
 int main(int count, char **words) {
@@ -186,12 +184,12 @@ int main(int count, char **words) {
         if (checks_failed) return report("gradient_test"); // more would bury the first
         check_gradients(*variant, "context=9", 7, 0.3);
         check_consistency(*variant);
-        check_twins(*variant, lengthy);
-        check_twins(*variant, format("%s window=40", lengthy));
+        if (MIXER == ATTENTION) check_fast_attention(*variant, lengthy);
+        if (MIXER == ATTENTION) check_fast_attention(*variant, format("%s window=40", lengthy));
         if (variant == variants || MIXER != ATTENTION) check_gradients(*variant, lengthy, 1, 0);
     }
-    check_twins(*variants, format("layers=1 kv_heads=2 context=%d", SPAN + 70));
-    check_twins(*variants, format("layers=1 window=90 context=%d", 2 * SPAN + 9));
+    check_fast_attention(*variants, format("layers=1 kv_heads=2 context=%d", SPAN + 70));
+    check_fast_attention(*variants, format("layers=1 window=90 context=%d", 2 * SPAN + 9));
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

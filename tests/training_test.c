@@ -232,7 +232,8 @@ static void a_table_follows_its_rule(void) {
     Run run = small_run("ngrams=2", "batch=1");
     const Tensor *t = &run.lm.model.tensors[1];
     clear(t->value);
-    t->lookups->rows.data[0] = t->lookups->rows.data[5] = 3 + 1;
+    for (long token = 0; token < t->lookups->gradients.rows; token++) t->lookups->rows[token] = -1;
+    t->lookups->rows[0] = t->lookups->rows[5] = 3;
     *at(t->lookups->gradients, 0, 0) = 3;
     *at(t->lookups->gradients, 5, 1) = 4;
     for (run.step = 1; run.step <= 2; run.step++) update_weights(&run, 1e9, 0.01);
@@ -240,9 +241,9 @@ static void a_table_follows_its_rule(void) {
     CHECK(fabs(*at(t->value, 3, 0) - want) < 1e-6, "the row moved by %g, not %g", *at(t->value, 3, 0), want);
     clear(rows(t->value, 3, 1));
     CHECK(largest_difference(t->value, new_matrix(&lasting, 13, 48)) == 0, "another row moved");
-    CHECK(ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(Phrases){(int[]){5, 7}, 2}, 0, 1) == 914962,
+    CHECK(ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(NgramInput){(int[]){5, 7}, 2}, 0, 1) == 914962,
           "the hash that saved models depend on is %ld",
-          ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(Phrases){(int[]){5, 7}, 2}, 0, 1));
+          ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(NgramInput){(int[]){5, 7}, 2}, 0, 1));
 }
 
 // Ablations are paired only if this holds.

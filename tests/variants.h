@@ -118,9 +118,9 @@ static Pass random_batch(const Model *m, long sequences, long length, bool train
 }
 
 static Matrix copy_of(Matrix m) {
-    Matrix twin = new_matrix(&lasting, m.rows, m.columns);
-    copy(twin, m);
-    return twin;
+    Matrix copied = new_matrix(&lasting, m.rows, m.columns);
+    copy(copied, m);
+    return copied;
 }
 
 static Matrix all_logits(const Model *m, const Pass *p) {

@@ -28,11 +28,18 @@ _Static_assert(sizeof(long) == 8, "sizes are `long`, which must have 64 bits");
 
 static long divide_up(long a, long b) { return (a + b - 1) / b; }
 static long round_up(long a, long b) { return divide_up(a, b) * b; }
-static bool is_within(double x, double least, double most) { return x >= least && x <= most; } // NaN is not
-static int order_of(double a, double b) { return (a > b) - (a < b); }
+static bool is_within(double x, double least, double most) { return x >= least && x <= most; } // false for NaN
+static int order_of(double a, double b) { return (a > b) - (a < b); }                          // -1, 0 or 1
+// For qsort, on doubles or on structs that start with one.
 static int in_rising_order(const void *a, const void *b) { return order_of(*(const double *)a, *(const double *)b); }
 static bool same(const char *a, const char *b) { return a && b && strcmp(a, b) == 0; }
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
+
+// 0.0437 to one digit is 0.04.
+static double round_to_digits(double x, int digits) {
+    double scale = pow(10, digits - 1 - floor(log10(x)));
+    return round(x * scale) / scale;
+}
 
 static long count_of(char wanted, const char *text, long size) {
     long count = 0;
@@ -56,19 +63,27 @@ static long terminal_width(FILE *stream) {
     return size.ws_col ? size.ws_col : 80;
 }
 
-// Prints lines from `column` on, broken between words so that they fit `width`. An indented line is a command to copy,
-// and stays whole.
+// Prints text from `column` on, broken between words so that it fits `width`; the broken lines get `indent`. A line
+// that starts with a space is a command to copy, and stays whole.
 static void print_wrapped(FILE *stream, const char *text, long width, long column, int indent) {
-    for (long room = width; *text;) {
-        if (!column) room = *text == ' ' ? 0 : width;
-        long size = (long)strcspn(text + 1, " \n") + 1;
-        bool breaks = room && *text == ' ' && column + size > room;
-        if (*text == '\n') size = 1;
-        if (breaks) fprintf(stream, "\n%*s", indent, "");
-        fwrite(text + breaks, 1, size - breaks, stream);
+    bool is_command = false;
+    while (*text) {
+        if (column == 0) is_command = *text == ' ';
+        if (*text == '\n') {
+            fputc(*text++, stream);
+            column = 0;
+            continue;
+        }
 
-        column = breaks ? indent + size - 1 : column + size;
-        if (*text == '\n') column = 0;
+        long size = (long)strcspn(text + 1, " \n") + 1; // of a word, with the space before it
+        if (*text == ' ' && !is_command && column + size > width) {
+            fprintf(stream, "\n%*s", indent, "");
+            column = indent;
+            text++;
+            size--;
+        }
+        fwrite(text, 1, size, stream);
+        column += size;
         text += size;
     }
     fputc('\n', stream);
@@ -80,8 +95,11 @@ static void close_line(void) {
     line_is_open = false;
 }
 
+static bool is_muted; // another process of the same run does the talking, so this one reports only its failures
+
 // A line for a person, made to fit a terminal.
 LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
+    if (is_muted) return;
     char line[4096];
     va_list values;
     va_start(values, pattern);
@@ -97,27 +115,30 @@ LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
 
 // A refusal names the file or option, the cause and the cure.
 #define notice(...) say(stderr, "train: " __VA_ARGS__)
-#define fail(...) (notice(__VA_ARGS__), exit(1))
-#define fail_usage(...) (notice(__VA_ARGS__), exit(2))
+#define fail(...) (is_muted = false, notice(__VA_ARGS__), exit(1))
+#define fail_usage(...) (is_muted = false, notice(__VA_ARGS__), exit(2))
 
 static void *got_memory(void *memory, double bytes) {
     if (!memory) fail("out of memory: could not get %.1f MB", bytes / 1e6);
     return memory;
 }
 
-// Zeros for `count` items; and more room, holding anything. Neither returns NULL.
+// calloc and realloc, for `count` items. They end the program rather than return NULL.
 static void *allocate(long count, long size) { return got_memory(calloc(MAX(count, 1), size), 1.0 * count * size); }
 static void *reallocate(void *memory, long count, long size) {
-    return got_memory(1.0 * count * size < 0x1p62 ? realloc(memory, MAX(count * size, 1)) : NULL, 1.0 * count * size);
+    double bytes = (double)count * (double)size; // as a double, it cannot overflow
+    return got_memory(bytes < 0x1p62 ? realloc(memory, MAX(count * size, 1)) : NULL, bytes);
 }
 
 // Frees a pointer, or a struct's first member, at the end of its block.
 static void free_first(void *variable) { free(*(void **)variable); }
 #define SCOPED __attribute__((cleanup(free_first)))
 
-// Makes room for item number `count` in an array that has only ever grown by this call. PUSH adds the item too.
+// Makes room for item number `count` in an array that has only ever grown by this call. The room doubles whenever the
+// count reaches a power of two, so it need not be stored. PUSH adds the item too.
 static void *grow_array(void *items, long count, long item_size) {
-    return items && count & (count - 1) ? items : reallocate(items, MAX(2 * count, 1), item_size);
+    bool is_full = !items || (count & (count - 1)) == 0;
+    return is_full ? reallocate(items, MAX(2 * count, 1), item_size) : items;
 }
 #define PUSH(to, n, ...) (to = grow_array(to, n, sizeof(__typeof__(*(to)))), (to)[n] = (__VA_ARGS__), (n)++)
 
@@ -156,9 +177,9 @@ LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...
 }
 
 // New strings are seldom freed one by one. Where they would add up, TEMPORARY_STRINGS frees all that are made from
-// there to the end of the block.
-static Bytes temporaries; // holds their addresses
-static long temporary_blocks;
+// there to the end of the block. Each thread has its own.
+static _Thread_local Bytes temporaries; // holds their addresses
+static _Thread_local long temporary_blocks;
 
 static void *temporary(void *string) {
     if (temporary_blocks) append(&temporaries, (void *[]){string}, sizeof string);
@@ -175,13 +196,17 @@ static void free_temporaries(const long *first) {
     temporary_blocks++
 
 #define format(...) ((char *)temporary(append_format(&(Bytes){0}, __VA_ARGS__))) // printf into a new string
-static char *lasting_copy(const char *text) { return append_format(&(Bytes){0}, "%s", text); }
+static char *lasting_copy(const char *text) { return append_format(&(Bytes){0}, "%s", text); } // is never temporary
 static char *add_to_list(Bytes *to, const char *item) { return append_format(to, "%s%s", to->size ? ", " : "", item); }
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {
-    for (; place > 0 && choices; place--) choices = strchr(choices, '|') ? strchr(choices, '|') + 1 : NULL;
-    return choices ? format("%.*s", (int)strcspn(choices, "|"), choices) : NULL;
+    for (long i = 0; i < place; i++) {
+        choices = strchr(choices, '|');
+        if (!choices) return NULL;
+        choices++;
+    }
+    return format("%.*s", (int)strcspn(choices, "|"), choices);
 }
 
 // -1 if the word is none of them.
@@ -202,9 +227,10 @@ static char *exact_number(double number) {
 
 // 1234, 12.3k, 1.23M and so on.
 static char *describe_count(double n, int digits) {
-    int thousands = (n >= 1e4) + (n >= 1e6) + (n >= 1e9);
+    int thousands = n >= 1e9 ? 3 : n >= 1e6 ? 2 : n >= 1e4 ? 1 : 0;
     double leading = n / pow(1000, thousands);
-    return format("%.*g%s", digits + (leading >= 999), leading, WORDS("", "k", "M", "G")[thousands]);
+    if (leading >= 999) digits++; // or %g would round it to 1e+03
+    return format("%.*g%s", digits, leading, WORDS("", "k", "M", "G")[thousands]);
 }
 
 // Every input bit changes about half of the output bits; one to one (the finaliser of SplitMix64).

@@ -10,13 +10,18 @@ typedef struct {
 static bool profiling;
 static Timer timers[64], *running;
 
-// Time goes to the innermost timer alone. Returns the one that this interrupts.
+// Time goes to the innermost timer alone. A timer adds up its stretches by subtracting the clock at each start and
+// adding it at each stop. Returns the timer that this one interrupts.
 static Timer *start_timer(const char *name, double flops) {
     if (!profiling) return NULL;
     Timer *outer = running;
-    for (running = timers; running->name && !same(running->name, name);) running++;
-    *running = (Timer){name, running->seconds - now(), running->flops + flops};
     if (outer) outer->seconds += now();
+
+    running = timers;
+    while (running->name && !same(running->name, name)) running++;
+    running->name = name;
+    running->flops += flops;
+    running->seconds -= now();
     return outer;
 }
 

@@ -12,7 +12,7 @@ enum { MOST_SWITCHES = 32 };
 static Switch switches[MOST_SWITCHES];
 static long switch_count;
 
-// Tells one source from another: make passes its checksum, and a build by hand falls back on when model.h was edited.
+// Tells one source from another. make passes a checksum of it; a build by hand has the time of model.h's last edit.
 static const char *model_version;
 #ifndef MODEL_VERSION
 #define MODEL_VERSION __TIMESTAMP__
@@ -35,6 +35,21 @@ static const char *model_version;
     }                                                                                                                  \
     SWITCH_STORAGE(name, value_of_##name)
 
+// The values of all switches. Where they vary, each model keeps its own, and selects them before it computes.
+typedef struct {
+    int values[MOST_SWITCHES];
+} Variant;
+
+static Variant present_variant(void) {
+    Variant variant = {0};
+    for (long i = 0; i < switch_count; i++) variant.values[i] = *switches[i].value;
+    return variant;
+}
+
+static void select_variant(const Variant *variant) {
+    for (long i = 0; i < switch_count; i++) *switches[i].value = variant->values[i];
+}
+
 // The name of a switch's value as make takes it, in lower case; NULL past the last one.
 static char *switch_value_name(const Switch *s, int value) {
     char *names = format("%s", s->values), *name = strtok(names, ", ");
@@ -51,6 +66,7 @@ static char *describe_switches(void) {
     return text.data;
 }
 
+// Whether a list like "BLOCK=neox MIXER=gru" gives the switch this value.
 static bool names_value(const char *list, const Switch *s, int value) {
     return strstr(format(" %s ", list), format(" %s=%s ", s->name, switch_value_name(s, value)));
 }

@@ -33,8 +33,10 @@ static double system_number(const char *folder, const char *name, const char *pa
     snprintf(line, sizeof line, "%s/%s", folder, name);
     FILE *file = fopen(line, "r");
     double number = -1;
-    while (file && fgets(line, sizeof line, file) && sscanf(line, pattern, &number) < 1) continue;
-    if (file) fclose(file);
+    if (!file) return INFINITY;
+    while (fgets(line, sizeof line, file))
+        if (sscanf(line, pattern, &number) == 1) break;
+    fclose(file);
     return number >= 0 ? number : INFINITY;
 }
 
@@ -62,17 +64,17 @@ static double now(void) {
 static volatile sig_atomic_t continues; // counts SIGCONT
 static void on_continue(int number) { continues += number == SIGCONT; }
 
-// Seconds since the first call, less pauses: Ctrl-Z, a laptop's lid, a frozen container. If the time since the last
-// call held one, only its share of the CPU counts.
+// Seconds since the first call, less pauses: Ctrl-Z, a laptop's lid, a frozen container. If there was a pause since the
+// last call, the CPU time of a thread stands in for that stretch.
 static double working_seconds(void) {
     static double total, last_wall, last_cpu;
-    static int seen;
+    static int continues_seen;
     if (!last_wall) signal(SIGCONT, on_continue);
 
-    int before_reading = continues; // so a pause that falls just here marks both this call and the next
+    int continues_before = continues; // so a pause between here and the clock marks both this call and the next
     double wall = now() - last_wall, cpu = (double)clock() / CLOCKS_PER_SEC - last_cpu;
-    bool paused = continues != seen || wall > 2 + 20 * cpu;
-    seen = before_reading;
+    bool paused = continues != continues_seen || wall > 2 + 20 * cpu;
+    continues_seen = continues_before;
 
     if (last_wall) total += paused ? fmin(wall, cpu / (double)thread_count()) : wall;
     last_wall += wall;
@@ -95,20 +97,22 @@ static double group_limit(const char *membership, const char *root, double (*lim
     char line[2048], group[4200];
     double limit = INFINITY;
     FILE *file = fopen(membership, "r");
-    while (file && fgets(line, sizeof line, file)) { // number:controllers:path
-        char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
+    if (!file) return limit;
+    while (fgets(line, sizeof line, file)) { // number:controllers:path
+        char *path = line;
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
         if (!path) continue;
-        *path++ = 0;
         bool is_cpu = is_one_of(controllers, "cpu,cpuacct|cpuacct,cpu"); // it is mounted under either name
         for (const char **mount = is_cpu ? WORDS("cpu,cpuacct", "cpuacct,cpu") : WORDS(controllers); *mount; mount++) {
             snprintf(group, sizeof group, "%s/%s%.*s/", root, *mount, (int)strcspn(path, "\n"), path);
-            for (char *slash; (slash = strrchr(group + strlen(root), '/'));) {
+            for (char *slash; (slash = strrchr(group + strlen(root), '/'));) { // the group, then each one above it
                 *slash = 0;
                 limit = fmin(limit, limit_in(group));
             }
         }
     }
-    if (file) fclose(file);
+    fclose(file);
     return limit;
 }
 
@@ -133,7 +137,8 @@ static void require_memory(double bytes, const char *what, const char *cure) {
 static inline int first_core(void) {
 #ifdef __linux__
     cpu_set_t allowed;
-    for (int cpu = 0; cpu < CPU_SETSIZE && !sched_getaffinity(0, sizeof allowed, &allowed); cpu++)
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &allowed)) return cpu;
 #endif
     return 0;
@@ -145,7 +150,8 @@ static long usable_cores(void) {
 #if defined(__linux__)
     cpu_set_t allowed, first_siblings;
     CPU_ZERO(&first_siblings);
-    for (int cpu = 0; cpu < CPU_SETSIZE && !sched_getaffinity(0, sizeof allowed, &allowed); cpu++) {
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) CPU_ZERO(&allowed);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
         const char *folder = format("/sys/devices/system/cpu/cpu%d/topology", cpu);
         CPU_SET((int)fmin(cpu, system_number(folder, "thread_siblings_list", "%lf")), &first_siblings);
@@ -183,7 +189,7 @@ static void *allocate_pages(long size) {
     return memory;
 }
 
-// glibc keeps many small blocks for the process even when they have been freed.
+// glibc does not give freed small blocks back to the system unless it is asked to.
 static void return_freed_memory(void) {
 #ifdef __GLIBC__
     extern int malloc_trim(size_t);

@@ -22,16 +22,19 @@ static const struct Command {
 };
 // clang-format on
 
-// The fewest insertions, deletions and changes that turn a into b, over their first 63 bytes.
+// The fewest insertions, deletions and changes that turn a into b, over their first 63 bytes (Levenshtein).
 static long edit_distance(const char *a, const char *b) {
-    long costs[64], size = (long)strnlen(b, 63);
+    long costs[64], size = (long)strnlen(b, 63); // costs[j] turns the first i bytes of a into the first j of b
     for (long j = 0; j <= size; j++) costs[j] = j;
-    for (long i = 0; a[i] && i < 63; i++)
-        for (long j = 1, diagonal = costs[0]++; j <= size; j++) {
-            long changed = diagonal + (a[i] != b[j - 1]);
+    for (long i = 0; a[i] && i < 63; i++) {
+        long diagonal = costs[0];
+        costs[0] = i + 1;
+        for (long j = 1; j <= size; j++) {
+            long changed = a[i] == b[j - 1] ? diagonal : diagonal + 1;
             diagonal = costs[j];
             costs[j] = MIN(changed, MIN(costs[j], costs[j - 1]) + 1);
         }
+    }
     return costs[size];
 }
 
@@ -51,36 +54,51 @@ static const char *const HELP_GROUPS[][2] = {{"Most runs need only these", "pres
                                              {"The run", "seed|label|eval_every|sample_every|save_every|threads"},
                                              {"Learning"}};
 
+enum { SHAPE_GROUP = 2, LAST_GROUP = COUNT(HELP_GROUPS) - 1 };
+
 static long group_of(const Option *option) {
-    for (long group = 0; HELP_GROUPS[group][1]; group++)
-        if (is_one_of(option->field, HELP_GROUPS[group][1]) || (group == 2 && is_in_shape(option))) return group;
-    return COUNT(HELP_GROUPS) - 1;
+    for (long group = 0; group < LAST_GROUP; group++)
+        if (is_one_of(option->field, HELP_GROUPS[group][1])) return group;
+    return is_in_shape(option) ? SHAPE_GROUP : LAST_GROUP;
+}
+
+static void print_option(const Option *option, const struct Command *command) {
+    const char *initial = option->initial;
+    if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
+    if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
+    const char *help = initial ? format("%s (default %s)", option->help, initial) : option->help;
+    print_entry(format("%s %s", flag_of(option), option->value_name), help, 23);
+}
+
+static void print_usage(const struct Command *c) {
+    print_entry(format("%s %s", typed_as(c), c->arguments), c->help, 31);
+}
+
+static void print_general_help(void) {
+    printf("Trains language models on text, on a CPU. Try: %s book.txt --preset auto\n\n", program);
+    for (long i = 0; i < COUNT(commands); i++) print_usage(&commands[i]);
+    print_entry(format("%s COMMAND --help", program), "its options; --version describes this build", 31);
+    puts("\nMODEL is a run folder or a Hugging Face folder.");
+    for (long group = 0; group <= LAST_GROUP; group++) {
+        printf("\n%s:\n", HELP_GROUPS[group][0]);
+        EACH_OPTION (option)
+            if (option->commands & TRAIN && group_of(option) == group) print_option(option, commands);
+    }
 }
 
 static void print_help(const struct Command *command) {
-    bool general = command->id == TRAIN;
-    if (general) printf("Trains language models on text, on a CPU. Try: %s book.txt --preset auto\n\n", program);
-    for (const struct Command *c = command; c < (general ? commands + COUNT(commands) : command + 1); c++)
-        print_entry(format("%s %s", typed_as(c), c->arguments), c->help, 31);
-    if (general) print_entry(format("%s COMMAND --help", program), "its options; --version describes this build", 31);
-    if (general) puts("\nMODEL is a run folder or a Hugging Face folder.");
-
-    for (long group = 0; group < (general ? COUNT(HELP_GROUPS) : 1); group++) {
-        printf("\n%s:\n", general ? HELP_GROUPS[group][0] : "Options");
-        EACH_OPTION (option) {
-            if (!(option->commands & command->id) || (general && group_of(option) != group)) continue;
-            const char *initial = option->initial;
-            if (command->id & (EVAL | RESUME) && option->type == TYPE_long && initial) initial = "as trained";
-            if (command->id == BENCH && same(option->field, "steps")) initial = "as many as take 3 seconds";
-            const char *help = initial ? format("%s (default %s)", option->help, initial) : option->help;
-            print_entry(format("%s %s", flag_of(option), option->value_name), help, 23);
-        }
+    if (command->id == TRAIN) print_general_help();
+    else {
+        print_usage(command);
+        puts("\nOptions:");
+        EACH_OPTION (option)
+            if (option->commands & command->id) print_option(option, command);
     }
     exit(0);
 }
 
-// A text may be named like `chat`, which is newer than other commands. It is one unless a model follows as the only
-// argument, with no option that is only for training.
+// Before `chat` was a command, `train chat` trained on a file or folder of that name, and it still does. The word is
+// the command only if one model follows it, with no option that chat does not take.
 static bool fits_only_training(char **words) {
     long arguments = 0, models = 0;
     for (words++; *words; words++) {
@@ -88,8 +106,9 @@ static bool fits_only_training(char **words) {
         if (option && !(option->commands & CHAT)) return true;
         if (same(*words, "--help")) return false;
         if (option && *option->value_name && !strchr(*words, '=') && words[1]) words++;
-        arguments += !option;
-        models += !option && has_file(*words, "model.safetensors");
+        if (option) continue;
+        arguments++;
+        if (has_file(*words, "model.safetensors")) models++;
     }
     return arguments != 1 || models != 1;
 }
@@ -128,8 +147,9 @@ static int take_option(Options *o, char **words, const struct Command *command) 
     if (!takes_value && equals) fail_usage("%s takes no value", flag);
     if (takes_next && (!words[1] || (*words[1] == '-' && find_option(words[1]))))
         fail_usage("%s needs a value: %s %s", flag, flag, option->value_name);
-    set_option(o, option, equals ? equals + 1 : words[takes_next]);
-    return takes_next;
+    if (takes_next) set_option(o, option, words[1]);
+    else set_option(o, option, equals ? equals + 1 : "yes");
+    return takes_next ? 1 : 0;
 }
 
 static Options parse_arguments(int count, char **words) {

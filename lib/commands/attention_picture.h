@@ -5,16 +5,26 @@
 
 enum { MOST_TOKENS = 64, CELL = 11, MARGIN = 64, TITLE = 28 };
 
+// The first nine bytes of a token, up to a whole character, with a dot for a space and a pilcrow for a line's end.
+static const char *token_label(Bytes piece) {
+    Bytes shown = {0};
+    for (long j = 0; j < piece.size; j++) {
+        bool continues_character = (piece.data[j] & 0xc0) == 0x80;
+        if (j >= 9 && !continues_character) break;
+        if (piece.data[j] == ' ') append_format(&shown, "\u00b7");
+        else if (piece.data[j] == '\n') append_format(&shown, "\u00b6");
+        else append(&shown, piece.data + j, 1);
+    }
+    return svg_text(&(Bytes){0}, shown.data, shown.size);
+}
+
 // Token i's label, beside its row and under its column, and the probability that it puts on each earlier token.
 static void draw_row(Bytes *svg, const real *probabilities, long first, long i, long count, Bytes piece) {
-    Bytes shown = {0};
-    for (long j = 0; j < piece.size && (j < 9 || (piece.data[j] & 0xc0) == 0x80); j++)
-        if (piece.data[j] == ' ' || piece.data[j] == '\n') append_utf8(&shown, piece.data[j] == ' ' ? 0xb7 : 0xb6);
-        else append(&shown, piece.data + j, 1);
-    const char *label = svg_text(&(Bytes){0}, shown.data, shown.size), *turn = piece.size == 1 ? "" : "rotate(-90)";
+    const char *label = token_label(piece), *turn = piece.size == 1 ? "" : "rotate(-90)";
     long y = i * CELL, below = count * CELL + (*turn ? 4 : 12);
     append_format(svg, "<text x=\"-4\" y=\"%ld\">%s</text>", y + 9, label);
     append_format(svg, "<text transform=\"translate(%ld %ld)%s\">%s</text>\n", y + 9, below, turn, label);
+
     const char *square = "<rect x=\"%ld\" y=\"%ld\" width=\"%d\" height=\"%d\" opacity=\"%.2f\"/>";
     for (long j = first; j <= i; j++)
         if (probabilities[j] >= 0.005f) append_format(svg, square, j * CELL, y, CELL, CELL, probabilities[j]);
@@ -31,7 +41,8 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
     next_logits(&g, text, count, 1); // leaves every layer's queries and keys in the pass
     g.pass.length = count;
     Bytes svg = begin_svg(shape.heads * panel + 24, shape.layers * (panel + TITLE));
-    for (long layer = 0, side = count * CELL; layer < shape.layers; layer++)
+    long side = count * CELL;
+    for (long layer = 0; layer < shape.layers; layer++)
         for (long head = 0; head < shape.heads; head++) {
             Mixing mixing = mixing_of(&lm->model, &g.pass, layer);
             Head h = head_of(&mixing, 0, head);

@@ -6,7 +6,7 @@
 static void print_profile(bool json, long steps, double seconds) {
     Timer *rest = timers;
     double accounted = 0;
-    while (rest->name) accounted += rest++->seconds;
+    for (; rest->name; rest++) accounted += rest->seconds;
     *rest = (Timer){"other (serial)", seconds - accounted, 0};
     printf(json ? ", \"profile\": {" : "\noperation             ms a step   share   GFLOP/s\n");
     for (const Timer *t = timers; t <= rest; t++) {
@@ -42,7 +42,7 @@ typedef struct {
     double total, median; // seconds
 } Timing;
 
-// Takes steps until both least amounts are reached.
+// Takes at least `least_steps` steps, and goes on for at least `least_seconds`.
 static Timing time_steps(Run *run, long least_steps, double least_seconds) {
     SCOPED double *times = NULL;
     double total = 0;
@@ -50,9 +50,9 @@ static Timing time_steps(Run *run, long least_steps, double least_seconds) {
     do {
         double start = now();
         run->trainer->step(run);
-        PUSH(times, steps, now() - start);
-        most_across_ranks(&times[steps - 1], 1);
-        total += times[steps - 1];
+        double seconds = most_across_ranks(now() - start);
+        PUSH(times, steps, seconds);
+        total += seconds;
     } while (steps < least_steps || total < least_seconds);
     return (Timing){steps, total, median_of(times, steps)};
 }
@@ -61,7 +61,7 @@ static void bench_command(const Options *o, const Trainer *trainer) {
     Run run = start_bench(o, trainer);
     profiling = o->profile;
     Timing timing = o->given.steps ? time_steps(&run, o->steps, 0) : time_steps(&run, 5, 3);
-    if (this_rank) return;
+    if (is_muted) return;
 
     double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();
     double gflops = rate * flops_per_token(&run.lm.model) / 1e9;

@@ -3,7 +3,8 @@
 #include "../run/signals.h"
 #include "sample.h"
 
-// The system turn, the turns that are remembered, and the start of a reply. The oldest turns give way to `room`.
+// The system turn, the turns that are remembered, and the start of a reply. The oldest turns are dropped until it fits
+// `room`.
 static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *turns, long room) {
     for (;;) {
         Bytes text = {0};

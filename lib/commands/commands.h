@@ -37,15 +37,18 @@ static void print_version(void) {
 }
 
 static void train_from(Run run) {
-    if (!run.final.tokens && !this_rank) notice_slow_build();
-    if (run.final.tokens) announce_finished(&run);
-    else run.trainer->train(&run);
+    if (run.final.tokens) {
+        announce_finished(&run);
+        return;
+    }
+    notice_slow_build();
+    run.trainer->train(&run);
 }
 
 // Returns the exit status.
 static int run_program(int count, char **words, const Trainer *trainer) {
     Options o = begin_program(count, words);
-    if (o.command & (EVAL | BENCH) && !this_rank) notice_slow_build();
+    if (o.command & (EVAL | BENCH)) notice_slow_build();
     switch (o.command) {
     case TRAIN: train_from(start_run(&o, trainer)); break;
     case RESUME: train_from(resume_run(&o, trainer)); break;

@@ -10,14 +10,17 @@ static const char *verdict_of(const Group *g) {
     return d.value < 0 ? "better" : "worse";
 }
 
+// In UTF-8, every byte but those of the form 10xxxxxx starts one.
 static int characters_in(const char *text) {
     int count = 0;
-    for (; *text; text++) count += (*text & 0xc0) != 0x80;
+    for (; *text; text++)
+        if ((*text & 0xc0) != 0x80) count++;
     return count;
 }
 
 static const char HEADS[] = "group|seeds|parameters|loss|sd|difference|95% interval|verdict|tokens/s";
 enum { NAME_COLUMN = 0, VERDICT_COLUMN = 7, COLUMNS = 9 };
+enum { HEAD_ROW, RULE_ROW, FIRST_GROUP_ROW };
 typedef struct {
     const char *cells[COLUMNS];
 } TableRow;
@@ -33,42 +36,57 @@ static TableRow row_of(const Group *g) {
                        if_known("%.0f", g->tokens_per_s)}};
 }
 
-// Markdown. Where that is too wide for the terminal, the names and verdicts go above the table, and it has numbers.
+// For a terminal that the whole table would not fit: the names and verdicts are listed above it, by number.
+static void print_narrow_table(const TableRow *table, long count, const int *widths) {
+    for (long r = FIRST_GROUP_ROW; r < count; r++)
+        say(stdout, "%ld. %s: %s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN]);
+    puts("");
+
+    for (long r = 0; r < count; r++) {
+        if (r == RULE_ROW) continue;
+        printf("%-3s", r == HEAD_ROW ? "" : format("%ld.", r - 1));
+        for (int c = 0; c < COLUMNS; c++)
+            if (c != NAME_COLUMN && c != VERDICT_COLUMN)
+                printf("%s%*s", c > 1 ? "  " : " ", widths[c], table[r].cells[c]);
+        puts("");
+    }
+}
+
+// In Markdown.
 static void print_table(const TableRow *table, long count) {
     int widths[COLUMNS] = {0}, total = 1;
     for (int c = 0; c < COLUMNS; c++) {
         for (long r = 0; r < count; r++) widths[c] = MAX(widths[c], characters_in(table[r].cells[c]));
         total += widths[c] + 3;
     }
+    if (terminal_width(stdout) && total > terminal_width(stdout)) {
+        print_narrow_table(table, count, widths);
+        return;
+    }
 
-    bool narrow = terminal_width(stdout) && total > terminal_width(stdout);
-    for (long r = 2; narrow && r < count; r++)
-        say(stdout, "%ld. %s: %s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN]);
-    if (narrow) puts("");
-    for (long r = 0; r < count; r += 1 + (narrow && !r)) {
-        if (narrow) printf("%-3s", r ? format("%ld.", r - 1) : "");
-        for (int c = 0; c < COLUMNS; c++) {
-            const char *cell = table[r].cells[c];
-            if (!narrow) printf("| %s%*s ", cell, widths[c] - characters_in(cell), "");
-            else if (c != NAME_COLUMN && c != VERDICT_COLUMN) printf(" %*s", widths[c] + (c > 1), cell);
-        }
-        puts(narrow ? "" : "|");
+    for (const TableRow *r = table; r < table + count; r++) {
+        for (int c = 0; c < COLUMNS; c++) printf("| %s%*s ", r->cells[c], widths[c] - characters_in(r->cells[c]), "");
+        puts("|");
     }
 }
 
 // A comparison is fair only in what its groups have equal.
 static void print_costs(const Group *groups, long count) {
-    Bytes lists[2] = {0};
+    Bytes equal = {0}, unequal = {0};
     for (int c = 0; c < COSTS; c++) {
-        double ratio = 1;
-        for (long i = 0; i < count * count; i++)
-            ratio = fmax(ratio, groups[i / count].costs[c] / groups[i % count].costs[c]);
-        bool apart = ratio > (c == SECONDS ? 1.05 : 1.01);
-        add_to_list(&lists[apart], choice_at("parameters|tokens|FLOPs|seconds", c));
-        if (apart) append_format(&lists[apart], " (up to %.2fx)", ratio);
+        double least = INFINITY, most = 0;
+        for (const Group *g = groups; g < groups + count; g++) {
+            least = fmin(least, g->costs[c]);
+            most = fmax(most, g->costs[c]);
+        }
+
+        const char *name = choice_at("parameters|tokens|FLOPs|seconds", c);
+        if (most / least > (c == SECONDS ? 1.05 : 1.01))
+            add_to_list(&unequal, format("%s (up to %.2fx)", name, most / least));
+        else add_to_list(&equal, name);
     }
-    for (int i = 0; i < 2; i++) lists[i].data = lists[i].size ? lists[i].data : "nothing";
-    say(stdout, "Equal: %s. Not equal: %s.", lists[0].data, lists[1].data);
+    say(stdout, "Equal: %s. Not equal: %s.", equal.size ? equal.data : "nothing",
+        unequal.size ? unequal.data : "nothing");
 }
 
 // A group's numbers in CSV and JSON.
@@ -93,19 +111,21 @@ static void print_groups_as_csv(const Group *groups, long count) {
 }
 
 static void print_groups(const Group *groups, long count, const char *unit) {
-    TableRow *table = allocate(count + 2, sizeof *table);
+    TableRow *table = allocate(FIRST_GROUP_ROW + count, sizeof *table);
     for (int c = 0; c < COLUMNS; c++) {
-        table[0].cells[c] = choice_at(HEADS, c);
-        table[1].cells[c] = "---";
+        table[HEAD_ROW].cells[c] = choice_at(HEADS, c);
+        table[RULE_ROW].cells[c] = "---";
     }
-    for (long g = 0; g < count; g++) table[g + 2] = row_of(&groups[g]);
-    print_table(table, count + 2);
+    for (long g = 0; g < count; g++) table[FIRST_GROUP_ROW + g] = row_of(&groups[g]);
+    print_table(table, FIRST_GROUP_ROW + count);
 
     say(stdout, "\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).", unit);
-    if (count > 1) say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
-    if (count > 1) print_costs(groups, count);
+    if (count == 1) return;
+
+    say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
+    print_costs(groups, count);
     for (const Group *g = groups + 1; g < groups + count; g++) {
-        const char *name = table[g - groups + 2].cells[NAME_COLUMN];
+        const char *name = table[FIRST_GROUP_ROW + g - groups].cells[NAME_COLUMN];
         if (!g->pairs)
             say(stdout, "- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).", name);
         else if (g->pairs < MAX(g->count, groups->count))
@@ -165,15 +185,19 @@ static void draw_groups(const char *path, const Group *groups, long count, long 
     finish_svg(&svg, at_path(path));
 }
 
-// Warns of what makes losses unlike, and returns whether they must be compared in bits per byte.
+static double bytes_scored(Score s) { return s.loss * (double)s.tokens / s.bits_per_byte / log(2); }
+
+// Warns of whatever keeps the runs' losses from being comparable. Returns whether they must be in bits per byte.
 static bool warn_of_mismatches(const Trial *trials, long count) {
     const char *text = NULL, *tokenizer = NULL, *amount = NULL, *first = trials->folder;
     for (const Trial *t = trials + count - 1; t > trials; t--) {
         if (!same(trait_of(t, "text").value, trait_of(trials, "text").value)) text = t->folder;
         if (!same(trait_of(t, "tokenizer").value, trait_of(trials, "tokenizer").value)) tokenizer = t->folder;
-        Score a = trials->run.final, b = t->run.final; // with two tokenizers, the unscored first tokens differ in size
-        double more_bytes = (a.loss * a.tokens / a.bits_per_byte - b.loss * b.tokens / b.bits_per_byte) / log(2);
-        if (!text && (tokenizer == t->folder ? fabs(more_bytes) > 64 : a.tokens != b.tokens)) amount = t->folder;
+
+        // A text's first token is not scored, and with another tokenizer it has another size.
+        Score a = trials->run.final, b = t->run.final;
+        bool differ = tokenizer == t->folder ? fabs(bytes_scored(a) - bytes_scored(b)) > 64 : a.tokens != b.tokens;
+        if (differ && !text) amount = t->folder;
     }
     if (text) notice("warning: %s and %s saw different text, so their losses measure different things", first, text);
     if (tokenizer) notice("warning: %s and %s have different tokenizers; comparing bits per byte", first, tokenizer);
@@ -187,8 +211,9 @@ static long add_trials(Trial **trials, long count, const char *folder) {
     long found = 0, listed = has_file(folder, STATE_FILE) ? 0 : scandir(folder, &entries, is_visible, alphasort);
     for (long i = 0; i < listed; i++) {
         const char *inner = in_folder(folder, entries[i]->d_name);
-        found += has_file(inner, STATE_FILE);
-        if (has_file(inner, STATE_FILE)) count = add_trials(trials, count, inner);
+        if (!has_file(inner, STATE_FILE)) continue;
+        found++;
+        count = add_trials(trials, count, inner);
     }
     if (found) return count;
 
@@ -216,8 +241,10 @@ static void compare_command(const Options *o) {
     split_by_label_if_needed(trials, runs);
     Group *groups = allocate(runs, sizeof *groups);
     long count = form_groups(groups, trials, runs);
-    for (long g = 0; flag && g < count; g++) measure_group(&groups[g], groups);
-    if (flag) count = keep_best(groups, count, flag);
+    if (flag) {
+        for (long g = 0; g < count; g++) measure_group(&groups[g], groups);
+        count = keep_best(groups, count, flag);
+    }
     for (Group *g = groups; g < groups + count; g++) {
         name_group(g, groups, count, flag);
         measure_group(g, groups);
@@ -225,6 +252,7 @@ static void compare_command(const Options *o) {
 
     if (o->scaling) report_scaling(groups, count, unit, o);
     else if (o->csv) print_groups_as_csv(groups, count);
-    else (o->json ? print_groups_as_json : print_groups)(groups, count, unit);
+    else if (o->json) print_groups_as_json(groups, count, unit);
+    else print_groups(groups, count, unit);
     if (o->svg && !o->scaling) draw_groups(o->svg, groups, count, runs, unit, in_bits);
 }

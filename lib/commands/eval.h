@@ -6,8 +6,8 @@
 
 // Every layer keeps its activations, so a pass holds few tokens: several short windows, or a part of a long one.
 static Pass pass_for_scoring(const Model *m, long context) {
-    long length = MIN(context, LONG_TRIP), cached = length < context ? context : 0;
-    long sequences = cached ? 1 : divide_up(LONG_TRIP, context);
+    long length = MIN(context, LONG_PASS), cached = length < context ? context : 0;
+    long sequences = cached ? 1 : divide_up(LONG_PASS, context);
     require_memory(bytes_needed(m->shape, sequences, length, cached), "this evaluation", "try a smaller --context");
 
     Pass p = new_pass(m->arena, m, sequences, length, false);
@@ -26,8 +26,10 @@ static void eval_command(const Options *o) {
     require_attention_for_its_options(o);
     if (o->given.window) shape->window = o->window;
 
-    if (o->per_token) require_replaceable(o->per_token, PER_TOKEN_HEADER, "", "not an earlier such table");
-    if (o->per_token) require_writable(folder_of(o->per_token));
+    if (o->per_token) {
+        require_replaceable(o->per_token, PER_TOKEN_HEADER, "", "not an earlier such table");
+        require_writable(folder_of(o->per_token));
+    }
 
     Reading reading = reading_for(o, &lm.tokenizer);
     Bytes text = read_text(&reading, o->arguments + 1, o->argument_count - 1), table = {0};

@@ -15,16 +15,16 @@ enum { PARAMETERS, TOKENS, FLOPS, SECONDS, COSTS };
 typedef struct {
     Run run;
     const char *folder, *label;
-    Trait traits[MOST_SWITCHES + COUNT(all_options) + 8]; // up to one with no name
+    Trait traits[MOST_SWITCHES + COUNT(all_options) + 8]; // the list ends at one with no name
     long seed;
-    uint64_t kind;             // a checksum of the traits in any order, which the runs of one group share
+    uint64_t kind;             // the sum of the traits' checksums; the runs of one group share it
     double costs[COSTS], loss; // the loss is in the table's unit
 } Trial;
 
 typedef struct {
     Trial **trials;
     long count, pairs;   // pairs is 0 if the difference is not paired
-    Bytes name, differs; // the second is the members of a JSON object
+    Bytes name, differs; // what sets it apart, as text and as the members of a JSON object
     Summary loss;
     Estimate difference;
     double tokens_per_s, costs[COSTS]; // these are means
@@ -35,6 +35,8 @@ static Trait trait_of(const Trial *trial, const char *name) {
         if (same(t->name, name)) return *t;
     return (Trait){name, "unset", true};
 }
+
+static uint64_t trait_checksum(const Trait *t) { return key_for(key_for(0, t->name), t->value); }
 
 static Trial read_trial(const char *folder) {
     CLOSING TensorFile state = open_saved(folder, STATE_FILE);
@@ -51,7 +53,8 @@ static Trial read_trial(const char *folder) {
         if (next < trial.traits + MOST_SWITCHES) *next++ = (Trait){s.name, s.value};
 
     Run usual = trial.run; // with what would have been chosen for the options left out
-    usual.options.ffn = usual.options.kv_heads = usual.options.given.ffn = 0;
+    usual.options.ffn = usual.options.kv_heads = 0;
+    usual.options.given.ffn = false;
     usual.options.shape = complete_shape(&usual.options);
     usual.options.lr = usual.options.eval_every = 0;
     usual.text.count = MANY;
@@ -60,7 +63,7 @@ static Trial read_trial(const char *folder) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
         if (is_one_of(field, "seed|label|sample_every|save_every|field|turns|raw|lines"))
-            continue; // or "text" shows it
+            continue; // the last four show in "text"
         bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
         *next++ = (Trait){flag_of(option), value, derived};
     }
@@ -71,7 +74,7 @@ static Trial read_trial(const char *folder) {
     *next++ = (Trait){"tokenizer", format("%.8s", saved_text(&state, "tokenizer_checksum")), own_tokenizer};
     *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};
     *next++ = (Trait){"model.h", format("%s", saved_text(&state, "model_version"))};
-    for (const Trait *t = trial.traits; t < next; t++) trial.kind += key_for(key_for(0, t->name), t->value);
+    for (const Trait *t = trial.traits; t < next; t++) trial.kind += trait_checksum(t);
     return trial;
 }
 
@@ -81,7 +84,8 @@ static void split_by_label_if_needed(Trial *trials, long count) {
     for (const Trial *a = trials; a < trials + count; a++)
         for (const Trial *b = trials; b < a; b++)
             needed |= a->seed == b->seed && !same(a->label, b->label) && a->kind == b->kind;
-    for (long i = 0; needed && i < count; i++) trials[i].kind += key_for(0, trials[i].label);
+    if (!needed) return;
+    for (long i = 0; i < count; i++) trials[i].kind += key_for(0, trials[i].label);
 }
 
 static const Trial *with_seed(const Group *g, long seed) {
@@ -95,19 +99,20 @@ static long form_groups(Group *groups, Trial *trials, long count) {
     for (Trial *trial = trials; trial < trials + count; trial++) {
         Group *g = groups;
         while (g->count && g->trials[0]->kind != trial->kind) g++;
-        group_count += !g->count;
-        const Trial *twin = with_seed(g, trial->seed);
-        if (twin) notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, twin->folder);
+        if (!g->count) group_count++;
+        const Trial *earlier = with_seed(g, trial->seed);
+        if (earlier)
+            notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, earlier->folder);
         else PUSH(g->trials, g->count, trial);
     }
     return group_count;
 }
 
-// What a group is, but for the value of one option, and for what follows from that.
+// A group's kind, less one option and the traits that follow from others.
 static uint64_t kind_without(const Group *g, const char *flag) {
     uint64_t kind = g->trials[0]->kind;
     for (const Trait *t = g->trials[0]->traits; t->name; t++)
-        if (same(t->name, flag) || t->derived) kind -= key_for(key_for(0, t->name), t->value);
+        if (same(t->name, flag) || t->derived) kind -= trait_checksum(t);
     return kind;
 }
 
@@ -117,14 +122,17 @@ static long keep_best(Group *groups, long count, const char *flag) {
     long kept = 0;
     for (const Group *g = all; g < all + count; g++) {
         const char *value = trait_of(g->trials[0], flag).value;
-        bool beaten = false, sides[3] = {0}; // whether a lower value was tried, the same, and a higher one
+        bool beaten = false, tried_lower = false, tried_higher = false;
         for (const Group *other = all; other < all + count; other++) {
             if (kind_without(other, flag) != kind_without(g, flag)) continue;
-            sides[1 + order_of(parse_number(trait_of(other->trials[0], flag).value), parse_number(value))] = true;
+            double other_value = parse_number(trait_of(other->trials[0], flag).value);
+            tried_lower |= other_value < parse_number(value);
+            tried_higher |= other_value > parse_number(value);
             beaten |= other->loss.mean < g->loss.mean || (other->loss.mean == g->loss.mean && other < g);
         }
-        if (!beaten) groups[kept++] = *g;
-        if (!beaten && !isnan(parse_number(value)) && !(sides[0] && sides[2]))
+        if (beaten) continue;
+        groups[kept++] = *g;
+        if (!isnan(parse_number(value)) && !(tried_lower && tried_higher))
             notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->folder,
                    flag, value);
     }

@@ -5,10 +5,13 @@
 // The paths that the run saved; `again` is how to give them anew.
 static const char **saved_paths(const char *folder, Json list, const char *again) {
     const char **paths = allocate(list.size, sizeof *paths);
-    for (long i = 0; i < list.size; i++)
-        if (!(paths[i] = list.items[i].string) || !exists(paths[i]))
-            fail("%s read its text from %s; give it again: %s resume %s %s", folder,
-                 paths[i] ? format("%s, which is gone", paths[i]) : "a pipe", program, quoted(folder), again);
+    for (long i = 0; i < list.size; i++) {
+        paths[i] = list.items[i].string;
+        if (paths[i] && exists(paths[i])) continue;
+        const char *source = paths[i] ? format("%s, which is gone", paths[i]) : "a pipe";
+        fail("%s read its text from %s; give it again: %s resume %s %s", folder, source, program, quoted(folder),
+             again);
+    }
     return paths;
 }
 
@@ -17,7 +20,7 @@ static Corpus read_same_text(Run *run, const Options *typed) {
     Options *o = &run->options;
     Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
     Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
-    if (!text.size || val.size != (json_get(&sources, "val") != NULL))
+    if (!text.size || val.size != (json_get(&sources, "val") ? 1 : 0))
         fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
 
     bool given = typed->argument_count > 1;
@@ -40,7 +43,8 @@ static void apply_resume_options(Run *run, const Options *typed) {
     EACH_OPTION (option) {
         const char *text = option_text(typed, option), *saved = option_text(o, option);
         if (!*was_given(typed, option) || same(text, saved)) continue;
-        if (same(option->field, "precision") && typed->precision == AUTO_PRECISION) continue; // it is what it became
+        if (same(option->field, "precision") && typed->precision == AUTO_PRECISION)
+            continue; // auto chose the saved one
         if (same(option->field, "field") && !saved && same(text, "text")) continue;
         if (!(option->commands & RESUME))
             fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
@@ -56,19 +60,20 @@ static void apply_resume_options(Run *run, const Options *typed) {
     run->final = (Score){0};
 }
 
-// A kill may have left best weights from after the last save. By the same steps the run comes to them again; on a new
-// schedule, or by the clock, it does not, and they are no longer its own.
-static void take_up_best(Run *run, bool same_way) {
+// Opens the run's best model. After a kill, that may be from a later step than the state is. A run that repeats the
+// same steps will reach those weights again. One with a new length, or timed by the clock, will not, so they are set
+// aside.
+static void open_best_model(Run *run, bool repeats_steps) {
     TensorFile best = open_saved(run->options.out, MODEL_FILE);
     verify_checksum(&best);
     run->best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
     run->best_step = (long)saved_number(&best, "step", 0, 1e12);
     run->folder.best = best.descriptor;
-    if (run->best_step <= run->step || same_way) return;
+    if (run->best_step <= run->step || repeats_steps) return;
 
     run->best_loss = INFINITY;
     const char *aside = format("step-%ld-%s", run->best_step, MODEL_FILE);
-    if (!this_rank && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
+    if (is_open(&run->folder) && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
         notice("the run goes on from step %ld, so a later model is set aside as %s", run->step, aside);
 }
 
@@ -76,7 +81,7 @@ static void take_up_best(Run *run, bool same_way) {
 static Run resume_run(const Options *typed, const Trainer *trainer) {
     const char *folder = typed->arguments[0];
     Folder locked = {0};
-    if (!this_rank && is_folder(folder)) lock_folder(&locked, folder);
+    if (is_leader() && is_folder(folder)) lock_folder(&locked, folder);
     CLOSING TensorFile state = open_saved(folder, STATE_FILE);
     Run run = read_run_facts(&state, folder);
     long planned_steps = run.options.minutes ? 0 : run.options.steps;
@@ -99,7 +104,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     NamedTensors list = list_saved(&run.lm.model, true);
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
 
-    take_up_best(&run, !run.options.minutes && run.options.steps == planned_steps);
+    open_best_model(&run, !run.options.minutes && run.options.steps == planned_steps);
     require_same_run_on_ranks(&run);
     catch_signals();
     run.clock_start = working_seconds() - run.seconds;

@@ -18,7 +18,7 @@ static Writer new_writer(const LanguageModel *lm, long prompt, long most_tokens,
     return writer;
 }
 
-// The next line of standard input that is not empty, without its end; NULL at Ctrl-D. Only a terminal gets a sign.
+// The next line of standard input that is not empty, without its end; NULL at Ctrl-D. A terminal is shown "> ".
 static char *ask(void) {
     static char *line;
     static size_t room;
@@ -37,9 +37,9 @@ typedef struct {
 } Prompt;
 
 static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
-    Bytes spent = {0};
-    append(&spent, typed.data, typed.size);
-    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &spent);
+    Bytes copied = {0};
+    append(&copied, typed.data, typed.size);
+    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &copied);
     Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
     for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
     return prompt;
@@ -91,19 +91,28 @@ static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, O
     if (w->written && !o.interactive) report_speed(w, read);
 }
 
+static void answer(Writer *w, const LanguageModel *lm, Prompt prompt, const Options *o) {
+    if (o->next) print_next(w, lm, prompt, *o);
+    else continue_prompt(w, lm, prompt, *o);
+}
+
 static void sample_command(const Options *o) {
     if (o->given.prompt + o->given.prompt_file + o->interactive > 1)
         fail_usage("give only one of --prompt, --prompt-file and --interactive");
     Bytes typed = bytes_of(o->prompt ? o->prompt : "");
-    if (o->prompt_file) typed = read_text(&(Reading){.raw = o->raw, .as_in_format_1 = true}, &o->prompt_file, 1);
+    if (o->prompt_file) typed = read_text(&(Reading){.raw = o->raw, .plain = true}, &o->prompt_file, 1);
     LanguageModel lm = open_model(o->arguments[0], false);
     Prompt prompt = encode_prompt(&lm, typed, o->tokens);
     if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
 
     long most_tokens = o->interactive ? lm.model.shape.context : prompt.count + o->tokens;
     Writer writer = new_writer(&lm, prompt.count, most_tokens, o);
-    void (*answer)(Writer *, const LanguageModel *, Prompt, Options) = o->next ? print_next : continue_prompt;
-    if (!o->interactive) answer(&writer, &lm, prompt, *o);
-    for (char *line; o->interactive && (line = ask()); forget_from(&writer, 0))
-        answer(&writer, &lm, encode_prompt(&lm, bytes_of(line), o->tokens), *o);
+    if (!o->interactive) {
+        answer(&writer, &lm, prompt, o);
+        return;
+    }
+    for (char *line; (line = ask());) {
+        answer(&writer, &lm, encode_prompt(&lm, bytes_of(line), o->tokens), o);
+        forget_from(&writer, 0);
+    }
 }

@@ -14,38 +14,46 @@ typedef struct {
 static double predicted(const Law *law, double parameters, double tokens) {
     return law->x[LAW_E] + law->x[LAW_A] * pow(parameters, -law->x[ALPHA]) + law->x[LAW_B] * pow(tokens, -law->x[BETA]);
 }
-static double miss(const Law *law, Outcome run) { return predicted(law, run.parameters, run.tokens) / run.loss - 1; }
+static double relative_error(const Law *law, Outcome run) {
+    return predicted(law, run.parameters, run.tokens) / run.loss - 1;
+}
 
-// With the exponents given, E, A and B are linear: least squares of the relative errors, by Gauss-Jordan. With `first`
-// at LAW_A, E is held at 0.
-static Law fit_factors(const Outcome *runs, long count, double alpha, double beta, int first) {
+// Once the exponents are given, the law is linear in E, A and B. This finds those by least squares of the relative
+// errors: it sums up the normal equations, and solves them by Gauss-Jordan elimination. If E comes out negative, it
+// solves again with E held at 0.
+static Law fit_factors(const Outcome *runs, long count, double alpha, double beta, bool with_e) {
     double sums[3][4] = {0};
     for (const Outcome *r = runs; r < runs + count; r++) {
         double terms[4] = {1, pow(r->parameters, -alpha), pow(r->tokens, -beta), r->loss};
-        for (int i = 0; i < 12; i++) sums[i / 4][i % 4] += terms[i / 4] * terms[i % 4] / (r->loss * r->loss);
-    }
-    for (int pivot = first; pivot < 3; pivot++)
         for (int i = 0; i < 3; i++)
-            for (int j = 3; i != pivot && j >= pivot; j--)
-                sums[i][j] -= sums[i][pivot] / sums[pivot][pivot] * sums[pivot][j];
+            for (int j = 0; j < 4; j++) sums[i][j] += terms[i] * terms[j] / (r->loss * r->loss);
+    }
+    for (int pivot = with_e ? LAW_E : LAW_A; pivot < 3; pivot++)
+        for (int i = 0; i < 3; i++) {
+            if (i == pivot) continue;
+            for (int j = 3; j >= pivot; j--) sums[i][j] -= sums[i][pivot] / sums[pivot][pivot] * sums[pivot][j];
+        }
 
-    Law law = {{first ? 0 : sums[0][3] / sums[0][0], sums[1][3] / sums[1][1], sums[2][3] / sums[2][2], alpha, beta}};
-    if (law.x[LAW_E] < 0) return fit_factors(runs, count, alpha, beta, LAW_A);
-    for (long i = 0; i < count; i++) law.misfit += pow(miss(&law, runs[i]), 2);
+    Law law = {{with_e ? sums[0][3] / sums[0][0] : 0, sums[1][3] / sums[1][1], sums[2][3] / sums[2][2], alpha, beta}};
+    if (law.x[LAW_E] < 0) return fit_factors(runs, count, alpha, beta, false);
+    for (long i = 0; i < count; i++) law.misfit += pow(relative_error(&law, runs[i]), 2);
     if (!(law.x[LAW_A] > 0 && law.x[LAW_B] > 0)) law.misfit = INFINITY;
     return law;
 }
 
 // Searches the exponents, from 0.01 to 2, on ever finer grids about the best.
 static Law fit_law(const Outcome *runs, long count) {
-    Law best = {{[ALPHA] = 1, 1}, INFINITY};
+    Law best = {{[ALPHA] = 1, [BETA] = 1}, INFINITY};
     for (int level = 0; level < 7; level++) {
-        double centre[] = {best.x[ALPHA], best.x[BETA]}, step = 0.1 / pow(4, level);
-        for (int i = 0; i < 21 * 21; i++) {
-            double alpha = centre[0] + step * (i % 21 - 10), beta = centre[1] + step * (floor(i / 21.0) - 10);
-            Law law = fit_factors(runs, count, fmin(2, fmax(0.01, alpha)), fmin(2, fmax(0.01, beta)), LAW_E);
-            if (law.misfit < best.misfit) best = law;
-        }
+        Law centre = best;
+        double step = 0.1 / pow(4, level);
+        for (int i = -10; i <= 10; i++)
+            for (int j = -10; j <= 10; j++) {
+                double alpha = fmin(2, fmax(0.01, centre.x[ALPHA] + step * j));
+                double beta = fmin(2, fmax(0.01, centre.x[BETA] + step * i));
+                Law law = fit_factors(runs, count, alpha, beta, true);
+                if (law.misfit < best.misfit) best = law;
+            }
     }
     return best;
 }
@@ -56,20 +64,20 @@ static void bootstrap(const Law *law, const Outcome *runs, long count, double lo
     Outcome *made = memcpy(allocate(count, sizeof *made), runs, count * sizeof *made);
     for (long n = 0; n < RESAMPLES; n++) {
         for (long i = 0; i < count; i++) {
-            double error = inflation * miss(law, runs[subkey(n, i) % count]);
+            double error = inflation * relative_error(law, runs[subkey(n, i) % count]);
             made[i].loss = predicted(law, runs[i].parameters, runs[i].tokens) / (1 + error);
         }
         Law again = fit_law(made, count);
         for (int term = 0; term < TERMS; term++) fits[term][n] = again.x[term];
     }
     for (int term = 0; term < TERMS; term++) {
-        median_of(fits[term], RESAMPLES);
+        qsort(fits[term], RESAMPLES, sizeof(double), in_rising_order);
         low[term] = fmin(law->x[term], fits[term][RESAMPLES / 40]);
         high[term] = fmax(law->x[term], fits[term][RESAMPLES - 1 - RESAMPLES / 40]);
     }
 }
 
-// The N and D of least loss for `flops`, if a token costs as much for each parameter as in the run `like`.
+// The N and D of least loss for `flops`. FLOPs are taken to be in proportion to N D, as they were in the run `like`.
 static Outcome best_for(const Law *law, double flops, Outcome like) {
     const double *x = law->x, product = flops / like.flops * like.parameters * like.tokens;
     double n = pow(x[ALPHA] * x[LAW_A] / (x[BETA] * x[LAW_B]) * pow(product, x[BETA]), 1 / (x[ALPHA] + x[BETA]));
@@ -120,7 +128,7 @@ static void report_scaling(const Group *groups, long group_count, const char *un
     Law law = fit_law(runs, count), without = fit_law(runs, smaller);
     if (isinf(law.misfit)) fail("no such law fits these runs: their loss does not fall with both size and length");
     Outcome largest = runs[count - 1], best = best_for(&law, largest.flops, largest);
-    double low[TERMS], high[TERMS], error = fabs(miss(&without, largest));
+    double low[TERMS], high[TERMS], error = fabs(relative_error(&without, largest));
     bootstrap(&law, runs, count, low, high);
 
     printf(o->json ? "{\"unit\": \"%s\"" : "L = E + A / N^alpha + B / D^beta, in %s, with 95%% intervals:\n", unit);
@@ -129,13 +137,17 @@ static void report_scaling(const Group *groups, long group_count, const char *un
         if (o->json) printf(", \"%s\": %g, \"%s_interval\": [%g, %g]", name, law.x[term], name, low[term], high[term]);
         else printf("  %-6s%.4g (%.4g to %.4g)\n", name, law.x[term], low[term], high[term]);
     }
-    if (o->json) printf(", \"held_out_error\": %g, \"flops\": %g", error, best.flops);
-    if (o->json) printf(", \"best_parameters\": %g, \"best_tokens\": %g}\n", best.parameters, best.tokens);
-    else printf("Fitted without the run of most FLOPs, it misses that one by %.2f%%.\n", 100 * error);
-    for (int power = 0; power < 3 && !o->json; power++) {
+    if (o->svg) draw_law(o->svg, &law, runs, count, unit);
+    if (o->json) {
+        printf(", \"held_out_error\": %g, \"flops\": %g", error, best.flops);
+        printf(", \"best_parameters\": %g, \"best_tokens\": %g}\n", best.parameters, best.tokens);
+        return;
+    }
+
+    printf("Fitted without the run of most FLOPs, it misses that one by %.2f%%.\n", 100 * error);
+    for (int power = 0; power < 3; power++) {
         best = best_for(&law, largest.flops * pow(10, power), largest);
         printf("For %.2g FLOPs: N = %.3g, D = %.3g (%.0f a parameter), loss %.3f\n", best.flops, best.parameters,
                best.tokens, best.tokens / best.parameters, best.loss);
     }
-    if (o->svg) draw_law(o->svg, &law, runs, count, unit);
 }

@@ -35,7 +35,7 @@ static void adopt_model(Run *run) {
     if (!o->given.steps) o->steps = is_large(&run->lm.model) ? 100 : 500;
 }
 
-// Of each tensor's first row, which tells two models apart.
+// A checksum of each tensor's first row, which is enough to tell two models apart.
 static uint64_t weights_checksum(const Model *m) {
     uint64_t sum = 0;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
@@ -76,7 +76,7 @@ static double measure_speed(const Run *run, Options o) {
 static Run start_run(const Options *options, const Trainer *trainer) {
     Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = working_seconds()};
     Options *o = &run.options;
-    if (!this_rank) check_paths(o);
+    if (is_leader()) check_paths(o);
     if (o->init) adopt_model(&run);
     else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     bool fitted = is_auto(o);
@@ -84,9 +84,9 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
 
     Corpus corpus = read_corpus(&run);
-    Means means = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Means){0};
+    Budget budget = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Budget){0};
     encode_corpus(&run, &corpus, true);
-    if (fitted) fit_to_tokens(&run, means);
+    if (fitted) fit_to_tokens(&run, budget);
     else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, o->steps), 1 << 18);
     require_enough_text(&run);
 

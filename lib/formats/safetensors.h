@@ -97,10 +97,12 @@ static void verify_checksum(const TensorFile *file) {
     if (memcmp(piece, header_start(total), CHECKSUM_END - 8)) fail_damaged(file, "%s", "its checksum does not match");
 }
 
+// F16 has a sign, 5 bits of exponent and 10 of fraction. NaN comes back as infinity; both are refused.
 static float from_half(uint16_t bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     if (exponent == 31) return INFINITY;
-    return (bits >> 15 ? -0x1p-25f : 0x1p-25f) * (float)((exponent ? fraction + 1024L : 2L * fraction) << exponent);
+    long steps = exponent ? (fraction + 1024L) << (exponent - 1) : fraction; // of 2^-24, the least that it can hold
+    return (bits >> 15 ? -0x1p-24f : 0x1p-24f) * (float)steps;
 }
 
 // Reads an F32, F16 or BF16 tensor into t->values, which may be a transpose. One row or column may be stored as a list.
@@ -109,11 +111,11 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
     const Json *entry = json_get(&file->header, t->name), *shape = json_get(entry, "shape");
     const char *name = t->name, *type = json_string(entry, "dtype", "none");
     if (!entry) fail_damaged(file, "the tensor %s is missing", name);
-    bool half = same(type, "F16"), brain = same(type, "BF16");
-    if (!half && !brain && !same(type, "F32"))
+    bool half = same(type, "F16"), bf16 = same(type, "BF16");
+    if (!half && !bf16 && !same(type, "F32"))
         fail("%s is damaged or unsupported: the tensor %s is %s, not F32, F16 or BF16", file->path, name, type);
 
-    long rank = json_list(entry, "shape").size, row_bytes = to.columns * (half || brain ? 2 : 4);
+    long rank = json_list(entry, "shape").size, row_bytes = to.columns * (half || bf16 ? 2 : 4);
     long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
     bool as_matrix = rank == 2 && size_at(shape, 0) == to.rows && size_at(shape, 1) == to.columns;
     bool one_row = rank == 1 || (rank == 2 && size_at(shape, 0) == 1);
@@ -126,11 +128,11 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
     SCOPED float *wide = allocate(at_once * to.columns, sizeof(float));
     for (long first = 0; first < to.rows; first += at_once) {
         long count = MIN(at_once, to.rows - first);
-        read_at(file, half || brain ? (void *)narrow : wide, start + first * row_bytes, count * row_bytes);
+        read_at(file, half || bf16 ? (void *)narrow : wide, start + first * row_bytes, count * row_bytes);
         bool finite = true;
         for (long i = 0; i < count * to.columns; i++) {
             if (half) wide[i] = from_half(narrow[i]);
-            if (brain) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
+            if (bf16) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
             finite &= isfinite(wide[i]) != 0;
         }
         if (!finite) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
@@ -148,8 +150,9 @@ static void add_metadata(Bytes *to, const char *key, const char *value) {
 static uint64_t write_values(const Output *output, Bytes *pending, const NamedTensor *t, uint64_t total) {
     for (long i = 0; i < t->values.rows; i++) {
         Matrix m = stored_row(t, i);
-        for (long j = 0, run = m.column_step == 1 ? m.columns : 1; j < m.columns; j += run)
-            append(pending, at(m, 0, j), 4 * run);
+        if (m.column_step == 1) append(pending, m.data, 4 * m.columns);
+        else
+            for (long j = 0; j < m.columns; j++) append(pending, at(m, 0, j), 4);
 
         while (pending->size >= TENSOR_CHUNK) {
             total = checksum(total, pending->data, TENSOR_CHUNK);
@@ -172,7 +175,7 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
         append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + 4 * m.rows * m.columns);
         offset += 4 * m.rows * m.columns;
     }
-    append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), "");
+    append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), ""); // the data is aligned to 8 bytes
 
     Output output = begin_output(place);
     write_output(&output, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
@@ -182,6 +185,7 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
     if (pending.size) total = checksum(total, pending.data, pending.size);
     write_output(&output, pending.data, pending.size);
 
+    // Now that the checksum is known, it replaces the zeros at the start.
     check_output(&output, output.descriptor < 0 || lseek(output.descriptor, 8, SEEK_SET) == 8);
     write_output(&output, header_start(total), CHECKSUM_END - 8);
     finish_output(&output);

@@ -59,7 +59,9 @@ static void svg_legend(Bytes *svg, long line, long style, const char *name) {
 // A step of 1, 2 or 5 times a power of ten that cuts `span` into at most eight.
 static double tick_step(double span) {
     double rough = fmax(span, 1e-6) / 8, power = pow(10, floor(log10(rough)));
-    return power * (1 + (rough > power) + 3 * (rough > 2 * power) + 5 * (rough > 5 * power));
+    if (rough > 5 * power) return 10 * power;
+    if (rough > 2 * power) return 5 * power;
+    return rough > power ? 2 * power : power;
 }
 
 typedef struct {

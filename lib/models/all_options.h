@@ -105,6 +105,13 @@ static const Option all_options[] = {SHAPE_OPTIONS(ROW) OTHER_OPTIONS(ROW)};
 // Such an option's value can be read from a Shape as well as from Options, which start with one.
 static bool is_in_shape(const Option *option) { return option->value_at < sizeof(Shape); }
 
+// The first option from `from` on in which two shapes differ; NULL if there is none.
+static const Option *first_difference(const Shape *a, const Shape *b, const Option *from) {
+    for (const Option *option = from; is_in_shape(option); option++)
+        if (option_number(a, option) != option_number(b, option)) return option;
+    return NULL;
+}
+
 // By its field, as in "kv_heads", or its flag, as in "--kv-heads". NULL if there is none.
 static const Option *find_option(const char *name) {
     EACH_OPTION (option) {

@@ -2,27 +2,30 @@
 #pragma once
 #include "../formats/gguf.h"
 #include "saved.h"
-#include "stock.h"
+#include "compatibility.h"
 
 static const char *activation_name(Shape s) {
-    const struct Activation *a = activations;
-    while (shape_of(a->settings).activation != s.activation) a++;
-    return choice_at(a[s.activation == GELU && s.exact_gelu].names, 0);
+    for (const struct Activation *a = activations;; a++) {
+        Shape named = shape_of(a->settings);
+        if (named.activation == s.activation && (s.activation != GELU || named.exact_gelu == s.exact_gelu))
+            return choice_at(a->names, 0);
+    }
 }
 
-static char *stock_config(Shape s, const Family *family, const char *token_ids) {
+static char *family_config(Shape s, const Family *family, const char *token_ids) {
     Bytes json = {0};
     append_format(&json, "{\n  \"model_type\": \"%s\",\n", family->type);
     append_format(&json, "  \"architectures\": [\"%s\"],\n", family->architecture);
     EACH_SETTING (key, family->keys) append_format(&json, "  \"%s\": %s,\n", key.value, shape_text(s, key.name));
     if (family->more_config) append_format(&json, "%s", family->more_config);
 
-    if (family == &GPT_NEOX) {
+    if (family->parallel_key)
+        append_format(&json, "  \"%s\": %s,\n", family->parallel_key, BLOCK == SEQUENTIAL ? "false" : "true");
+    if (family->rotary_share_key) {
         long rotated = POS == ROTARY ? s.rotated : 0;
         double share = (double)rotated / (double)s.head_size;
         if ((long)(share * (double)s.head_size) < rotated) share += 0.5 / (double)s.head_size; // readers truncate
-        append_format(&json, "  \"use_parallel_residual\": %s,\n", BLOCK == SEQUENTIAL ? "false" : "true");
-        append_format(&json, "  \"rotary_pct\": %s,\n", exact_number(share));
+        append_format(&json, "  \"%s\": %s,\n", family->rotary_share_key, exact_number(share));
     }
 
     append_format(&json, "  \"%s\": \"%s\",\n", family->activation_key, activation_name(s));
@@ -39,7 +42,7 @@ static const char *end_ids(const LanguageModel *lm) {
 }
 
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
-    NamedTensors list = stock_tensors(&lm->model, lm->model.shape, family, &family->layout);
+    NamedTensors list = family_tensors(&lm->model, lm->model.shape, family, &family->layout);
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
@@ -55,7 +58,7 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_ids(lm));
     const char *generation = format("{%s, \"max_length\": %ld}\n", ids, lm->model.shape.context);
     write_text(at_path(in_folder(folder, "generation_config.json")), generation);
-    write_text(at_path(in_folder(folder, CONFIG_FILE)), stock_config(lm->model.shape, family, ids));
+    write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(lm->model.shape, family, ids));
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
@@ -90,8 +93,10 @@ static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) 
     Shape s = lm->model.shape;
     if (!family->gguf) return format("does not run a %s, the only family with --bias ffn", family->name);
     if (s.activation == RELU2) return format("has no %s with --activation relu2", family->name);
-    if (family == &COHERE && s.head == UNTIED) return "has no Cohere with --head untied";
-    if (family == &COHERE && s.heads * s.head_size != s.width) return "has no Cohere with that head_dim";
+    if (same(family->gguf_head, "tied") && s.head == UNTIED)
+        return format("has no %s with --head untied", family->name);
+    if (family->gguf_heads_fill_width && s.heads * s.head_size != s.width)
+        return format("has no %s with that head_dim", family->name);
     return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;
 }
 
@@ -99,7 +104,7 @@ static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) 
 static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
     Shape s = lm->model.shape;
     if (family->layout.positions) s.context = round_up(s.context, 256);
-    if (family == &GPT_NEOX) s.head = UNTIED; // llama.cpp cannot tie it
+    if (same(family->gguf_head, "untied")) s.head = UNTIED; // a tied one is then written twice
     if (POS != ROTARY) s.rotated = 0;
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", family->gguf);
@@ -109,8 +114,9 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
         gguf_number(&keys, format("%s.%s", family->gguf, key.value), type, parse_number(shape_text(s, key.name)));
     }
 
-    if (family == &GPT_NEOX) gguf_number(&keys, "gptneox.use_parallel_residual", GGUF_BOOL, BLOCK != SEQUENTIAL);
-    if (family == &COHERE) gguf_number(&keys, "command-r.logit_scale", GGUF_F32, 1);
+    if (family->parallel_key)
+        gguf_number(&keys, format("%s.%s", family->gguf, family->parallel_key), GGUF_BOOL, BLOCK != SEQUENTIAL);
+    if (family->logit_scale) gguf_number(&keys, format("%s.logit_scale", family->gguf), GGUF_F32, 1);
     add_gguf_tokenizer(&keys, lm);
-    write_gguf(path, &keys, stock_tensors(&lm->model, s, family, &GGUF_LAYOUT));
+    write_gguf(path, &keys, family_tensors(&lm->model, s, family, &GGUF_LAYOUT));
 }

@@ -17,13 +17,22 @@ typedef struct {
     const char *type, *architecture, *gguf; // its names in config.json, and in llama.cpp
     struct Build {
         const char *switches;
-        double loss;      // that transformers gets from probe_model()
+        double loss;      // what transformers computes for probe_model() with those switches
     } builds[7];          // the switches that it can express; a folder needs the first, if its config names no other
-    const char *has;      // where it differs from our defaults, whatever its config says
-    const char *keys;     // in config.json, for fields of Shape
-    const char *defaults; // where config.json is silent
+    const char *has;      // its shape options that differ from our defaults, whatever its config says
+    const char *keys;     // fields of Shape, each with its key in config.json
+    const char *defaults; // fields of Shape, each with its value where config.json is silent
     const char *activation_key, *more_config;
     Layout layout;
+
+    // What only some families have.
+    const char *parallel_key;     // in config.json and in GGUF: whether the block is neox's, rather than sequential
+    const char *rotary_share_key; // in config.json: the share of each head that RoPE turns
+    double rotary_share;          // its default
+    long least_rotated;           // if it takes 0 to mean something else
+    double logit_scale;           // the default of a factor on the logits
+    const char *gguf_head;        // "tied" or "untied", if llama.cpp runs only that kind
+    bool gguf_heads_fill_width;   // llama.cpp needs heads x head size = width
 } Family;
 
 // clang-format off
@@ -51,6 +60,8 @@ static const Family GPT_NEOX = {
     .keys = USUAL_KEYS "ffn=intermediate_size norm_epsilon=layer_norm_eps rotary_base=rotary_emb_base",
     .defaults = "norm_epsilon=1e-5 rotary_base=10000 head=untied exact_gelu=1",
     .activation_key = "hidden_act",
+    .parallel_key = "use_parallel_residual", .rotary_share_key = "rotary_pct", .rotary_share = 0.25,
+    .gguf_head = "untied",
     .layout = {"gpt_neox.", "layers", .tokens = "embed_in", .norm = "input_layernorm",
                .qkv = "attention.query_key_value", .out = "attention.dense", .ffn_norm = "post_attention_layernorm",
                .up = "mlp.dense_h_to_4h", .down = "mlp.dense_4h_to_h", .final_norm = "final_layer_norm",
@@ -63,6 +74,7 @@ static const Family GPT_J = {
     .keys = GPT2_KEYS "rotated=rotary_dim",
     .defaults = "norm_epsilon=1e-5 rotated=64 head=untied exact_gelu=0",
     .activation_key = "activation_function",
+    .least_rotated = 1,
     .layout = {"transformer.", "h", .tokens = "wte", .norm = "ln_1", .query = "attn.q_proj", .key = "attn.k_proj",
                .value = "attn.v_proj", .out = "attn.out_proj", .up = "mlp.fc_in", .down = "mlp.fc_out",
                .final_norm = "ln_f", .head = "lm_head", .adjacent_pairs = true}};
@@ -91,6 +103,7 @@ static const Family COHERE = {
     .defaults = "norm_epsilon=1e-5 rotary_base=500000 head=tied ffn=22528",
     .activation_key = "hidden_act",
     .more_config = "  \"logit_scale\": 1.0, \"pad_token_id\": null,\n",
+    .logit_scale = 0.0625, .gguf_head = "tied", .gguf_heads_fill_width = true,
     .layout = {LLAMA_NAMES, .adjacent_pairs = true}};
 
 static const Family *const families[] = {&GPT2, &GPT_NEOX, &GPT_J, &LLAMA, &COHERE, NULL};

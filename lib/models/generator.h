@@ -2,34 +2,32 @@
 #pragma once
 #include "language_model.h"
 
-enum { LONG_TRIP = 256 }; // tokens: enough for a fast matmul. More go through the cache in several trips.
+enum { LONG_PASS = 256 }; // tokens: enough for a fast matmul. More go through the cache in several passes.
 
 typedef struct {
     const Model *model;
-    int switches[MOST_SWITCHES]; // where they vary, a draft's may differ from its model's
     Arena arena;
     Pass pass;
     long context;
     long base, end; // tokens base .. end of the text are in the cache
-    long earliest;  // a recurrent mixer or a convolution can take back only the tokens from here on
+    long earliest; // a recurrent mixer or a convolution keeps only its last states, so cannot go back before this token
 } Generator;
 
-// For a text of up to `most_tokens`, of which up to `prompt` come at once.
-static long longest_trip(Shape s, long prompt, long most_tokens) {
-    return MIN(LONG_TRIP, MAX(SHORT_TRIP, most_tokens > s.context ? s.context : prompt));
+// The most tokens in one forward pass, for a text of up to `most_tokens`, of which up to `prompt` come at once.
+static long longest_pass(Shape s, long prompt, long most_tokens) {
+    return MIN(LONG_PASS, MAX(SHORT_PASS, most_tokens > s.context ? s.context : prompt));
 }
 
 static double generator_bytes(Shape s, long prompt, long most_tokens) {
-    return bytes_needed(s, 1, longest_trip(s, prompt, most_tokens), MIN(s.context, most_tokens));
+    return bytes_needed(s, 1, longest_pass(s, prompt, most_tokens), MIN(s.context, most_tokens));
 }
 
 static Generator new_generator(const Model *m, long prompt, long most_tokens) {
-    long context = MIN(m->shape.context, most_tokens), trip = longest_trip(m->shape, prompt, most_tokens);
+    long context = MIN(m->shape.context, most_tokens), length = longest_pass(m->shape, prompt, most_tokens);
     require_memory(generator_bytes(m->shape, prompt, most_tokens), "this sample", "ask for fewer --tokens");
 
     Generator g = {.model = m, .context = context};
-    for (long i = 0; i < switch_count; i++) g.switches[i] = *switches[i].value;
-    g.pass = new_pass(&g.arena, m, 1, trip, false);
+    g.pass = new_pass(&g.arena, m, 1, length, false);
     add_cache(&g.arena, m, &g.pass, context);
     return g;
 }
@@ -37,23 +35,23 @@ static Generator new_generator(const Model *m, long prompt, long most_tokens) {
 // The logits after each of the last `wanted` of `count` tokens. Only what is not in the cache goes through the model.
 // When the cache is full, its latest half is read again.
 static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
-    if (count - g->base > g->context || count <= g->base) g->base = g->end = MAX(0, count - divide_up(g->context, 2));
+    bool cache_serves = count > g->base && count - g->base <= g->context;
+    if (!cache_serves) g->base = g->end = MAX(0, count - divide_up(g->context, 2));
     long start = MAX(g->base, MIN(g->end, count - wanted));
     if (start < g->earliest) start = g->base;
 
     Pass p = g->pass;
-    bool forgets = !g->model->mixer.keeps_all || g->model->shape.conv;
-    for (long i = 0; i < switch_count; i++) *switches[i].value = g->switches[i];
+    bool forgets = !g->model->mixer.caches_every_token || g->model->shape.conv;
     for (; start < count; start += p.length) {
-        p.length = (count - start - 1) % g->pass.length + 1; // so that the last trip is a whole one
+        p.length = (count - start - 1) % g->pass.length + 1; // so that the last pass is a whole one
         p.position = start - g->base;
         p.tokens = text + start;
         forward(g->model, &p);
         if (!p.position) g->earliest = 0;
-        if (forgets && p.length > SHORT_TRIP) g->earliest = start + p.length;
+        if (forgets && p.length > SHORT_PASS) g->earliest = start + p.length;
     }
 
     g->end = count;
-    if (forgets) g->earliest = MAX(g->earliest, count - SHORT_TRIP);
+    if (forgets) g->earliest = MAX(g->earliest, count - SHORT_PASS);
     return logits_of(g->model, &p, p.length - wanted, wanted);
 }

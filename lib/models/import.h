@@ -1,7 +1,7 @@
 // Opens a MODEL: a run folder, or a Hugging Face folder of one of the families.
 #pragma once
 #include "saved.h"
-#include "stock.h"
+#include "compatibility.h"
 
 static double config_number(const Json *config, const char *key, double unset, double least, double most, bool whole) {
     double number = json_get(config, key) ? json_number(config, key, NAN) : unset;
@@ -51,8 +51,9 @@ static void read_config_keys(Options *o, const Json *config, const Family *famil
 }
 
 static const char *activation_settings(const char *path, const char *name, const Family *family) {
+    bool is_gated = family->layout.gate;
     for (const struct Activation *a = activations; a < activations + COUNT(activations); a++)
-        if (is_one_of(name, a->names) && !strstr(a->settings, "swiglu") == !family->layout.gate) return a->settings;
+        if (is_one_of(name, a->names) && (shape_of(a->settings).activation == SWIGLU) == is_gated) return a->settings;
     fail("%s: the activation %s is not supported in a %s", path, name, family->name);
 }
 
@@ -60,9 +61,10 @@ static const char *activation_settings(const char *path, const char *name, const
 static void read_rope(Shape *s, const char *path, const Json *config, const Family *family) {
     const Json *rope = json_get(config, json_get(config, "rope_scaling") ? "rope_scaling" : "rope_parameters");
     double share = config_number(config, "partial_rotary_factor", 1, 0, 1, false);
-    if (family == &GPT_NEOX) share = config_number(config, "rotary_pct", 0.25, 0, 1, false);
+    if (family->rotary_share_key)
+        share = config_number(config, family->rotary_share_key, family->rotary_share, 0, 1, false);
     share = config_number(rope, "partial_rotary_factor", share, 0, 1, false);
-    if (share < 1 && family != &GPT_NEOX) fail("%s: partial_rotary_factor is supported only in a GPT-NeoX", path);
+    if (share < 1 && !family->rotary_share_key) fail("%s: partial_rotary_factor is supported only in a GPT-NeoX", path);
 
     s->rotated = (long)((double)s->head_size * share);
     s->rotary_base = config_number(rope, "rope_theta", s->rotary_base, 1, 1e12, false);
@@ -79,7 +81,7 @@ static Shape config_shape(const char *path, const Json *config, const Family *fa
 
     Shape s = complete_shape(&o);
     if (strstr(family->keys, "rotary_base")) read_rope(&s, path, config, family);
-    if (!s.ffn || !heads_are_sound(s) || (family == &GPT_J && !s.rotated))
+    if (!s.ffn || !heads_are_sound(s) || s.rotated < family->least_rotated)
         fail("%s: its sizes do not fit together: %ld heads of %ld, %ld of keys, %ld rotated, an FFN of %ld", path,
              s.heads, s.head_size, s.kv_heads, s.rotated, s.ffn);
     if (s.rotated % 2 && !family->layout.positions)
@@ -88,8 +90,8 @@ static Shape config_shape(const char *path, const Json *config, const Family *fa
 }
 
 static const char *config_switches(const Json *config, const Family *family, Shape s) {
-    if (family != &GPT_NEOX) return format("%s MIXER=attention", family->builds->switches);
-    bool parallel = config_number(config, "use_parallel_residual", 1, 0, 1, true);
+    if (!family->parallel_key) return format("%s MIXER=attention", family->builds->switches);
+    bool parallel = config_number(config, family->parallel_key, 1, 0, 1, true);
     return format("BLOCK=%s POS=%s MIXER=attention", parallel ? "neox" : "sequential", s.rotated ? "rotary" : "none");
 }
 
@@ -110,10 +112,11 @@ static const char *stored_name(const TensorFile *file, const char *name, const c
     return name;
 }
 
-static Model read_stock_model(const TensorFile *file, const Family *family, Shape shape, bool training) {
+// Reads the tensors of a family's file into a model of ours.
+static Model read_family_model(const TensorFile *file, const Family *family, Shape shape, bool training) {
     const char *head = stored_name(file, format("%s.weight", family->layout.head), "lm_head.weight");
     Model m = model_to_fill(shape, training, file->path);
-    NamedTensors list = stock_tensors(&m, shape, family, &family->layout);
+    NamedTensors list = family_tensors(&m, shape, family, &family->layout);
 
     // Our export's checksum holds only while its tensors lie as we wrote them; other programs sort them.
     bool ours = same(json_string(file->metadata, "origin", NULL), EXPORT_MARK) && file->header.size == list.count + 1;
@@ -123,7 +126,7 @@ static Model read_stock_model(const TensorFile *file, const Family *family, Shap
         read_tensor(file, t);
     }
     if (ours) verify_checksum(file);
-    if (family == &GPT_NEOX) drop_idle_key_bias(&m);
+    if (family->rotary_share_key) drop_idle_key_bias(&m);
     if (shape.head == UNTIED || !json_get(&file->header, head) || same(list.items->name, head)) return m;
 
     // The config says tied, but both tables are there. If they differ, transformers keeps both.
@@ -133,7 +136,7 @@ static Model read_stock_model(const TensorFile *file, const Family *family, Shap
     if (!largest_difference(stored.values, m.tokens.value)) return m;
     shape.head = UNTIED;
     free_model(&m);
-    return read_stock_model(file, family, shape, training);
+    return read_family_model(file, family, shape, training);
 }
 
 static void add_end_token(LanguageModel *lm, double id) {
@@ -146,10 +149,11 @@ static void read_special_tokens(LanguageModel *lm, const char *folder, const Jso
     Json generation = json_in(folder, "generation_config.json"), settings = json_in(folder, "tokenizer_config.json");
     const Json *ends = json_get(json_get(&generation, "eos_token_id") ? &generation : config, "eos_token_id");
     if (ends && ends->type == JSON_NUMBER) add_end_token(lm, ends->number);
-    for (long i = 0; ends && ends->type == JSON_ARRAY && i < ends->size; i++) add_end_token(lm, ends->items[i].number);
+    if (ends && ends->type == JSON_ARRAY)
+        for (long i = 0; i < ends->size; i++) add_end_token(lm, ends->items[i].number);
 
     const char *name = json_string(json_get(&settings, "eos_token"), "content", json_string(&settings, "eos_token", 0));
-    for (long id = 0; !lm->end_count && id < lm->tokenizer.size; id++)
+    for (long id = 0; id < lm->tokenizer.size && !lm->end_count; id++)
         if (same(lm->tokenizer.names[id].data, name)) add_end_token(lm, (double)id);
 
     double start = json_number(config, "bos_token_id", -1);
@@ -163,12 +167,13 @@ static LanguageModel import_model(const char *folder, bool training) {
     const Family *family = config_family(path, &config);
     refuse_unknown_features(path, &config, family);
     Shape shape = config_shape(path, &config, family);
-    double logit_scale = family == &COHERE ? config_number(&config, "logit_scale", 0.0625, 1e-9, 1e9, false) : 1;
+    double logit_scale = 1; // it is folded into the final norm's gain
+    if (family->logit_scale) logit_scale = config_number(&config, "logit_scale", family->logit_scale, 1e-9, 1e9, false);
 
     if (!has_file(folder, MODEL_FILE))
         fail("%s has no %s; pytorch_model.bin and sharded weights are not supported", folder, MODEL_FILE);
     require_switches(config_switches(&config, family, shape), folder);
-    require_stock_mathematics(family, "import", folder);
+    require_unedited_mathematics(family, "import", folder);
 
     LanguageModel lm = {.tokenizer = load_tokenizer(folder)};
     if (lm.tokenizer.size > shape.vocab)
@@ -176,7 +181,7 @@ static LanguageModel import_model(const char *folder, bool training) {
     read_special_tokens(&lm, folder, &config);
 
     CLOSING TensorFile file = open_tensors(in_folder(folder, MODEL_FILE));
-    lm.model = read_stock_model(&file, family, shape, training);
+    lm.model = read_family_model(&file, family, shape, training);
     for (long i = 0; i < shape.width; i++) lm.model.final_norm.gain.value.data[i] *= (real)logit_scale;
     return lm;
 }

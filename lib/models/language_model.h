@@ -27,7 +27,7 @@ static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
     return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template};
 }
 
-// A model that has no <|endoftext|> gets its own end token between documents. The text is used up.
+// A model that has no <|endoftext|> gets its own end token between documents. It frees the text.
 static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
     if (lm->tokenizer.end_of_text >= 0 || !lm->end_count) return encode_and_free(&lm->tokenizer, text);
     Bytes spelled = {0}, end = lm->tokenizer.pieces[lm->end_tokens[0]];
@@ -78,10 +78,10 @@ static double flops_per_token(const Model *m) {
     return 6 * ((double)m->shape.layers * (block + m->mixer.products) + (double)(m->shape.vocab * m->shape.width));
 }
 
-// What the threads take for themselves.
+// The threads' scratch memory, roughly.
 static double scratch_bytes(long context) { return (double)thread_count() * (1e6 + 1024 * (double)context); }
 
-// What a model takes, with a pass that is not for training. `cached` is the length of its KV cache, or 0.
+// The memory for a model, with a pass that is not for training. `cached` is the length of its KV cache, or 0.
 static double bytes_needed(Shape shape, long sequences, long length, long cached) {
     FREEING Arena arena = {.counting = true};
     Model m = new_model(&arena, shape, false);

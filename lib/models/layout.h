@@ -38,18 +38,24 @@ static void list_linear(TensorList *list, const char *name, Linear w, long first
         list_bias(list, name, columns(w.bias.value, first, count), count, order);
 }
 
+// Which of our rows each of theirs is, where theirs go head by head: Q, K and V of head 0, then of head 1, and so on.
 static const long *qkv_by_head(const Model *m) {
-    long size = m->shape.head_size, *order = new_array(m->arena, 3 * m->shape.width, sizeof *order);
-    for (long i = 0; i < 3 * m->shape.width; i++)
-        order[i] = i / size % 3 * m->shape.width + i / (3 * size) * size + i % size;
+    long size = m->shape.head_size, width = m->shape.width, *order = new_array(m->arena, 3 * width, sizeof *order);
+    for (long i = 0; i < 3 * width; i++) {
+        long head = i / (3 * size), q_k_or_v = i / size % 3;
+        order[i] = q_k_or_v * width + head * size + i % size;
+    }
     return order;
 }
 
+// The same where their RoPE turns the numbers 2p and 2p + 1 of a head together. Ours turns p with p + half.
 static const long *adjacent_pairs(const Model *m) {
-    long size = m->shape.head_size, *order = new_array(m->arena, m->shape.heads * size, sizeof *order);
+    long size = m->shape.head_size, half = m->shape.rotated / 2;
+    long *order = new_array(m->arena, m->shape.heads * size, sizeof *order);
     for (long i = 0; i < m->shape.heads * size; i++) {
-        long place = i % size;
-        order[i] = place < m->shape.rotated ? i - place + place / 2 + place % 2 * (m->shape.rotated / 2) : i;
+        long place = i % size, pair = place / 2;
+        if (place >= m->shape.rotated) order[i] = i;
+        else order[i] = i - place + (place % 2 ? pair + half : pair);
     }
     return order;
 }
@@ -75,19 +81,22 @@ static void list_layer(TensorList *list, const Layer *w) {
     list_linear(list, names->down, w->down, 0, s.width, NULL);
 }
 
+// Learned or sinusoidal positions as a table of `height` rows. Those past the context are zeros.
 static Matrix position_table(const Model *m, long height) {
     Shape s = m->shape;
     if (POS == LEARNED && height == s.context) return m->positions.value;
 
     Matrix table = new_matrix(m->arena, height, s.width);
     if (POS == LEARNED) copy(rows(table, 0, s.context), m->positions.value);
-    if (POS == SINUSOIDAL) fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table}, 10000);
-    if (POS == SINUSOIDAL) set_scaled(table.data, SINUSOID_AMPLITUDE, table.data, s.context * s.width);
+    if (POS == SINUSOIDAL) {
+        fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table}, 10000);
+        set_scaled(table.data, SINUSOID_AMPLITUDE, table.data, s.context * s.width);
+    }
     return table;
 }
 
 // `s` is the shape that the file states, which may have a longer context than the model, or its tied head written out.
-static NamedTensors stock_tensors(const Model *m, Shape s, const Family *family, const Layout *names) {
+static NamedTensors family_tensors(const Model *m, Shape s, const Family *family, const Layout *names) {
     TensorList list = {m, &family->layout, names, shape_of(family->has).bias, names->top};
     list_tensor(&list, names->tokens, "weight", (NamedTensor){NULL, m->tokens.value});
     for (long layer = 0; layer < s.layers; layer++) {

@@ -21,9 +21,10 @@ static int likeliest(const real *x, long n) {
     return best;
 }
 
-// --repeat-penalty moves the logit of each token among the last 64 of the text towards less, once.
+// --repeat-penalty lowers the logit of each token that is among the last 64 of the text, once however often it is
+// there.
 static void penalise_repeats(real *logits, const int *text, long count, real penalty) {
-    for (long i = MAX(0, count - 64); penalty != 1 && i < count; i++) {
+    for (long i = MAX(0, count - 64); i < count; i++) {
         bool comes_again = false;
         for (long j = i + 1; j < count; j++) comes_again |= text[j] == text[i];
         if (!comes_again) logits[text[i]] *= logits[text[i]] > 0 ? 1 / penalty : penalty;
@@ -36,7 +37,9 @@ static void to_probabilities(real *x, long n, const int *text, long count, const
     real peak = maximum(x, n), sharpness = (real)(1 / fmax(o->temperature, 1e-20));
     if (!isfinite(peak)) fail("the model's logits are not finite");
     if (o->temperature == 0) {
-        for (long i = 0, best = likeliest(x, n); i < n; i++) x[i] = i == best;
+        int best = likeliest(x, n);
+        memset(x, 0, n * sizeof *x);
+        x[best] = 1;
         return;
     }
 
@@ -63,15 +66,16 @@ static int draw(const real *weights, long n, uint64_t key) {
 }
 
 // Speculative decoding. The draft drew `proposed` with probabilities q, where the model has p. Keep it with probability
-// min(1, p / q), and otherwise draw from what p has over q: the result is distributed exactly as p. q is used up.
+// min(1, p / q), and otherwise draw from what p has over q: the result is distributed exactly as p. It overwrites q.
 static int check_proposal(int proposed, const real *p, real *q, long n, uint64_t key) {
     if (random_uniform(key) * q[proposed] < p[proposed]) return proposed;
     for (long id = 0; id < n; id++) q[id] = MAX(0, p[id] - q[id]);
     return draw(sum(q, n) > 0 ? q : p, n, scramble(key));
 }
 
-// The model checks the proposals in one short trip, which reads the weights once and rounds as one token does.
-enum { MOST_PROPOSALS = SHORT_TRIP - 1 };
+// The model checks the proposals in one short pass, which reads the weights once and rounds as one token does.
+enum { MOST_PROPOSALS = SHORT_PASS - 1 };
+_Static_assert((int)SHORT_PASS <= (int)TILE_ROWS, "the matmul sums in another order when it has more rows than a tile");
 
 typedef struct {
     Generator main, draft;      // draft.model is NULL if there is none
@@ -85,12 +89,15 @@ typedef struct {
     volatile sig_atomic_t *halt; // if there is one, it ends a sample
 } Writer;
 
-// For a new text that starts with `kept` tokens of the last.
+// For a new text that starts with `kept` tokens of the last. A cache that has lost the text's start is of no more use.
+static void keep_start(Generator *g, long kept) {
+    if (g->base) g->base = g->end = 0;
+    g->end = MIN(g->end, kept);
+}
+
 static void forget_from(Writer *w, long kept) {
-    for (Generator **g = (Generator *[]){&w->main, &w->draft, NULL}; *g; g++) {
-        if ((*g)->base) (*g)->base = (*g)->end = 0;
-        (*g)->end = MIN((*g)->end, kept);
-    }
+    keep_start(&w->main, kept);
+    keep_start(&w->draft, kept);
 }
 
 // The draft adds up to `most` tokens to the text, and stops once it doubts that all of them would be kept.
@@ -111,7 +118,8 @@ static long propose(Writer *w, int *text, long count, long most, const Options *
 // Adds from one to `most` tokens to the `count` of the text, and returns how many.
 static long write_tokens(Writer *w, int *text, long count, long most, const Options *o) {
     uint64_t key = subkey(key_for(o->seed, "sample"), count);
-    long room = w->draft.model && w->main.end + 1 == count ? w->main.context - (count - w->main.base) : 0;
+    bool can_propose = w->draft.model && w->main.end + 1 == count; // the prompt has been read
+    long room = can_propose ? w->main.context - (count - w->main.base) : 0;
     long proposals = propose(w, text, count, MIN(MIN(room, most - 1), MOST_PROPOSALS), o, key), kept = 0;
 
     Matrix logits = next_logits(&w->main, text, count + proposals, proposals + 1);

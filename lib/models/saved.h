@@ -48,13 +48,21 @@ static Shape saved_shape(const TensorFile *file) {
 
 // Whether the fields that format 1 knows describe this shape. If so, older programs may still read the model.
 static bool fits_format_1(Shape s) {
-    const char *known = "layers|heads|width|ffn|context|vocab|window|rotated|rotary_base|norm_epsilon|exact_gelu|head";
-    Shape older = shape_of(format("width=%ld heads=%ld", s.width, s.heads)); // what it takes the other fields to be
-    EACH_OPTION (option) {
-        if (!is_in_shape(option) || is_one_of(option->field, known)) continue;
-        if (!same(shape_text(s, option->field), shape_text(older, option->field))) return false;
-    }
-    return s.width % s.heads == 0 && s.ffn;
+    Shape older = shape_of(""); // what such a program would take the shape to be
+    older.layers = s.layers;
+    older.heads = older.kv_heads = s.heads;
+    older.width = s.width;
+    older.head_size = s.width / s.heads;
+    older.ffn = s.ffn;
+    older.context = s.context;
+    older.window = s.window;
+    older.vocab = s.vocab;
+    older.head = s.head;
+    older.rotated = s.rotated;
+    older.rotary_base = s.rotary_base;
+    older.norm_epsilon = s.norm_epsilon;
+    older.exact_gelu = s.exact_gelu;
+    return s.width % s.heads == 0 && s.ffn && !first_difference(&s, &older, all_options);
 }
 
 // All that read_saved_model() needs besides the tensors.
@@ -93,7 +101,7 @@ static void read_weights(const TensorFile *file, const Model *m) {
 
 static LanguageModel read_saved_model(const TensorFile *file, const char *folder, bool training) {
     const char *wanted = saved_text(file, "switches");
-    if (!same(wanted, describe_switches())) verify_checksum(file);
+    if (!same(wanted, describe_switches())) verify_checksum(file); // so that damage is not taken for other switches
     require_switches(wanted, folder);
     Shape shape = saved_shape(file);
     LanguageModel lm = {.model = model_to_fill(shape, training, folder)};

@@ -2,20 +2,23 @@
 #pragma once
 #include "sampling.h"
 
-// Returns how many bytes it printed. Unless `raw`, a character waits until it is whole, and what is not a character, or
-// would steer a terminal, is shown as U+FFFD.
+// Prints up to `ready` bytes, and returns how many it did. Unless `raw`, a character waits until it is whole, and what
+// is not a character, or would steer a terminal, is shown as U+FFFD. With no file, it only counts.
 static long print_text(FILE *to, const char *text, long ready, bool raw, bool at_end) {
+    if (!to) return ready;
     long done = 0;
-    for (long size; to && done < ready; done += MAX(size, 1)) {
+    while (done < ready) {
         uint32_t code = ' ';
-        size = raw ? ready - done : read_utf8(text + done, ready - done, &code);
-        if (size < 0 && !at_end) break;
+        long size = raw ? ready - done : read_utf8(text + done, ready - done, &code);
+        bool is_cut_short = size < 0;
+        if (is_cut_short && !at_end) break;
+
         if (size > 0 && (!is_control(code) || code == '\n' || code == '\t')) fwrite(text + done, 1, size, to);
         else fputs("\uFFFD", to);
-        if (size < 0) size = ready - done;
+        done = is_cut_short ? ready : done + MAX(size, 1);
     }
-    if (to) fflush(to);
-    return to ? done : ready;
+    fflush(to);
+    return done;
 }
 
 // What is left of `stop` after the `size` bytes of the text; NULL if they differ. A shell passes \n and \t as two
@@ -39,8 +42,8 @@ static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *s
     return stopped;
 }
 
-// A prompt may end in a space or in mid-word, where the training text had a longer token. So its last token is drawn
-// again, from those that start with its text. Returns how many bytes that adds.
+// Token healing. A prompt may end in a space or in mid-word, where the training text had a longer token. So its last
+// token is drawn again, from those that start with its text. Returns how many bytes that adds.
 static long heal_prompt(Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
     const Tokenizer *tokenizer = &lm->tokenizer;
     Bytes typed = tokenizer->pieces[text[count - 1]];
@@ -71,7 +74,7 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
 
     long healed = w->heals ? heal_prompt(w, lm, text, count, o) : 0, printed = 0;
     append(&w->shown, pieces[text[count - 1]].data + pieces[text[count - 1]].size - healed, healed);
-    w->written = healed > 0;
+    w->written = healed ? 1 : 0;
     w->prompt_seconds = now() - start;
 
     for (long drawn = count;; count++, w->written++) { // with a draft, several tokens may be drawn at once
@@ -85,6 +88,6 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     w->writing_seconds = now() - start - w->prompt_seconds;
 
     print_text(to, w->shown.data + printed, w->shown.size - printed, o->raw, true);
-    print_text(to, "\n", !o->raw, true, true);
+    if (!o->raw) print_text(to, "\n", 1, true, true);
     return count;
 }

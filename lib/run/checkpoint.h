@@ -7,7 +7,7 @@ static void log_step(Run *run, LogRow entry) {
     entry.tokens = entry.step * (double)step_tokens(&run->options);
     entry.seconds = run->seconds;
     PUSH(run->log.rows, run->log.count, entry);
-    if (this_rank) return;
+    if (!is_open(&run->folder)) return;
 
     TEMPORARY_STRINGS;
     SCOPED Bytes text = {0};
@@ -16,44 +16,50 @@ static void log_step(Run *run, LogRow entry) {
     run->folder.log_size += text.size;
 }
 
-// The weights, and with `whole` what their optimizers remember.
-static NamedTensors list_saved(const Model *m, bool whole) {
+// The weights, and with `with_state` what their optimizers remember.
+static NamedTensors list_saved(const Model *m, bool with_state) {
     NamedTensors list = {allocate((1 + MOST_STATES) * m->tensor_count, sizeof(NamedTensor))};
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
         list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
 
-    for (const Tensor *t = m->tensors; whole && t < m->tensors + m->tensor_count; t++)
+    for (const Tensor *t = m->tensors; with_state && t < m->tensors + m->tensor_count; t++)
         for (long i = 0; i < MOST_STATES && t->state[i].data; i++)
             list.items[list.count++] = (NamedTensor){format("%s.%s", t->optimizer->state[i], t->name), t->state[i]};
     return list;
 }
 
+// Writes the model or the state, and all else that the folder lacks. If files are deleted meanwhile, it starts again.
 static void save_weights(Run *run, const char *name, Bytes *metadata) {
-    bool whole = same(name, STATE_FILE);
+    if (!is_open(&run->folder)) return;
+    bool with_state = same(name, STATE_FILE);
     double start = now(), probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
-    describe_model(metadata, &run->lm, probe, whole ? FORMAT_VERSION : 1);
+    describe_model(metadata, &run->lm, probe, with_state ? FORMAT_VERSION : 1);
 
-    SCOPED NamedTensors list = list_saved(&run->lm.model, whole);
+    SCOPED NamedTensors list = list_saved(&run->lm.model, with_state);
     Folder *folder = &run->folder;
-    for (long tries = 0; !tries || save_was_lost(folder, name); tries++) {
-        if (tries == 10) fail("cannot save: the files of %s keep being deleted", folder->path);
+    long tries = 0;
+    do {
+        if (tries++ == 10) fail("cannot save: the files of %s keep being deleted", folder->path);
         restore_folder(folder, &run->lm.tokenizer, &run->log);
-        if (whole && !folder->lost) check_output(&(Output){place_in(folder, LOG_FILE)}, !fsync(folder->log));
-        if (whole) draw_log(place_in(folder, CURVES_FILE), &run->log, run->options.label);
+        if (with_state) {
+            if (!folder->lost) check_output(&(Output){place_in(folder, LOG_FILE)}, !fsync(folder->log));
+            draw_log(place_in(folder, CURVES_FILE), &run->log, run->options.label);
+        }
         write_tensors(place_in(folder, name), list, metadata->data);
-        if (!whole) hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
-    }
+        if (!with_state) hold_file(folder, &folder->best, MODEL_FILE, O_RDONLY);
+    } while (save_was_lost(folder, name));
 
     run->options.out = folder->path;
-    if (!whole) run->save_seconds = now() - start;
+    if (with_state) unlinkat(folder->handle, STARTING_FILE, 0);
+    else run->save_seconds = now() - start;
+    if (!exists_in(folder->handle, STATE_FILE)) run->next_save = 0; // it was deleted, so the next step saves it again
 }
 
 // Makes the present weights the run's model.
 static void save_best(Run *run, double loss) {
     run->best_loss = loss;
     run->best_step = run->step;
-    if (this_rank) return;
 
     TEMPORARY_STRINGS;
     SCOPED Bytes metadata = {0};
@@ -61,7 +67,6 @@ static void save_best(Run *run, double loss) {
     add_number(&metadata, "subset_loss", loss);
     add_metadata(&metadata, "--split", text_of(&run->options, "split")); // for --init
     save_weights(run, MODEL_FILE, &metadata);
-    if (!exists_in(run->folder.handle, STATE_FILE)) run->next_save = 0; // it was deleted
 }
 
 // The best weights, on every rank.
@@ -70,7 +75,10 @@ static LanguageModel load_best(const Run *run) {
     if (run->best_step == run->step) return best;
 
     best.model = new_model(new_arena(), best.model.shape, false);
-    if (!this_rank) read_weights((TensorFile[]){tensors_in(run->folder.best, MODEL_FILE)}, &best.model);
+    if (is_open(&run->folder)) { // on the other ranks the weights stay zeros, until the sum
+        TensorFile file = tensors_in(run->folder.best, MODEL_FILE);
+        read_weights(&file, &best.model);
+    }
     for (long i = 0; i < best.model.tensor_count; i++) sum_matrix_across_ranks(best.model.tensors[i].value);
     return best;
 }
@@ -96,8 +104,10 @@ static Bytes describe_run(const Run *run) {
 
     add_number(&metadata, "step", (double)run->step);
     add_number(&metadata, "first_step", (double)run->first_step);
-    if (o->minutes) add_number(&metadata, "seconds", run->seconds); // by steps, the same run gives the same bytes
-    if (o->minutes) add_number(&metadata, "first_second", run->first_second);
+    if (o->minutes) { // a run by steps saves no time, so that it gives the same bytes every time
+        add_number(&metadata, "seconds", run->seconds);
+        add_number(&metadata, "first_second", run->first_second);
+    }
     add_number(&metadata, "subset_windows", (double)run->subset_windows);
     add_number(&metadata, "final_loss", run->final.loss);
     add_number(&metadata, "final_tokens", (double)run->final.tokens);
@@ -108,20 +118,18 @@ static Bytes describe_run(const Run *run) {
 // Saves all that a resume needs. The state goes last: whatever it names is on disk before it.
 static void save_checkpoint(Run *run) {
     if (isinf(run->best_loss)) save_best(run, INFINITY); // until one is judged, the latest weights are the best
-    if (this_rank) return;
 
     TEMPORARY_STRINGS;
     double start = now();
     SCOPED Bytes metadata = describe_run(run);
     save_weights(run, STATE_FILE, &metadata);
-    unlinkat(run->folder.handle, STARTING_FILE, 0);
-    run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // often, but at little cost
+    run->next_save = now() + fmin(120, fmax(10, 100 * (now() - start))); // so that saves take about 1% of the time
 }
 
 static void create_run_folder(Run *run) {
     Options *o = &run->options;
     catch_signals();
-    if (!this_rank) {
+    if (is_leader()) {
         if (!o->out) o->out = new_run_folder(o->arguments[0]);
         make_folders(o->out);
         lock_folder(&run->folder, o->out);
@@ -156,7 +164,9 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     run.log = read_log(in_folder(folder, LOG_FILE), run.step);
     run.seconds = seconds_at(&run.log, run.step);
     run.first_second = seconds_at(&run.log, run.first_step);
-    if (json_get(state->metadata, "seconds")) run.seconds = saved_number(state, "seconds", 0, 1e12);
-    if (json_get(state->metadata, "seconds")) run.first_second = saved_number(state, "first_second", 0, run.seconds);
+    if (json_get(state->metadata, "seconds")) {
+        run.seconds = saved_number(state, "seconds", 0, 1e12);
+        run.first_second = saved_number(state, "first_second", 0, run.seconds);
+    }
     return run;
 }

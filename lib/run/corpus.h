@@ -24,23 +24,32 @@ static Corpus read_corpus(Run *run) {
     reading.as_in_format_1 = run->reads_as_format_1;
     Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
     if (o->val) held_out = read_text(&reading, &o->val, 1);
-    else held_out = (o->split == SPLIT_SPREAD ? split_spread : split_end)(&text, reading.conversations);
-    if (!o->val && o->split == SPLIT_END && !run->step && !this_rank) notice_poor_split(&text, &held_out);
+    else if (o->split == SPLIT_SPREAD) held_out = split_spread(&text, reading.conversations);
+    else {
+        held_out = split_end(&text, reading.conversations);
+        if (!run->step) notice_poor_split(&text, &held_out);
+    }
 
     run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
     require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
     return (Corpus){text, held_out, reading.conversations};
 }
 
+// Where the text came from, as {"text": [PATH, ...], "val": [PATH]}.
+static void remember_sources(Run *run) {
+    const Options *o = &run->options;
+    Bytes json = {0};
+    append_format(&json, "{\"text\":[");
+    for (long i = 0; i < o->argument_count; i++)
+        append_format(&json, "%s%s", i ? "," : "", describe_source(o->arguments[i], &run->text_piped));
+    if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
+    run->sources = append_format(&json, "]}");
+}
+
 // The text is split before it is tokenized, so a new tokenizer learns nothing from the held-out part.
 static void encode_corpus(Run *run, Corpus *c, bool is_new) {
     const Options *o = &run->options;
-    Bytes json = {0};
-    for (long i = 0; i < o->argument_count; i++)
-        append_format(&json, "%s%s", i ? "," : "{\"text\":[", describe_source(o->arguments[i], &run->text_piped));
-    if (o->val) append_format(&json, "],\"val\":[%s", describe_source(o->val, &run->val_piped));
-    run->sources = append_format(&json, "]}");
-
+    remember_sources(run);
     if (o->text_share < 1) thin_text(&c->text, o->text_share);
     if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(c->text.data, c->text.size, o->vocab, c->conversations);
     if (c->conversations) prepare_for_chat(&run->lm);
@@ -50,7 +59,7 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
 
     long cuts = cut_conversations(&run->text, &run->lm.tokenizer, o->context);
     cuts += cut_conversations(&run->held_out, &run->lm.tokenizer, o->context);
-    if (!this_rank) notice_cuts(cuts, o->context);
+    notice_cuts(cuts, o->context);
     if (!run->text.window_count || !run->held_out.window_count)
         fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
 }
@@ -71,7 +80,7 @@ static void require_enough_text(Run *run) {
              run->text.count, run->held_out.count, o->context + 1, cure);
 }
 
-// What the text has before a fresh start: <|endoftext|> if it has documents, else the end of a line.
+// The token that a sample without a prompt goes on from: <|endoftext|> if the text has documents, else a line's end.
 static int find_start_token(const Run *run) {
     const Tokenizer *tokenizer = &run->lm.tokenizer;
     int line_end = -1;

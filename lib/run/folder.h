@@ -6,8 +6,8 @@
 #include <libgen.h>
 #include <sys/file.h>
 
-// The second marks a folder until its first save. A start that died before then may be made again.
-static const char LOCK_FILE[] = ".lock", STARTING_FILE[] = ".starting";
+static const char LOCK_FILE[] = ".lock";
+static const char STARTING_FILE[] = ".starting"; // is there until the first save, so a start that died can be repeated
 
 typedef struct {
     const char *path; // where it was last seen
@@ -17,6 +17,8 @@ typedef struct {
     bool lost; // a write found that its file, or the folder, had been deleted
 } Folder;
 
+static bool is_open(const Folder *folder) { return folder->path; }
+
 static Place place_in(Folder *folder, const char *name) {
     return (Place){folder->handle, name, in_folder(folder->path, name), &folder->lost};
 }
@@ -24,16 +26,21 @@ static Place place_in(Folder *folder, const char *name) {
 static int locked_folder;
 static void remove_lock_file(void) { unlinkat(locked_folder, LOCK_FILE, 0); }
 
-// The locks last until this process ends, however it ends. NFS locks only files, and only the folder's own lock
-// outlasts the deletion of what is in it.
+// Whether another process holds the lock. If none does, this one now holds it.
+static bool is_locked_by_other(int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; }
+
+// Both the folder and a file in it are locked: NFS locks only files, and a file's lock is lost when it is deleted.
+// The locks last until this process ends, however it ends.
 static void lock_folder(Folder *folder, const char *path) {
+    const char *cure = "wait for it, or choose another folder";
     int handle = open(path, O_RDONLY);
-    while (handle >= 0 && handle <= STDERR_FILENO) handle = dup(handle); // or the log could become a closed stream
-    bool taken = handle >= 0 && flock(handle, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
-    int file = handle < 0 || taken ? -1 : openat(handle, LOCK_FILE, O_RDWR | O_CREAT, 0666);
-    if (taken || (file >= 0 && flock(file, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK))
-        fail("%s is in use by another process; wait for it, or choose another folder", path);
+    // If a standard stream is closed, its number is free, and messages would end up in whatever file got that number.
+    while (handle >= 0 && handle <= STDERR_FILENO) handle = dup(handle);
+    if (handle >= 0 && is_locked_by_other(handle)) fail("%s is in use by another process; %s", path, cure);
+
+    int file = handle < 0 ? -1 : openat(handle, LOCK_FILE, O_RDWR | O_CREAT, 0666);
     if (file < 0) fail("cannot write to %s: %s", path, strerror(errno));
+    if (is_locked_by_other(file)) fail("%s is in use by another process; %s", path, cure);
 
     if (!locked_folder) atexit(remove_lock_file);
     folder->handle = locked_folder = handle;
@@ -74,7 +81,7 @@ static bool is_still(int handle, const char *name, int descriptor) {
     return !fstat(descriptor, &held) && named.st_ino == held.st_ino && named.st_dev == held.st_dev;
 }
 
-// NULL if it has been deleted.
+// Where the folder is now, found by stepping into it and back. NULL if it has been deleted.
 static char *present_path(const Folder *folder) {
     int here = open(".", O_RDONLY);
     char path[4096];
@@ -87,9 +94,11 @@ static char *present_path(const Folder *folder) {
 static void follow_folder(Folder *folder) {
     if (is_still(AT_FDCWD, folder->path, folder->handle)) return;
     const char *old = folder->path, *path = present_path(folder);
-    if (path) notice("%s has been moved, so this run goes on in %s", old, path);
-    if (path) folder->path = path;
-    if (path) return;
+    if (path) {
+        notice("%s has been moved, so this run goes on in %s", old, path);
+        folder->path = path;
+        return;
+    }
 
     const char *name = format("%s-rescued", basename(format("%s", old)));
     const char *homes[] = {dirname(format("%s", old)), ".", getenv("HOME"), "/tmp"};
@@ -140,15 +149,14 @@ static void restore_log(Folder *folder, const Log *log) {
     folder->log_size = text.size;
 }
 
-// A deleted file can still be read by whoever has it open.
+// Writes the best model again if it was deleted or replaced. We hold the old file open, so it can still be read.
 static void restore_best(Folder *folder) {
     if (!folder->best || is_still(folder->handle, MODEL_FILE, folder->best)) return;
     set_aside(folder, MODEL_FILE);
     Output output = begin_output(place_in(folder, MODEL_FILE));
     char piece[READ_AT_ONCE];
-    for (long at = 0, size = 1; size; at += size) {
-        size = pread(folder->best, piece, sizeof piece, at);
-        check_read(output.place.shown, size >= 0);
+    for (long at = 0, size; (size = pread(folder->best, piece, sizeof piece, at)); at += size) {
+        check_read(output.place.shown, size > 0);
         write_output(&output, piece, size);
     }
     finish_output(&output);

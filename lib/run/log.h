@@ -7,9 +7,10 @@
 
 static const char LOG_FILE[] = "log.csv", CURVES_FILE[] = "loss.svg";
 static const char LOG_COLUMNS[] = "step|tokens|seconds|lr|train_loss|val_loss|val_bits_per_byte|grad_norm";
+enum { LOG_COLUMN_COUNT = 8 };
 
 typedef struct {
-    double step, tokens, seconds, lr, train_loss, val_loss, val_bits_per_byte, grad_norm; // val cells may be NaN: empty
+    double step, tokens, seconds, lr, train_loss, val_loss, val_bits_per_byte, grad_norm; // NaN is an empty cell
 } LogRow;
 
 typedef struct {
@@ -25,7 +26,8 @@ static void append_row(Bytes *text, LogRow r) {
 
 static Bytes log_text(const Log *log) {
     Bytes text = {0};
-    for (long i = 0; i < 8; i++) append_format(&text, "%s%c", choice_at(LOG_COLUMNS, i), i < 7 ? ',' : '\n');
+    for (long i = 0; i < LOG_COLUMN_COUNT; i++) append_format(&text, "%s%s", i ? "," : "", choice_at(LOG_COLUMNS, i));
+    append_format(&text, "\n");
     for (long i = 0; i < log->count; i++) append_row(&text, log->rows[i]);
     return text;
 }
@@ -42,22 +44,27 @@ static double number_in(char *cell) {
 // Whatever rows up to `last_step` can be read. Later ones were written after that step's save, and may be cut short.
 static Log read_log(const char *path, long last_step) {
     Log log = {0};
-    SCOPED Bytes text = is_plain_file(path) && !access(path, R_OK) ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
+    bool is_readable = is_plain_file(path) && !access(path, R_OK);
+    SCOPED Bytes text = is_readable ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
     text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
     clean_line_ends(&text);
     Csv csv = find_header(&text, is_log_header, "train_loss");
-    long places[8];
-    for (long i = 0; i < 8; i++) places[i] = column_named(&csv, choice_at(LOG_COLUMNS, i));
+    long places[LOG_COLUMN_COUNT];
+    for (long i = 0; i < LOG_COLUMN_COUNT; i++) places[i] = column_named(&csv, choice_at(LOG_COLUMNS, i));
 
     while (read_row(&csv)) {
-        double x[8];
-        for (long i = 0; i < 8; i++) x[i] = number_in(cell_at(&csv, places[i]));
-        if (is_within(x[0], 1, (double)last_step) && x[0] == floor(x[0]) && !isnan(x[1] + x[2] + x[3] + x[4] + x[7]))
-            PUSH(log.rows, log.count, (LogRow){x[0], x[1], x[2], x[3], x[4], isnan(x[6]) ? NAN : x[5], x[6], x[7]});
+        double x[LOG_COLUMN_COUNT];
+        for (long i = 0; i < LOG_COLUMN_COUNT; i++) x[i] = number_in(cell_at(&csv, places[i]));
+        LogRow r = {x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]};
+        if (isnan(r.val_bits_per_byte)) r.val_loss = NAN;
+
+        bool is_a_step = is_within(r.step, 1, (double)last_step) && r.step == floor(r.step);
+        bool is_whole = !isnan(r.tokens + r.seconds + r.lr + r.train_loss + r.grad_norm);
+        if (is_a_step && is_whole) PUSH(log.rows, log.count, r);
     }
     free(csv.row.data);
 
-    long kept = 0;
+    long kept = 0; // of rows with the same step, one
     if (log.rows) qsort(log.rows, log.count, sizeof(LogRow), in_rising_order);
     for (long i = 0; i < log.count; i++)
         if (!kept || log.rows[i].step > log.rows[kept - 1].step) log.rows[kept++] = log.rows[i];

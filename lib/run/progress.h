@@ -7,6 +7,13 @@ static void notice_passes(double passes) {
     if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
 }
 
+static bool is_fast_here(Precision precision) {
+    if (precision == BF16) return NATIVE_BF16;
+    if (precision == INT16) return FAST_INT16;
+    if (precision == INT8) return FAST_INT8;
+    return true;
+}
+
 static void notice_doubts(const Run *run) {
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
@@ -17,10 +24,12 @@ static void notice_doubts(const Run *run) {
     if (!o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, o->steps));
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
-    if (!(bool[]){true, NATIVE_BF16, FAST_INT16, FAST_INT8}[o->precision])
+    if (!is_fast_here((Precision)o->precision))
         notice("this build has no fast %s, so fp32 would be quicker", text_of(o, "precision"));
-    if (MIXER == ATTENTION && !m->mixer.tiled)
-        notice("attend() was edited, so it runs in place of its fast twin in parts/tiled_attention.h");
+    if (!tiles_are_allowed)
+        notice("attend() was edited, or another part of model.h's section on attention (its checksum is now 0x%s), so "
+               "that code runs in place of the fast version in parts/tiled_attention.h",
+               hexadecimal(section_checksum("Attention")));
 }
 
 static void notice_presets(const Run *run) {
@@ -32,7 +41,7 @@ static void notice_presets(const Run *run) {
 }
 
 static void announce(const Run *run) {
-    if (this_rank) return;
+    if (is_muted) return;
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
     const char *length = o->minutes ? format("%g minutes in steps", o->minutes) : format("%ld steps", o->steps);
@@ -55,21 +64,21 @@ static void announce(const Run *run) {
 }
 
 static void announce_start(Score score) {
-    if (!this_rank) say(stderr, "step     0  held out %.3f, %.3f bits/byte", score.loss, score.bits_per_byte);
+    say(stderr, "step     0  held out %.3f, %.3f bits/byte", score.loss, score.bits_per_byte);
 }
 
 static void announce_finished(const Run *run) {
-    if (!this_rank)
-        notice("%s is finished: %ld steps, held-out loss %.4f (%.4f bits per byte). To extend it, add --steps %ld",
-               run->options.out, run->step, run->final.loss, run->final.bits_per_byte, 2 * run->step);
+    notice("%s is finished: %ld steps, held-out loss %.4f (%.4f bits per byte). To extend it, add --steps %ld",
+           run->options.out, run->step, run->final.loss, run->final.bits_per_byte, 2 * run->step);
 }
 
 // A terminal gets one line that changes, and keeps the evaluations. A file gets those, and a line every ten seconds.
 static void show_progress(const Run *run) {
     static double last_shown;
-    const LogRow *latest = &run->log.rows[run->log.count - 1], *earlier = latest - MIN(20, run->log.count - 1);
+    const LogRow *latest = &run->log.rows[run->log.count - 1];
+    const LogRow *earlier = latest - MIN(20, run->log.count - 1); // the loss and the speed are means from there on
     bool evaluated = !isnan(latest->val_loss);
-    if (this_rank || (!evaluated && now() - last_shown < (is_live() ? 0.1 : 10))) return;
+    if (!evaluated && now() - last_shown < (is_live() ? 0.1 : 10)) return;
     last_shown = now();
 
     TEMPORARY_STRINGS;
@@ -86,7 +95,9 @@ static void show_progress(const Run *run) {
 
 // Prints what comes before the first reply of the held-out conversations, and puts it in `text`. Returns its tokens.
 static long show_question(const Tokens *held_out, const Tokenizer *tokenizer, int *text, FILE *to) {
-    long end = held_out->counts ? (bool *)memchr(held_out->counts, true, held_out->count) - held_out->counts : 0;
+    if (!held_out->counts) return 0;
+    long end = 0;
+    while (!held_out->counts[end]) end++;
     long count = MIN(end, CLOSING_TOKENS / 2);
     SCOPED Bytes question = {0};
     for (long i = 0; i < count; i++) {
@@ -98,7 +109,7 @@ static long show_question(const Tokens *held_out, const Tokenizer *tokenizer, in
 }
 
 static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
-    if (this_rank) return;
+    if (is_muted) return;
     TEMPORARY_STRINGS;
     close_line();
     fputc('\n', to);
@@ -119,7 +130,7 @@ static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
 static void stop_early(Run *run, int signal_number) {
     save_checkpoint(run);
     const char *launcher = rank_count > 1 ? format("mpirun -n %d ", rank_count) : "";
-    if (!this_rank)
+    if (!is_muted)
         notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step, launcher, quoted(program),
                quoted(run->options.out), run->text_piped ? " TEXT" : "", run->val_piped ? " --val TEXT" : "");
     leave_cluster();
@@ -146,7 +157,7 @@ static void finish_run(Run *run) {
     run->final = score_text(&best, run->pass, &run->held_out, o->context, final_windows(run), NULL);
     if (!isfinite(run->final.loss)) fail_diverged(run);
     save_checkpoint(run);
-    if (this_rank) return;
+    if (is_muted) return;
 
     say(stdout, "held-out loss %.4f nats a token, %.4f bits per byte, over %ld tokens; %ld steps in %s",
         run->final.loss, run->final.bits_per_byte, run->final.tokens, run->step,

@@ -4,6 +4,9 @@
 
 static int this_rank = 0, rank_count = 1;
 
+// The leader does the talking, and is the only rank that opens the run's folder.
+static bool is_leader(void) { return this_rank == 0; }
+
 #ifdef WITH_MPI
 #include <mpi.h>
 
@@ -18,13 +21,15 @@ static void join_cluster(void) {
     MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
     MPI_Comm_size(machine, &ranks_on_machine);
     MPI_Comm_size(cores, &ranks_on_cores);
+    is_muted = !is_leader();
 }
 
 static void leave_cluster(void) {
     int joined;
     MPI_Initialized(&joined);
-    if (joined) MPI_Barrier(MPI_COMM_WORLD); // no rank exits while rank 0 is saving
-    if (joined) MPI_Finalize();
+    if (!joined) return;
+    MPI_Barrier(MPI_COMM_WORLD); // no rank exits while the leader is saving
+    MPI_Finalize();
 }
 
 #define COMBINE_RANKS(numbers, count, type, how)                                                                       \
@@ -45,13 +50,32 @@ static void leave_cluster(void) {}
 #define COMBINE_RANKS(numbers, count, type, how) ((void)(numbers), (void)(count))
 #endif
 
-static void sum_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, SUM); }
-static void most_across_ranks(double *numbers, long count) { (void)COMBINE_RANKS(numbers, count, DOUBLE, MAX); }
+static double sum_across_ranks(double x) {
+    (void)COMBINE_RANKS(&x, 1, DOUBLE, SUM);
+    return x;
+}
+
+static double most_across_ranks(double x) {
+    (void)COMBINE_RANKS(&x, 1, DOUBLE, MAX);
+    return x;
+}
+
+static double least_across_ranks(double x) { return -most_across_ranks(-x); }
+
+typedef struct {
+    long first, end;
+} Range;
+
+// Which of `count` things this rank takes.
+static Range share_of_this_rank(long count) {
+    return (Range){count * this_rank / rank_count, count * (this_rank + 1) / rank_count};
+}
 
 // A matrix may be a view with gaps, so its rows travel packed, about 4 MB at a time.
 static void sum_matrix_across_ranks(Matrix m) {
+    if (rank_count == 1) return;
     long at_once = divide_up(1 << 20, MAX(m.columns, 1));
-    for (long first = 0; rank_count > 1 && first < m.rows; first += at_once) {
+    for (long first = 0; first < m.rows; first += at_once) {
         TIMED("all-reduce", 0);
         Matrix some = rows(m, first, MIN(at_once, m.rows - first));
         Matrix packed = {scratch(SCRATCH_ONE, 1, some.rows * m.columns).data, some.rows, m.columns, m.columns, 1};
@@ -61,25 +85,32 @@ static void sum_matrix_across_ranks(Matrix m) {
     }
 }
 
-// A table's lookups are summed too: those of the tokens from `first` up to `last` are this rank's, and the rest zeros.
-static void sum_gradients_across_ranks(Model *m, long first, long last) {
-    for (long i = 0; rank_count > 1 && m->ngrams.count && i <= m->ngrams.count; i++) {
-        Matrix by_token = i ? transposed(m->ngrams.lookups[i - 1].rows) : m->ngrams.lookups->gradients;
-        clear(rows(by_token, 0, first));
-        clear(rows(by_token, last, by_token.rows - last));
-        sum_matrix_across_ranks(by_token);
+// The tables' lookups are kept by token, and each rank knows those of its own tokens. It blanks the others, so that
+// combining the ranks fills them in.
+static void share_lookups(const Ngrams *ngrams, Range own) {
+    Matrix gradients = ngrams->lookups->gradients;
+    clear(rows(gradients, 0, own.first));
+    clear(rows(gradients, own.end, gradients.rows - own.end));
+    sum_matrix_across_ranks(gradients);
+
+    for (const Lookups *table = ngrams->lookups; table < ngrams->lookups + ngrams->count; table++) {
+        for (long token = 0; token < gradients.rows; token++)
+            if (token < own.first || token >= own.end) table->rows[token] = -1;
+        (void)COMBINE_RANKS(table->rows, gradients.rows, INT, MAX);
     }
+}
+
+// This rank has the gradient of its `own` sequences, each of `length` tokens. Afterwards all have that of the step.
+static void sum_gradients_across_ranks(Model *m, Range own, long length) {
+    if (rank_count == 1) return;
+    if (m->ngrams.count) share_lookups(&m->ngrams, (Range){own.first * length, own.end * length});
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) sum_matrix_across_ranks(t->gradient);
 }
 
 static void require_ranks_agree(uint64_t sum, const char *complaint) {
-    double ends[2] = {(double)(sum >> 11), -(double)(sum >> 11)}; // the most, and minus the least
-    most_across_ranks(ends, 2);
-    if (ends[0] == -ends[1]) return;
-    if (!this_rank) notice("the ranks %s", complaint);
+    double own = (double)(sum >> 11); // the 53 bits that a double can hold
+    if (most_across_ranks(own) == least_across_ranks(own)) return;
+    notice("the ranks %s", complaint);
     leave_cluster();
     exit(1);
 }
-
-// Of `count` things, this rank takes those from share_start(count, this_rank) up to share_start(count, this_rank + 1).
-static long share_start(long count, long of_rank) { return count * of_rank / rank_count; }

@@ -27,7 +27,8 @@ static void require_heads_fit(const Options *o) {
 static Shape shape_from_options(Options *o) {
     bool chose_heads = o->given.heads;
     apply_preset(o);
-    while (!chose_heads && o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
+    if (!chose_heads)
+        while (o->heads > 1 && !heads_fit(o->width, o->heads)) o->heads--;
     require_heads_fit(o);
     require_attention_for_its_options(o);
     if (o->kv_heads && o->heads % o->kv_heads)
@@ -43,8 +44,8 @@ static Shape shape_from_options(Options *o) {
 static void fit_tables(Run *run, double passes, double most_rows) {
     Options *o = &run->options;
     passes = fmax(1, passes);
-    suggest(o, format("ngram_lr=%.1g", (o->init ? 0.05 : 0.3) / sqrt(passes)));
-    suggest(o, format("ngram_dropout=%.1f", fmin(0.9, 1 - pow(passes, -0.6))));
+    SUGGEST(o, ngram_lr, round_to_digits((o->init ? 0.05 : 0.3) / sqrt(passes), 1));
+    SUGGEST(o, ngram_dropout, round(10 * fmin(0.9, 1 - pow(passes, -0.6))) / 10);
     if (o->ngrams == 1) return;
     if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, most_rows)));
     o->given.ngram_rows = true;
@@ -57,6 +58,8 @@ static void complete_recipe(Run *run) {
     if (!o->given.dropout && !timed && passes_over_text(run, o->steps) > 10) o->dropout = 0.1;
     o->given.dropout = true; // so that it is saved even as 0
     if (!o->eval_every) o->eval_every = timed ? (o->init ? 20 : 100) : MAX(10, MIN(500, divide_up(o->steps, 10)));
+
+    // How many held-out windows an evaluation on the way can afford, given the steps between two of them.
     long between = timed ? o->eval_every : MIN(o->eval_every, o->steps);
     long affordable = (long)(SUBSET_SHARE * (double)(between * step_sequences(o)));
     run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));

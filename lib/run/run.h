@@ -7,7 +7,7 @@
 
 typedef struct Run Run;
 
-// What train.c lends to the commands.
+// The functions of train.c that the commands call. They are above the commands, so they are handed down.
 typedef struct {
     void (*choose_optimizer)(const Options *, Tensor *);
     LogRow (*step)(Run *);
@@ -36,10 +36,10 @@ struct Run {
     Score final;      // of the best weights, on more of the held-out text; zero until the run ends
 
     Log log;
-    Folder folder;                 // only rank 0 has it open
+    Folder folder;                 // with MPI, only the leader has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()
-    double save_seconds;           // that the last file of weights took, on rank 0
-    double closing_seconds;        // that the last saves will take
+    double save_seconds;           // how long the latest save of the model took
+    double closing_seconds;        // how long the saves at the end of the run will take
 };
 
 static bool is_auto(const Options *o) { return same(o->preset, "auto"); }
@@ -50,7 +50,8 @@ static double passes_over_text(const Run *run, long steps) {
     return (double)steps * (double)step_tokens(&run->options) / (double)run->text.count;
 }
 
-// Evaluation is a third of a step's work for each token. These shares of the trained tokens keep it to a tenth in all.
+// The evaluations on the way, and the final one, score at most these shares of the tokens that were trained on.
+// Scoring a token costs a third of training on it, so evaluation stays under a tenth of the time.
 static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22;
 
 static long final_windows(const Run *run) {
@@ -65,7 +66,7 @@ static double progress(const Run *run) {
 
     double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
     double trained = (double)(run->step * step_tokens(o));
-    double share = fmin(0.5, scored / trained);        // the first steps say little about how many will follow
+    double share = fmin(0.5, scored / trained);        // capped, because early on `trained` is tiny
     double scoring_seconds = run->seconds * share / 3; // a forward is a third of a step
     double spent = run->seconds + scoring_seconds + run->closing_seconds - run->first_second;
     return fmin(1, spent / (60 * o->minutes - run->first_second));
@@ -79,9 +80,9 @@ static void allocate_training(Run *run) {
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
-            t->state[i] = new_matrix(m->arena, t->value.rows, t->optimizer->one_for_a_row ? 1 : t->value.columns);
+            t->state[i] = new_matrix(m->arena, t->value.rows, t->optimizer->state_per_row ? 1 : t->value.columns);
 
-        const Optimizer **listed = run->optimizers;
+        const Optimizer **listed = run->optimizers; // each is listed once
         while (*listed && *listed != t->optimizer) listed++;
         *listed = t->optimizer;
     }
@@ -91,7 +92,7 @@ static void allocate_training(Run *run) {
 
 enum { CLOSING_TOKENS = 300 }; // the most in a sample that a run shows
 
-// With the text, and what a run ends with: the best weights beside the latest, and a sample from them.
+// The memory for a whole run: training, the text, and at the end a copy of the best weights, which writes a sample.
 static double training_bytes(const Run *run, Shape shape) {
     FREEING Arena arena = {.counting = true};
     Run trial = {.options = run->options, .trainer = run->trainer, .lm.model = new_model(&arena, shape, true)};
@@ -109,14 +110,13 @@ static void require_training_memory(const Run *run, Shape shape) {
 
 // Sets run->seconds, and returns the signal that asks for a stop, or 0. All ranks get the same of both.
 static int check_clock_and_signals(Run *run) {
-    double seen[3] = {run->clock_start - working_seconds(), stop_signal, run->save_seconds};
-    most_across_ranks(seen, 3);
-    run->closing_seconds = 2 * seen[2];
-    run->seconds = -seen[0]; // the least: a rank does not know that it waited for one that was paused
-    return (int)seen[1];
+    // A rank cannot tell that it waited for one that was paused, so the least time is the true one.
+    run->seconds = least_across_ranks(working_seconds() - run->clock_start);
+    run->closing_seconds = 2 * most_across_ranks(run->save_seconds);
+    return (int)most_across_ranks(stop_signal);
 }
 
-// Then a step may take seconds.
+// A step of such a model may take seconds.
 static bool is_large(const Model *m) {
     return m->parameters - (m->shape.ngrams - 1) * m->shape.ngram_rows * m->shape.width > 1e7;
 }
@@ -131,12 +131,11 @@ static double usual_rate(const Run *run) {
 
 static const char *advice_on_rate(const Run *run) {
     double usual = usual_rate(run), lr = run->options.lr;
-    return format("try a lower --lr%s %.3g", lr > usual ? ": the default for this shape is" : ", such as",
-                  lr > usual ? usual : lr / 3);
+    if (lr > usual) return format("try a lower --lr: the default for this shape is %.3g", usual);
+    return format("try a lower --lr, such as %.3g", lr / 3);
 }
 
 static void fail_diverged(const Run *run) {
-    const char *folder = run->options.out ? run->options.out : "The run's folder"; // only rank 0 knows a new one's name
-    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; %s", run->step, folder,
-         advice_on_rate(run));
+    fail("the loss or gradient is not finite at step %ld. %s keeps the last good save; %s", run->step,
+         run->options.out ? run->options.out : "The run's folder", advice_on_rate(run));
 }

@@ -17,8 +17,8 @@ static void set_sequence(Pass *p, long sequence, const Tokens *text, long start)
     }
 }
 
-// Window `index` of `count` that are evenly spread over the text. Plain text is cut back to back, and its shorter
-// window at the end is taken only with all the others.
+// Window `index` of `count` that are evenly spread over the text. Plain text is cut into windows back to back. The last
+// of those may be short, and is scored only when all the others are too.
 static Window window_at(const Tokens *text, long context, long index, long count) {
     long whole = text->counts ? text->window_count : (text->count - 1) / context;
     if (count < whole) index = (long)(((double)index + 0.5) * ((double)whole / (double)count));
@@ -26,15 +26,19 @@ static Window window_at(const Tokens *text, long context, long index, long count
     return (Window){index * context, MIN(context, text->count - 1 - index * context)};
 }
 
-// Adds one trip's nats, tokens and bytes to the totals. `table` gets a row of CSV for each token, if it is there.
-static void tally(double totals[3], const LanguageModel *lm, const Pass *p, const Window *windows, Bytes *table) {
+typedef struct {
+    double nats, tokens, bytes;
+} Totals;
+
+// Adds the losses of one pass to the totals. If there is a `table`, it gets a row of CSV for each token.
+static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, const Window *windows, Bytes *table) {
     for (long t = 0; t < token_count(p); t++) {
         int id = p->targets[t];
         if (id < 0) continue;
         Bytes piece = lm->tokenizer.pieces[id];
-        totals[0] += p->losses.data[t];
-        totals[1]++;
-        totals[2] += is_end_token(lm, id) ? 1 : (double)piece.size;
+        totals->nats += p->losses.data[t];
+        totals->tokens++;
+        totals->bytes += is_end_token(lm, id) ? 1 : (double)piece.size;
 
         if (!table) continue;
         append_format(table, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
@@ -43,41 +47,46 @@ static void tally(double totals[3], const LanguageModel *lm, const Pass *p, cons
     }
 }
 
-// Scores up to `most` windows of `context`. One that is longer than the pass takes several trips through its cache.
+// Makes a batch of these windows. Shorter ones are padded with targets that do not count.
+static void set_windows(Pass *p, const Tokens *text, const Window *windows) {
+    p->length = 0;
+    for (long s = 0; s < p->sequences; s++) p->length = MAX(p->length, windows[s].length);
+    for (long s = 0; s < p->sequences; s++) {
+        set_sequence(p, s, text, windows[s].start);
+        for (long t = windows[s].length; t < p->length; t++) p->targets[s * p->length + t] = -1;
+    }
+}
+
+// Scores up to `most` windows of `context`, in the buffers of `room`. If a window is longer than those, `room` must
+// hold one sequence and have a cache: the window then goes through in several passes.
 static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, long context, long most, Bytes *table) {
     long count = MIN(most, text->counts ? text->window_count : divide_up(text->count - 1, context));
-    long first = share_start(count, this_rank), last = share_start(count, this_rank + 1);
+    Range own = share_of_this_rank(count);
     SCOPED Window *windows = allocate(room.sequences, sizeof *windows);
-    SCOPED int *memory = allocate(2 * room.sequences * context, sizeof(int));
-    double totals[3] = {0};
+    SCOPED int *tokens = allocate(room.sequences * context, sizeof(int));
+    SCOPED int *targets = allocate(room.sequences * context, sizeof(int));
+    Totals totals = {0};
     Meter meter = start_meter("scoring");
-    for (long w = first; w < last; w += room.sequences) {
+    for (long w = own.first; w < own.end; w += room.sequences) {
         Pass p = room;
-        p.sequences = MIN(room.sequences, last - w);
-        p.tokens = memory;
-        p.targets = memory + room.sequences * context;
-        p.length = 0;
-        for (long s = 0; s < p.sequences; s++) {
-            windows[s] = window_at(text, context, w + s, count);
-            p.length = MAX(p.length, windows[s].length);
-        }
-        for (long s = 0; s < p.sequences; s++) {
-            set_sequence(&p, s, text, windows[s].start);
-            for (long t = windows[s].length; t < p.length; t++) p.targets[s * p.length + t] = -1;
-        }
+        p.sequences = MIN(room.sequences, own.end - w);
+        p.tokens = tokens;
+        p.targets = targets;
+        for (long s = 0; s < p.sequences; s++) windows[s] = window_at(text, context, w + s, count);
+        set_windows(&p, text, windows);
 
         for (long length = p.length; p.position < length; p.position += p.length) {
             p.length = MIN(room.length, length - p.position);
-            p.tokens = memory + p.position;
-            p.targets = p.tokens + room.sequences * context;
-            if (!this_rank) show_meter(&meter, (w + (double)p.position / length) / last);
+            p.tokens = tokens + p.position;
+            p.targets = targets + p.position;
+            show_meter(&meter, (w + (double)p.position / length) / own.end);
             forward(&lm->model, &p);
             cross_entropy(&lm->model, &p, 0);
-            tally(totals, lm, &p, windows, table);
+            add_losses(&totals, lm, &p, windows, table);
         }
     }
 
     close_line();
-    sum_across_ranks(totals, 3);
-    return (Score){totals[0] / totals[1], totals[0] / log(2) / totals[2], (long)totals[1]};
+    double nats = sum_across_ranks(totals.nats), predicted = sum_across_ranks(totals.tokens);
+    return (Score){nats / predicted, nats / log(2) / sum_across_ranks(totals.bytes), (long)predicted};
 }

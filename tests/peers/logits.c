@@ -3,7 +3,7 @@
 //   logits gradient MODEL FOLDER ID...  prints the loss on the ids, and exports its gradient as if it were a model
 //   logits random VARIANT FOLDER GGUF   exports a model with random weights, as GGUF too if llama.cpp runs it
 //   logits own VARIANT ID...            the logits of that model, which never went through a file
-//   logits probe VARIANT FOLDER         exports the model of require_stock_mathematics(); prints its known loss and
+//   logits probe VARIANT FOLDER         exports the model of require_unedited_mathematics(); prints its known loss and
 //   text
 #include "../../lib/commands/export.h"
 #include "../variants.h"

@@ -9,28 +9,34 @@ static const struct Build *build_of(const Family *family) {
     return NULL;
 }
 
-// The options of a shape that the family cannot express, as they would be typed; NULL if there are none.
-static const char *obstacles(const Family *family, Shape s) {
+// The shape that comes nearest to `s` among those that the family can express.
+static Shape nearest_shape(const Family *family, Shape s) {
     Options o = default_options();
     EACH_SETTING (key, family->keys) set_option(&o, find_option(key.name), shape_text(s, key.name));
     suggest(&o, family->has);
     Shape theirs = complete_shape(&o);
+
+    theirs.head = s.head; // every family has both kinds of each
+    theirs.exact_gelu = s.exact_gelu;
     if (s.activation == RELU2 && !family->layout.gate) theirs.activation = RELU2;
     if (s.bias == NO_BIASES) theirs.bias = NO_BIASES; // they are written as zeros
     if (!s.ffn) theirs.ffn = 1;
-    if (!s.rotated && family == &GPT_J) theirs.rotated = 1;
-    if (s.window >= s.context) theirs.window = s.window;
-    if (POS != ROTARY || family == &GPT_NEOX) theirs.rotated = s.rotated;
+    if (s.window >= s.context) theirs.window = s.window; // it hides nothing
+    if (POS != ROTARY || family->rotary_share_key) theirs.rotated = s.rotated;
     if (POS != ROTARY) theirs.rotary_base = s.rotary_base;
+    theirs.rotated = MAX(theirs.rotated, family->least_rotated);
+    return theirs;
+}
 
+// The options of a shape that the family cannot express, as they would be typed; NULL if there are none.
+static const char *obstacles(const Family *family, Shape s) {
+    Shape theirs = nearest_shape(family, s);
     Bytes list = {0};
-    EACH_OPTION (option) {
-        if (!is_in_shape(option) || is_one_of(option->field, "head|exact_gelu")) continue; // all have both kinds
-        const char *ours = shape_text(s, option->field);
-        if (same(ours, shape_text(theirs, option->field))) continue;
-        const char *typed = format("%s %s", flag_of(option), ours);
+    for (const Option *option = all_options; (option = first_difference(&s, &theirs, option)); option++) {
+        const char *typed = format("%s %s", flag_of(option), shape_text(s, option->field));
         if (same(option->field, "rotated")) typed = format("--rotary-share %.3g", 1.0 * s.rotated / s.head_size);
-        add_to_list(&list, same(option->field, "window") ? format("%s (a sliding window)", typed) : typed);
+        if (same(option->field, "window")) typed = format("%s (a sliding window)", typed);
+        add_to_list(&list, typed);
     }
     return list.data;
 }
@@ -41,8 +47,11 @@ static Model probe_model(Shape s) {
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
         bool in_block = t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL;
         double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt((double)s.width) : 0.3;
-        for (long i = 0, n = t->value.columns; i < t->value.rows * n; i++)
-            *at(t->value, i / n, i % n) = (real)(mean + deviation * random_bell(subkey(key_for(1, t->name), i)));
+        for (long i = 0; i < t->value.rows; i++)
+            for (long j = 0; j < t->value.columns; j++) {
+                uint64_t key = subkey(key_for(1, t->name), i * t->value.columns + j);
+                *at(t->value, i, j) = (real)(mean + deviation * random_bell(key));
+            }
     }
     return m;
 }
@@ -52,10 +61,10 @@ static Shape probe_shape(const Family *family) {
 }
 
 // Refuses to `act` on `path` if an edit of model.h has changed what the family computes.
-static void require_stock_mathematics(const Family *family, const char *act, const char *path) {
+static void require_unedited_mathematics(const Family *family, const char *act, const char *path) {
     Model probe = probe_model(probe_shape(family));
     if (!(fabs(probe_loss(&probe) - build_of(family)->loss) <= 1e-5))
-        fail("cannot %s %s: model.h was edited, and no longer computes a stock %s", act, path, family->name);
+        fail("cannot %s %s: model.h was edited, and no longer computes a standard %s", act, path, family->name);
     free_model(&probe);
 }
 
