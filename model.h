@@ -15,27 +15,29 @@
 //   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role
 //   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
 //                                 its projections, tensors and buffers; and what it sees of one layer
-//   Arena, new_matrix, new_buffer where memory comes from, and zeros from it; a buffer's rows are padded for the cache
+//   Arena, new_matrix             where memory comes from, and zeros from it
+//   Pool, take_buffer             the same for activations: a buffer has a row for each token
 //   scratch                       a thread's own memory, for a moment's use
 //   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
 //   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
-//   TIMED                         counts a function in `bench --profile`
+//   TIMED, RECORD                 count a function in `bench --profile`, and add a number to --stats
 #pragma once
 #include "lib/base/profile.h"
 #include "lib/base/random.h"
-#include "lib/base/source.h"
 #include "lib/base/switches.h"
 #include "lib/kernels/matmul.h"
 #include "parts/convolution.h"
+#include "parts/fast_versions.h"
 #include "parts/gru.h"
 #include "parts/linear_attention.h"
 #include "parts/lstm.h"
 #include "parts/mamba.h"
 #include "parts/ngrams.h"
-#include "parts/tiled_attention.h"
+#include "parts/pool.h"
+#include "parts/record.h"
 
-EMBED_THIS_FILE; // so that the program can tell when attention has been edited
+EMBED_THIS_FILE; // so that the program can tell when its attention or its matmul has been edited
 
 // ---- Switches: `make BLOCK=sequential POS=learned`. The first value is the default. ---------------------------------
 
@@ -58,6 +60,7 @@ SWITCH(MIXER, ATTENTION, GRU, LSTM, LINEAR, MAMBA); // how tokens see each other
 
 // c = a b + bias + plus. The macro matmul(c, a, b, ...) fills a Product {c, a, b, bias, plus, precision}, with zeros
 // for what is left out, and computes the same much faster: that is lib/kernels/matmul.h, which is tested against this.
+// If you edit this section's code, matmul() runs yours instead.
 static inline void plain_matmul(Product p) {
 #pragma omp parallel for
     for (long i = 0; i < p.c.rows; i++)
@@ -79,6 +82,7 @@ typedef struct {
 } Norm;
 
 typedef struct {
+    Mixer mixer;
     Norm norm, ffn_norm;
     Linear qkv, up;             // from the stream to queries, keys and values; and to the FFN's hidden size
     Linear out, down;           // from attention and the FFN back to the stream
@@ -90,7 +94,6 @@ typedef struct {
 typedef struct {
     Shape shape;
     Variant variant; // the switches that it was made with
-    Mixer mixer;
     Weight tokens, positions;
     Ngrams ngrams; // --ngrams and --match
     Layer *layers;
@@ -109,7 +112,9 @@ static Weight new_weight(const Model *m, long height, long width) {
 }
 
 static void add_tensor(Model *m, Tensor t) {
-    if (t.value.rows && t.value.columns) PUSH(m->tensors, m->tensor_count, t);
+    if (!t.value.rows || !t.value.columns) return;
+    require_new_tensor(m->tensors, m->tensor_count, t);
+    PUSH(m->tensors, m->tensor_count, t);
     m->parameters += t.value.rows * t.value.columns;
 }
 
@@ -147,12 +152,14 @@ static Mixer attention_mixer(Shape s) {
                    .buffers = {s.heads}, // the fast version keeps each softmax's denominator
                    .cached = 2 * keys,   // generation keeps K and V
                    .caches_every_token = true,
-                   .products = attention_products(s, s.context),
                    .forward = attention,
-                   .backward = attention_backward};
+                   .backward = attention_backward,
+                   .shape = s};
 }
 
-static Mixer choose_mixer(Shape s) {
+// Each layer may have its own kind of mixer, and its own window or heads: `s` is a copy.
+static Mixer choose_mixer(Shape s, long layer) {
+    (void)layer;
     if (MIXER == GRU) return gru_mixer(s);
     if (MIXER == LSTM) return lstm_mixer(s);
     if (MIXER == LINEAR) return linear_attention_mixer(s, rope);
@@ -165,7 +172,7 @@ static void declare_biases(Model *m, const char *name, Layer *w) {
     long qkv = w->qkv.weight.value.rows;
     w->qkv_up.bias = new_weight(m, 1, qkv + up_size(s));
     if (s.bias == ALL_BIASES) {
-        w->qkv.bias = declare(m, name, m->mixer.bias_name, BIAS, weight_columns(w->qkv_up.bias, 0, qkv));
+        w->qkv.bias = declare(m, name, w->mixer.bias_name, BIAS, weight_columns(w->qkv_up.bias, 0, qkv));
         w->out_down.bias = w->out.bias = declare(m, name, "out.bias", BIAS, new_weight(m, 1, s.width));
     }
     w->up.bias = declare(m, name, "up.bias", BIAS, weight_columns(w->qkv_up.bias, qkv, up_size(s)));
@@ -173,10 +180,12 @@ static void declare_biases(Model *m, const char *name, Layer *w) {
         w->out_down.bias = w->down.bias = declare(m, name, "down.bias", BIAS, new_weight(m, 1, s.width));
 }
 
-static Layer declare_layer(Model *m, const char *name) {
+static Layer declare_layer(Model *m, long layer) {
     Shape s = m->shape;
-    long qkv = projected_size(&m->mixer), mixed = m->mixer.outputs;
-    Layer w = {.norm = declare_norm(m, name, "norm")};
+    const char *name = format("layer.%ld", layer);
+    Layer w = {.mixer = choose_mixer(s, layer)};
+    long qkv = projected_size(&w.mixer), mixed = w.mixer.outputs;
+    w.norm = declare_norm(m, name, "norm");
     if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
 
     if (s.conv) w.taps = declare(m, name, "conv", TAPS, new_weight(m, s.conv, s.width));
@@ -186,7 +195,7 @@ static Layer declare_layer(Model *m, const char *name) {
     w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
     w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
     long top = 0;
-    for (const Declaration *part = m->mixer.projections; part->name; part++) { // the rows of Q, then K, then V
+    for (const Declaration *part = w.mixer.projections; part->name; part++) { // the rows of Q, then K, then V
         declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->rows));
         top += part->rows;
     }
@@ -200,38 +209,26 @@ static Layer declare_layer(Model *m, const char *name) {
     w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
 
     if (s.bias != NO_BIASES) declare_biases(m, name, &w);
-    for (long i = 0; m->mixer.tensors[i].name; i++) {
-        Declaration t = m->mixer.tensors[i];
+    for (long i = 0; w.mixer.tensors[i].name; i++) {
+        Declaration t = w.mixer.tensors[i];
         w.own[i] = new_weight(m, t.rows, t.columns);
         add_tensor(m, (Tensor){format("%s.%s", name, t.name), t.role, w.own[i].value, w.own[i].gradient, t.start});
     }
     return w;
 }
 
-static void declare_ngrams(Model *m) {
-    Shape s = m->shape;
-    long count = s.match ? s.ngrams : s.ngrams - 1; // a table for each n from 2, and one for matches
-    m->ngrams = (Ngrams){count, s.match, .lookups = new_array(m->arena, count, sizeof(Lookups))};
-    for (long i = 0; i < m->ngrams.count; i++) {
-        bool match = is_for_match(&m->ngrams, i);
-        const char *name = match ? "embedding.matches" : format("embedding.%ld-grams", i + 2);
-        m->ngrams.tables[i] = new_matrix(m->arena, match ? s.vocab * s.match : s.ngram_rows, s.width);
-        add_tensor(m, (Tensor){name, TABLE, m->ngrams.tables[i], .lookups = &m->ngrams.lookups[i]});
-    }
-}
-
 // All zeros, and with gradients only if it is for training.
 static Model new_model(Arena *arena, Shape s, bool training) {
-    Model m = {
-        .shape = s, .variant = present_variant(), .mixer = choose_mixer(s), .arena = arena, .training = training};
-    tiles_are_allowed = section_checksum("Attention") == TILED_ATTENTION_MATCHES;
+    Model m = {.shape = s, .variant = present_variant(), .arena = arena, .training = training};
+    choose_fast_versions(plain_matmul);
     Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
     m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
     if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
-    if (s.ngrams > 1 || s.match) declare_ngrams(&m);
+    m.ngrams = new_ngrams(arena, s);
+    for (long i = 0; i < m.ngrams.count; i++) add_tensor(&m, table_as_tensor(&m.ngrams, i));
 
     m.layers = new_array(arena, s.layers, sizeof(Layer));
-    for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, format("layer.%ld", l));
+    for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, l);
 
     m.final_norm = declare_norm(&m, "final", "norm");
     m.head.weight = m.tokens;
@@ -291,7 +288,7 @@ typedef struct {
     long first_sequence; // this batch's place in its step, so that dropout is the same however a step is split
 
     Activations *layers;   // and one more, whose x and normed are the top of the stream
-    Activations d;         // gradients; the layers take turns with it
+    Activations *d;        // their gradients. The layers share that memory, so d->x and d->normed are the same in all.
     Matrix sinusoids;      // [length, ...]  see fill_sinusoids()
     Matrix logits, losses; // [some tokens, vocab] and [1, tokens]
 } Pass;
@@ -301,29 +298,43 @@ static long token_count(const Pass *p) { return p->sequences * p->length; }
 // A pass may be smaller than the buffers. These are the rows that it uses.
 static Matrix used(const Pass *p, Matrix m) { return rows(m, 0, token_count(p)); }
 
-static Activations new_activations(Arena *arena, const Model *m, long tokens) {
-    long width = m->shape.width, ffn = m->shape.ffn, up = up_size(m->shape);
-    long qkv = projected_size(&m->mixer), mixed = m->mixer.outputs;
+static Activations new_activations(Pool *pool, Shape s, const Mixer *mixer) {
+    long qkv = projected_size(mixer), mixed = mixer->outputs;
     Activations a = {0};
-    a.x = new_buffer(arena, tokens, width);
-    a.normed = new_buffer(arena, tokens, width);
+    a.x = take_buffer(pool, s.width);
+    a.normed = take_buffer(pool, s.width);
 
-    a.qkv_up = new_buffer(arena, tokens, qkv + up);
+    a.qkv_up = take_buffer(pool, qkv + up_size(s));
     a.qkv = columns(a.qkv_up, 0, qkv);
-    a.up = columns(a.qkv_up, qkv, up);
+    a.up = columns(a.qkv_up, qkv, up_size(s));
 
-    a.mixed_hidden = new_buffer(arena, tokens, mixed + ffn);
+    a.mixed_hidden = take_buffer(pool, mixed + s.ffn);
     a.mixed = columns(a.mixed_hidden, 0, mixed);
-    a.hidden = columns(a.mixed_hidden, mixed, ffn);
+    a.hidden = columns(a.mixed_hidden, mixed, s.ffn);
 
-    if (!is_parallel(m->shape)) {
-        a.middle = new_buffer(arena, tokens, width);
-        a.ffn_normed = new_buffer(arena, tokens, width);
+    if (!is_parallel(s)) {
+        a.middle = take_buffer(pool, s.width);
+        a.ffn_normed = take_buffer(pool, s.width);
     }
-    if (m->layers->taps.value.data) a.conv.input = new_buffer(arena, tokens, width);
-    if (m->layers->ffn_taps.value.data) a.ffn_conv.input = new_buffer(arena, tokens, width);
-    for (long i = 0; m->mixer.buffers[i]; i++) a.own[i] = new_buffer(arena, tokens, m->mixer.buffers[i]);
+    if (s.conv) a.conv.input = take_buffer(pool, s.width);
+    if (s.conv && !is_parallel(s)) a.ffn_conv.input = take_buffer(pool, s.width);
+    for (long i = 0; mixer->buffers[i]; i++) a.own[i] = take_buffer(pool, mixer->buffers[i]);
     return a;
+}
+
+// Activations for every layer, and for the top of the stream. With `shared`, all layers use the same memory.
+static Activations *new_layers(Arena *arena, const Model *m, long tokens, bool shared) {
+    Shape s = m->shape;
+    Pool pool = {arena, tokens};
+    Activations *layers = new_array(arena, s.layers + 1, sizeof(Activations));
+    for (long l = 0; l < s.layers; l++) {
+        layers[l] = new_activations(&pool, s, &m->layers[l].mixer);
+        if (shared) give_all_back(&pool);
+    }
+    layers[s.layers].x = take_buffer(&pool, s.width);
+    layers[s.layers].normed = take_buffer(&pool, s.width);
+    free(pool.buffers);
+    return layers;
 }
 
 // Room for up to `sequences` of up to `length` tokens.
@@ -335,16 +346,13 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     p.targets = new_integers(arena, tokens);
     p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
 
-    p.layers = new_array(arena, s.layers + 1, sizeof(Activations));
-    for (long l = 0; l < s.layers; l++) p.layers[l] = new_activations(arena, m, tokens);
-    p.layers[s.layers].x = new_buffer(arena, tokens, s.width);
-    p.layers[s.layers].normed = new_buffer(arena, tokens, s.width);
+    p.layers = new_layers(arena, m, tokens, false);
 
     long logit_rows = MAX(256, 2000000 / s.vocab); // 8 MB of them, but enough rows for a fast matmul
     p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
     p.losses = new_matrix(arena, 1, tokens);
     if (training) {
-        p.d = new_activations(arena, m, tokens);
+        p.d = new_layers(arena, m, tokens, true);
         make_room_for_lookups(arena, &m->ngrams, tokens);
     }
     return p;
@@ -352,8 +360,10 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
 
 // For generation: lets one sequence go on from pass to pass, for up to `context` tokens.
 static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
-    for (Activations *a = p->layers; a < p->layers + m->shape.layers; a++) {
-        a->cache = new_buffer(arena, m->mixer.caches_every_token ? context : STATES_KEPT, m->mixer.cached);
+    for (long l = 0; l < m->shape.layers; l++) {
+        const Mixer *mixer = &m->layers[l].mixer;
+        Activations *a = &p->layers[l];
+        a->cache = new_buffer(arena, mixer->caches_every_token ? context : STATES_KEPT, mixer->cached);
         a->conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
         a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
     }
@@ -369,13 +379,18 @@ static void linear_plus(const Pass *p, Matrix y, Matrix x, Linear w, Matrix plus
 
 static void linear(const Pass *p, Matrix y, Matrix x, Linear w) { linear_plus(p, y, x, w, (Matrix){0}); }
 
-// d_x = d_y W        d_W += d_y^T x        d_b += the sum of d_y's rows
-static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w) {
+// d_x = d_y W + plus        d_W += d_y^T x        d_b += the sum of d_y's rows
+// Where several linears read one x, their gradients add: all but the first pass d_x as `plus`.
+static void linear_backward_plus(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w, Matrix plus) {
     TIMED("linear backward", 4 * token_count(p) * d_y.columns * x.columns);
     d_y = used(p, d_y);
     add_column_sums(w.bias.gradient.data, d_y);
     matmul(w.weight.gradient, transposed(d_y), used(p, x), .plus = w.weight.gradient, .precision = p->precision);
-    matmul(used(p, d_x), d_y, w.weight.value, .precision = p->precision);
+    matmul(used(p, d_x), d_y, w.weight.value, .plus = used(p, plus), .precision = p->precision);
+}
+
+static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w) {
+    linear_backward_plus(p, d_x, d_y, x, w, (Matrix){0});
 }
 
 // ---- Layer norm: y = gain z + bias, where z = (x - mean) / deviation, over each row ---------------------------------
@@ -500,10 +515,10 @@ static void linear_add(const Pass *p, Matrix y, Matrix residual, Matrix x, Linea
     if (p->dropout) dropout(p, y, y, residual, site);
 }
 
-// d_y is p->d.x, the gradient of the stream. The residual's gradient equals d_y, so p->d.x stays as it is.
+// d_y is p->d->x, the gradient of the stream. The residual's gradient equals d_y, so p->d->x stays as it is.
 static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, long site) {
-    Matrix d_branch = p->dropout ? p->d.normed : p->d.x; // d.normed is free until the end of the block's backward
-    if (p->dropout) dropout(p, d_branch, p->d.x, (Matrix){0}, site);
+    Matrix d_branch = p->dropout ? p->d->normed : p->d->x; // d->normed is free until the end of the block's backward
+    if (p->dropout) dropout(p, d_branch, p->d->x, (Matrix){0}, site);
     linear_backward(p, d_x, d_branch, x, w);
 }
 
@@ -601,7 +616,7 @@ static void attend_backward(Head h) {
 // m->in is Q | K | V. Keys and values never change once they are made, so generation keeps them: the KV cache.
 // parts/tiled_attention.h is a fast version of the section above. Any edit of that section's code turns it off.
 static void attention(const Mixing *m) {
-    TIMED("attention", attention_flops(m));
+    TIMED("attention", 2 * attention_products(m));
     rope(m, queries_and_keys(m, m->in), 1);
     if (m->cache.data) copy(rows(m->cache, m->position, m->length), keys_and_values(m, m->in));
     if (takes_tiles(m)) tiled_attention(m);
@@ -609,39 +624,42 @@ static void attention(const Mixing *m) {
 }
 
 static void attention_backward(const Mixing *m) {
-    TIMED("attention backward", 2 * attention_flops(m));
+    TIMED("attention backward", 4 * attention_products(m));
     if (takes_tiles(m)) tiled_attention_backward(m);
     else each_head_backward(m, attend_backward);
     rope(m, queries_and_keys(m, m->d_in), -1);
 }
 
+static const Activations NO_GRADIENTS;
+
 // What a mixer gets to see of one layer.
 static Mixing mixing_of(const Model *m, const Pass *p, long layer) {
-    const Activations *a = &p->layers[layer];
-    return (Mixing){.shape = p->shape,
+    const Activations *a = &p->layers[layer], *d = p->d ? &p->d[layer] : &NO_GRADIENTS;
+    return (Mixing){.shape = m->layers[layer].mixer.shape,
+                    .layer = layer,
                     .sequences = p->sequences,
                     .length = p->length,
                     .position = p->position,
                     .precision = p->precision,
                     .in = used(p, a->qkv),
                     .out = used(p, a->mixed),
-                    .d_in = used(p, p->d.qkv),
-                    .d_out = used(p, p->d.mixed),
+                    .d_in = used(p, d->qkv),
+                    .d_out = used(p, d->mixed),
                     .weights = m->layers[layer].own,
                     .buffers = a->own,
-                    .d_buffers = p->d.own,
+                    .d_buffers = d->own,
                     .cache = a->cache,
                     .sinusoids = p->sinusoids};
 }
 
 static void mix(const Model *m, const Pass *p, long layer) {
     Mixing mixing = mixing_of(m, p, layer);
-    m->mixer.forward(&mixing);
+    m->layers[layer].mixer.forward(&mixing);
 }
 
 static void mix_backward(const Model *m, const Pass *p, long layer) {
     Mixing mixing = mixing_of(m, p, layer);
-    m->mixer.backward(&mixing);
+    m->layers[layer].mixer.backward(&mixing);
 }
 
 // ---- The block ------------------------------------------------------------------------------------------------------
@@ -684,7 +702,7 @@ static void block(const Model *m, const Pass *p, long layer) {
 // The same steps, last first. d->x comes in as the gradient of the block's output, and leaves as that of its input.
 static void block_backward(const Model *m, const Pass *p, long layer) {
     const Layer *w = &m->layers[layer];
-    const Activations *a = &p->layers[layer], *d = &p->d;
+    const Activations *a = &p->layers[layer], *d = &p->d[layer];
 
     if (is_parallel(m->shape)) {
         linear_add_backward(p, d->mixed_hidden, a->mixed_hidden, w->out_down, 2 * layer + 1);
@@ -710,7 +728,9 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
 
 // ---- Embedding: x = the token's row of a table, plus the position's row of another ----------------------------------
 
-static const real SINUSOID_AMPLITUDE = (real)0.1; // at 1, the positions would drown the tokens, which start at 0.02
+// Sinusoids are added to the tokens' embeddings, and neither may drown the other. So in a new model their amplitude
+// follows the embeddings' size: a tied table starts at 0.02, and an untied one at 1, from where it grows faster.
+static double new_amplitude(Shape s) { return POS == SINUSOIDAL && s.head == UNTIED ? 3 : 0.1; }
 
 static void embed(const Model *m, const Pass *p, Matrix xs) {
     TIMED("embedding", 0);
@@ -720,7 +740,7 @@ static void embed(const Model *m, const Pass *p, Matrix xs) {
         long n = xs.columns, place = t % p->length;
         memcpy(x, row(m->tokens.value, p->tokens[t]), n * sizeof(real));
         if (POS == LEARNED) add_scaled(x, 1, row(m->positions.value, p->position + place), n);
-        if (POS == SINUSOIDAL) add_scaled(x, SINUSOID_AMPLITUDE, row(p->sinusoids, place), n);
+        if (POS == SINUSOIDAL) add_scaled(x, (real)m->shape.sinusoid_amplitude, row(p->sinusoids, place), n);
     }
 }
 
@@ -758,14 +778,14 @@ static void forward(const Model *m, const Pass *p) {
     norm(p, top->normed, top->x, m->final_norm);
 }
 
-// From p->d.normed, which cross_entropy() leaves, to the gradient of every weight.
+// From p->d->normed, which cross_entropy() leaves, to the gradient of every weight.
 static void backward(const Model *m, const Pass *p) {
-    clear(used(p, p->d.x));
-    norm_backward(p, p->d.x, p->d.normed, p->layers[m->shape.layers].x, m->final_norm);
+    clear(used(p, p->d->x));
+    norm_backward(p, p->d->x, p->d->normed, p->layers[m->shape.layers].x, m->final_norm);
     for (long l = m->shape.layers - 1; l >= 0; l--) block_backward(m, p, l);
-    if (p->dropout) dropout(p, p->d.x, p->d.x, (Matrix){0}, 0);
-    if (m->ngrams.count) add_ngrams_backward(&m->ngrams, ngram_input(p), used(p, p->d.x));
-    embed_backward(m, p, p->d.x);
+    if (p->dropout) dropout(p, p->d->x, p->d->x, (Matrix){0}, 0);
+    if (m->ngrams.count) add_ngrams_backward(&m->ngrams, ngram_input(p), used(p, p->d->x));
+    embed_backward(m, p, p->d->x);
 }
 
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
@@ -779,7 +799,7 @@ static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(rows(p->d.normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = finer(p->precision));
+    matmul(rows(p->d->normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = finer(p->precision));
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = finer(p->precision));
 }
 

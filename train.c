@@ -169,8 +169,10 @@ static void update_weights(Run *run, double length, double rate) {
 // A batch, forward, the loss and backward, which are all in compute_gradient(); and then the update.
 static LogRow train_step(Run *run) {
     LogRow entry = {.lr = learning_rate(run), .val_loss = NAN};
+    prepare_stats(run);
     entry.train_loss = compute_gradient(run);
     entry.grad_norm = gradient_norm(&run->lm.model);
+    record_step(run); // for --stats
 
     run->step++;
     if (!isfinite(entry.train_loss) || !isfinite(entry.grad_norm)) fail_diverged(run);
@@ -183,6 +185,7 @@ static LogRow train_step(Run *run) {
 // Validation. Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are
 // the ones kept.
 static Score evaluate(Run *run) {
+    save_stats(run);
     Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows, NULL);
     if (!isfinite(score.loss)) fail_diverged(run);
     if (score.loss < run->best_loss) save_best(run, score.loss);

@@ -7,7 +7,7 @@
 int main(int count, char **words) {
     Options options = begin_program(count, words);
     Run run = start_bench(&options, &TRAINER);
-    double flops = (double)step_tokens(&run.options) * flops_per_token(&run.lm.model);
+    double flops = (double)step_tokens(&run.options) * run.flops_per_token;
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         double median = time_steps(&run, 1, strtod(line, NULL)).median;
         printf("{\"step_ms\": %g, \"gflops\": %g, \"peak_mb\": %g}\n", 1e3 * median, flops / median / 1e9,

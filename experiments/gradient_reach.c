@@ -15,13 +15,13 @@ int main(int count, char **words) {
     for (long s = 0; s < SEQUENCES; s++) set_sequence(&p, s, &text, (text.count - context) * s / SEQUENCES);
     forward(m, &p);
     cross_entropy(m, &p, 1);
-    for (long s = 0; s < SEQUENCES; s++) clear(rows(p.d.normed, s * context, context - 1)); // all but the last loss
+    for (long s = 0; s < SEQUENCES; s++) clear(rows(p.d->normed, s * context, context - 1)); // all but the last loss
     backward(m, &p);
 
     double *lengths = allocate(context, sizeof *lengths);
     for (long t = 0; t < token_count(&p); t++) {
         double squares = 0; // in a float, the square of a vanishing gradient would be zero
-        for (long i = 0; i < m->shape.width; i++) squares += pow(row(p.d.x, t)[i], 2);
+        for (long i = 0; i < m->shape.width; i++) squares += pow(row(p.d->x, t)[i], 2);
         lengths[context - 1 - t % context] += sqrt(squares);
     }
     for (long k = 1; k <= context; k *= 2)

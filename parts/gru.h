@@ -46,7 +46,7 @@ static Mixer gru_mixer(Shape s) {
                    .tensors = {{"recurrent.weight", 3 * n, n, READS_RESIDUAL}, {"recurrent.bias", 1, 3 * n, BIAS}},
                    .buffers = {3 * n, n}, // g and the state
                    .cached = n,
-                   .products = 3.0 * n * n,
                    .forward = gru,
-                   .backward = gru_backward};
+                   .backward = gru_backward,
+                   .shape = s};
 }

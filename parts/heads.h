@@ -39,7 +39,14 @@ static Head head_of(const Mixing *m, long sequence, long head) {
                   .window = m->shape.window ? MIN(m->shape.window, kv.rows) : kv.rows};
 }
 
+// The multiply-adds of Q K^T and of P V, for the keys that each query may see.
+static long attention_products(const Mixing *m) {
+    long seen = m->shape.window ? MIN(m->shape.window, m->length) : m->length;
+    return m->sequences * m->shape.heads * m->shape.head_size * seen * (2 * m->length - seen);
+}
+
 static void each_head(const Mixing *m, void (*attend)(Head)) {
+    products_counted += attention_products(m);
 #pragma omp parallel for collapse(2)
     for (long sequence = 0; sequence < m->sequences; sequence++)
         for (long head = 0; head < m->shape.heads; head++) attend(head_of(m, sequence, head));
@@ -53,11 +60,3 @@ static void each_head_backward(const Mixing *m, void (*attend_backward)(Head)) {
         for (long group = 0; group < m->shape.kv_heads; group++)
             for (long i = 0; i < group_size(m); i++) attend_backward(head_of(m, sequence, group * group_size(m) + i));
 }
-
-// The mean multiply-adds for one token of a sequence of `length`, counting only the keys that it may see.
-static double attention_products(Shape s, long length) {
-    double seen = (double)(s.window ? MIN(s.window, length) : length);
-    return s.heads * s.head_size * seen * (2 - seen / length);
-}
-
-static double attention_flops(const Mixing *m) { return 2 * m->in.rows * attention_products(m->shape, m->length); }

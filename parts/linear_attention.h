@@ -79,7 +79,7 @@ static Mixer linear_attention_mixer(Shape s, Rotation *rotation) {
                    .outputs = n,
                    .buffers = {2 * n, n},
                    .cached = n * s.head_size + n, // S and z
-                   .products = 2.0 * n * s.head_size,
                    .forward = linear_attention,
-                   .backward = linear_attention_backward};
+                   .backward = linear_attention_backward,
+                   .shape = s};
 }

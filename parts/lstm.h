@@ -49,7 +49,7 @@ static Mixer lstm_mixer(Shape s) {
         .tensors = {{"recurrent.weight", 4 * n, n, READS_RESIDUAL}, {"recurrent.bias", 1, 4 * n, BIAS, starting_bias}},
         .buffers = {4 * n, 2 * n},
         .cached = 2 * n,
-        .products = 4.0 * n * n,
         .forward = lstm,
-        .backward = lstm_backward};
+        .backward = lstm_backward,
+        .shape = s};
 }

@@ -134,7 +134,7 @@ static Mixer mamba_mixer(Shape s) {
                                {"mamba.norm.gain", 1, n.inner, GAIN}},
                    .buffers = {n.xbc, n.xbc, n.heads, n.heads, n.inner, n.inner, n.inner, n.inner},
                    .cached = n.inner * n.size + n.xbc, // S, and the convolution's history
-                   .products = 2.0 * n.inner * n.size,
                    .forward = mamba,
-                   .backward = mamba_backward};
+                   .backward = mamba_backward,
+                   .shape = s};
 }

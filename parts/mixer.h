@@ -15,7 +15,8 @@ enum { SHORT_PASS = 6, STATES_KEPT = SHORT_PASS + 4 };
 
 // What a mixer sees of one layer in one pass. Token t of sequence s is row s * length + t.
 typedef struct {
-    Shape shape;
+    Shape shape; // the mixer's own
+    long layer;
     long sequences, length;
     long position; // in generation, how many tokens came before this pass
     Precision precision;
@@ -42,8 +43,8 @@ typedef struct {
     long buffers[MOST_PER_MIXER]; // the columns of each; it has a row for each token, and lasts until backward
     long cached;                  // the numbers that generation keeps for one token
     bool caches_every_token;      // as attention does; otherwise they are a state: see state_after()
-    double products;              // multiply-adds of forward for one token, besides the projections
     void (*forward)(const Mixing *), (*backward)(const Mixing *);
+    Shape shape; // that it was made for, which may differ from the model's and from other layers'
 } Mixer;
 
 // The columns of `in`.

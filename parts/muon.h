@@ -80,8 +80,9 @@ static void muon_step(const Tensor *t, const Update *u) {
     if (height > width) transpose(t->gradient, x);
     else copy(t->gradient, x);
 
-    real keep = (real)(1 - u->rate * t->decay);
-    real step_size = (real)(u->rate * sqrt(fmax(1, (double)height / width)));
+    double rate = u->rate * t->rate_share;
+    real keep = (real)(1 - rate * t->decay);
+    real step_size = (real)(rate * sqrt(fmax(1, (double)height / width)));
     for (long i = 0; i < height; i++) {
         real *w = row(t->value, i), *g = row(t->gradient, i);
         VECTORISED (j, width) w[j] = keep * w[j] - step_size * g[j];

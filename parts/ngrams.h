@@ -8,6 +8,7 @@
 #include "../lib/base/containers.h"
 #include "../lib/base/profile.h"
 #include "../lib/base/random.h"
+#include "shape.h"
 #include "tensor.h"
 #include "../lib/kernels/vector.h"
 
@@ -31,6 +32,15 @@ typedef struct {
     uint64_t key;
 } NgramInput;
 
+// A table for each n from 2 to s.ngrams, and one for matches. They are all zeros.
+static Ngrams new_ngrams(Arena *arena, Shape s) {
+    long count = s.match ? s.ngrams : s.ngrams - 1;
+    Ngrams ngrams = {count, s.match, .lookups = new_array(arena, count, sizeof(Lookups))};
+    for (long i = 0; i < s.ngrams - 1; i++) ngrams.tables[i] = new_matrix(arena, s.ngram_rows, s.width);
+    if (s.match) ngrams.tables[count - 1] = new_matrix(arena, s.vocab * s.match, s.width);
+    return ngrams;
+}
+
 // For a step of up to `tokens`.
 static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long tokens) {
     if (!ngrams->count || ngrams->lookups->gradients.rows >= tokens) return;
@@ -39,6 +49,11 @@ static void make_room_for_lookups(Arena *arena, const Ngrams *ngrams, long token
 }
 
 static bool is_for_match(const Ngrams *ngrams, long table) { return ngrams->match && table == ngrams->count - 1; }
+
+static Tensor table_as_tensor(const Ngrams *ngrams, long table) {
+    const char *name = is_for_match(ngrams, table) ? "embedding.matches" : format("embedding.%ld-grams", table + 2);
+    return (Tensor){name, TABLE, ngrams->tables[table], .lookups = &ngrams->lookups[table]};
+}
 
 // Looks for the longest earlier run of tokens, up to `most`, that equals the run which ends at `last`; of equally long
 // ones, the latest. Returns the row for that length and the token that followed it, or -1 if there is no such run.

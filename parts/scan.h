@@ -138,9 +138,12 @@ static void scan_by_chunks(const Mixing *m, Scan s) {
     }
 }
 
+// Its FLOPs count as those of the recurrence, whatever the chunks add to them.
 static void scan(const Mixing *m, Scan s) {
+    long counted_before = products_counted;
     if (m->cache.data && m->length <= SHORT_PASS) scan_by_tokens(m, s);
     else scan_by_chunks(m, s);
+    products_counted = counted_before + 2 * m->in.rows * s.heads * s.size * s.size;
 }
 
 // With A = Q K^T * M and d_A = d_Y V^T * M:

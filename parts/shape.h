@@ -27,7 +27,8 @@
     X(rotated, long, NULL, 0, 65536, 0, "N", "those of them that RoPE turns") \
     X(rotary_base, double, "10000", 1, 1e12, 0, "X", "RoPE's slowest frequency is about 1 / this") \
     X(norm_epsilon, double, "1e-5", 1e-30, 1, 0, "X", "added to a norm's variance") \
-    X(exact_gelu, long, "0", 0, 1, 0, "N", "1 for GELU by erf, 0 by tanh")
+    X(exact_gelu, long, "0", 0, 1, 0, "N", "1 for GELU by erf, 0 by tanh") \
+    X(sinusoid_amplitude, double, "0.1", 0, 1e6, 0, "X", "of sinusoidal positions; see new_amplitude() in model.h")
 // clang-format on
 
 // The values of the choices above, in their order.

@@ -40,6 +40,15 @@ typedef struct {
     Matrix state[MOST_STATES]; // what its optimizer remembers
 } Tensor;
 
+// Files find a tensor by its name, and an optimizer would move a tensor that is listed twice by two steps.
+static void require_new_tensor(const Tensor *listed, long count, Tensor t) {
+    for (long i = 0; i < count; i++) {
+        if (same(listed[i].name, t.name)) fail("model.h declares two tensors named %s; give each its own name", t.name);
+        if (listed[i].value.data == t.value.data && t.value.row_step) // in a counting arena, all share one row
+            fail("model.h declares the same weights as %s and %s; declare them once", listed[i].name, t.name);
+    }
+}
+
 static bool is_vector(const Tensor *t) { return t->role == GAIN || t->role == BIAS; }
 
 // What one step asks of every tensor.

@@ -6,10 +6,7 @@
 #pragma once
 #include "heads.h"
 
-// This file computes what the section "Attention" of model.h did when it had this checksum. With any other, it is not
-// used. If you make an edit in both places, put the new checksum here: the notice at the start of a run gives it.
-static const uint64_t TILED_ATTENTION_MATCHES = 0x7c44d994b710b896;
-static bool tiles_are_allowed; // model.h sets it
+static bool tiles_are_allowed; // see fast_versions.h
 
 enum { MOST_QUERIES = 128 }; // in a patch
 enum { SPAN = 768 };         // tokens of a long sequence that one thread takes in backward
@@ -116,7 +113,9 @@ static void attend_tiled(Head h, Tiles tiles, real *log_sums) {
     for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + (real)log(totals[t]);
 }
 
+// Its FLOPs count as those of attend(), without the scores that a patch computes and the mask throws away.
 static void tiled_attention(const Mixing *m) {
+    long counted_before = products_counted;
     Tiles tiles = tiles_for(m);
     long step = tiles.queries, patches = divide_up(m->length, step);
 #pragma omp parallel for collapse(3) schedule(dynamic, m->length > SPAN ? 1 : patches)
@@ -124,6 +123,7 @@ static void tiled_attention(const Mixing *m) {
         for (long h = 0; h < m->shape.heads; h++)
             for (long t = (patches - 1) * step; t >= 0; t -= step) // the short ones last, so threads finish together
                 attend_tiled(some_queries(head_of(m, s, h), t, step), tiles, log_sums_of(m, s, h) + t);
+    products_counted = counted_before + attention_products(m);
 }
 
 // The part of the gradients that comes through the keys from `start` up to `end`. P = e^(score - log sum).

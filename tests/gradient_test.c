@@ -39,6 +39,8 @@ static double move_along(const Tensor *t, Matrix gradient, uint64_t key, double 
     return slope;
 }
 
+static const char UNUSED[] = "is zero, and so is the loss's slope: forward does not use it";
+
 // A random direction touches every element, so one wrong element spoils the slope along it. NULL if all is well.
 static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
     const double step = 1e-6;
@@ -50,24 +52,39 @@ static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
     move_along(t, gradient, key, step);
 
     if (fabs(claimed) < 1e-9)
-        return format("is zero (slope %.3g): backward skips it, or it cannot change the loss", measured);
+        return fabs(measured) < 1e-8 ? UNUSED : format("is zero, and the loss's slope is %.3g", measured);
     if (fabs(claimed - measured) <= 1e-6 * fabs(measured) + 5e-9) return NULL;
     return format("gives a slope of %.9g, and the loss's is %.9g", claimed, measured);
 }
 
-static void check_gradients(const char *variant, const char *sizes, long sequences, double rate) {
-    Model m = random_model(use_variant(variant, sizes), true);
+typedef struct {
+    Model m;
+    Pass p;
+} Example;
+
+// A random model with the gradient of a random batch.
+static Example new_example(Shape shape, long sequences, double rate) {
+    Model m = random_model(shape, true);
     Pass p = random_batch(&m, sequences, m.shape.context, true);
     p.dropout = p.ngram_dropout = rate;
     p.dropout_key = any_bits();
     p.tokens[2] = p.tokens[0];             // so that --match finds one
     p.targets[1] = -1;                     // it does not count
     p.logits.rows = MIN(p.logits.rows, 7); // the head then takes several turns
-
     loss_of(&m, &p, true);
-    for (long i = m.tensor_count - 1; i >= 0; i--) { // from the top, so the first failure is nearest the mistake
-        const char *fault = fault_in(&m, &p, &m.tensors[i]);
-        CHECK(!fault, "the gradient of %s %s, with %s%s", m.tensors[i].name, fault, variant, sizes);
+    return (Example){m, p};
+}
+
+// A wrong gradient spoils all those below it, so only the topmost is reported. The mistake is just above that.
+static void check_gradients(const char *variant, const char *sizes, long sequences, double rate) {
+    Example e = new_example(use_variant(variant, sizes), sequences, rate);
+    for (long i = e.m.tensor_count - 1; i >= 0 && !checks_failed; i--) {
+        const char *fault = fault_in(&e.m, &e.p, &e.m.tensors[i]);
+        for (long tries = 0; fault == UNUSED && tries < 30; tries++) { // one batch may not reach it, as with an expert
+            Example other = new_example(e.m.shape, sequences, rate);
+            fault = fault_in(&other.m, &other.p, &other.m.tensors[i]);
+        }
+        CHECK(!fault, "the gradient of %s %s", e.m.tensors[i].name, fault);
     }
 }
 
@@ -112,18 +129,18 @@ static Matrix gradients_of(const Model *m, const Pass *p) {
 }
 
 // The last sequence alone, and less of it, in a pass that has been used before.
-static void check_evaluation(const char *variant, const Model *m, int *text, Matrix trained) {
+static void check_evaluation(const Model *m, int *text, Matrix trained) {
     Pass p = random_batch(m, 2, trained.rows, false);
     forward(m, &p);
     p.sequences = 1;
     p.length -= 3;
     p.tokens = text;
     double error = largest_difference(all_logits(m, &p), trained);
-    CHECK(error < 1e-10, "evaluation computes other logits than training, by %g, with %s", error, variant);
+    CHECK(error < 1e-10, "evaluation computes other logits than training, by %g", error);
 }
 
 // A prompt, a long pass, and then short ones, each after a wrong guess that is taken back.
-static void check_generation(const char *variant, const Model *m, int *text, Matrix trained) {
+static void check_generation(const Model *m, int *text, Matrix trained) {
     Generator g = new_generator(m, 9, trained.rows);
     double error = largest_difference(next_logits(&g, text, 18, 1), rows(trained, 17, 1));
     for (long count = 18, more; count < trained.rows; count += more) {
@@ -133,30 +150,31 @@ static void check_generation(const char *variant, const Model *m, int *text, Mat
         next_logits(&g, guess, count + more, more);
         error = worse(error, largest_difference(next_logits(&g, text, count + more, more), rows(trained, count, more)));
     }
-    CHECK(error < 1e-10, "cached generation computes other logits than training, by %g, with %s", error, variant);
+    CHECK(error < 1e-10, "cached generation computes other logits than training, by %g", error);
     free_arena(&g.arena);
 }
 
-static void check_threads(const char *variant, const Model *m, const Pass *p) {
+static void check_threads(const Model *m, const Pass *p) {
     Matrix alone = gradients_of(m, p);
     for (long threads = 2; threads <= 7 && HAS_THREADS; threads += 5) {
         use_threads(threads);
         double error = largest_difference(gradients_of(m, p), alone);
-        CHECK(error == 0, "%ld threads compute other gradients than one, by %g, with %s", threads, error, variant);
+        CHECK(error == 0, "%ld threads compute other gradients than one, by %g", threads, error);
     }
     use_threads(1);
 }
 
-static void check_consistency(const char *variant) {
+static void check_consistency(const char *variant, long layers) {
     enum { SEQUENCES = 7, LENGTH = 35 };
-    Model m = random_model(use_variant(variant, format("context=%d", LENGTH)), true), opened = opened_again(&m);
+    Model m = random_model(use_variant(variant, format("context=%d layers=%ld", LENGTH, layers)), true),
+          opened = opened_again(&m);
     Pass p = random_batch(&m, SEQUENCES, LENGTH, true);
     long last = (SEQUENCES - 1L) * LENGTH;
     Matrix trained = rows(all_logits(&m, &p), last, LENGTH);
 
-    check_evaluation(variant, &opened, p.tokens + last, trained);
-    check_generation(variant, &opened, p.tokens + last, trained);
-    check_threads(variant, &m, &p);
+    check_evaluation(&opened, p.tokens + last, trained);
+    check_generation(&opened, p.tokens + last, trained);
+    check_threads(&m, &p);
 }
 
 // The fast version of attention against attend(), through the whole model.
@@ -167,26 +185,31 @@ static void check_fast_attention(const char *variant, const char *sizes) {
     Matrix tiled = gradients_of(&m, &p);
     tiles_are_allowed = false;
     CHECK(largest_difference(gradients_of(&m, &p), tiled) < 1e-10,
-          "attend() and its fast version in parts/tiled_attention.h differ, with %s", variant);
+          "attend() and its fast version in parts/tiled_attention.h differ, with %s", sizes);
+}
+
+static void check_variant(const char *variant, long number) {
+    const char *lengthy = "layers=1 context=210";
+    long layers = number % 4 ? 2 : 4; // for forks whose layers differ
+    check_gradients(variant, format("context=5 layers=%ld", layers), 2, 0);
+    check_gradients(variant, "context=9", 7, 0.3);
+    if (checks_failed) return;
+
+    check_consistency(variant, layers);
+    if (number == 0 || MIXER != ATTENTION) check_gradients(variant, lengthy, 1, 0);
+    if (MIXER != ATTENTION) return;
+    check_fast_attention(variant, lengthy);
+    check_fast_attention(variant, format("%s window=40", lengthy));
 }
 
 int main(int count, char **words) {
     use_threads(1);
-    Bytes fixed = {0};
-    for (int i = 1; i < count; i++) append_format(&fixed, "%s ", words[i] + strlen("-D"));
-    for (char *c = fixed.data; c && (c = strchr(c, '='));)
-        for (; *c != ' '; c++) *c = (char)tolower(*c);
-
-    const char *lengthy = "layers=1 context=210";
-    const char **variants = list_variants(fixed.data);
-    for (const char **variant = variants; *variant; variant++) {
-        check_gradients(*variant, "context=5", 2, 0);
-        if (checks_failed) return report("gradient_test"); // more would bury the first
-        check_gradients(*variant, "context=9", 7, 0.3);
-        check_consistency(*variant);
-        if (MIXER == ATTENTION) check_fast_attention(*variant, lengthy);
-        if (MIXER == ATTENTION) check_fast_attention(*variant, format("%s window=40", lengthy));
-        if (variant == variants || MIXER != ATTENTION) check_gradients(*variant, lengthy, 1, 0);
+    const char **variants = list_variants(switches_in(count, words));
+    for (long i = 0; variants[i]; i++) {
+        check_variant(variants[i], i);
+        if (!checks_failed) continue;
+        printf("That was with %s.\n", briefly(variants[i], *list_variants(NULL)));
+        return report("gradient_test");
     }
     check_fast_attention(*variants, format("layers=1 kv_heads=2 context=%d", SPAN + 70));
     check_fast_attention(*variants, format("layers=1 window=90 context=%d", 2 * SPAN + 9));

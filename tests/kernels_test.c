@@ -274,23 +274,6 @@ static void check_attention_in_integers(long window) {
     CHECK(error < 1e-3 && (error > 0) == FAST_INT16, "attention in integers is out by %g", error);
 }
 
-static void attend_to_less(Head h) {
-    h.window = MIN(h.window, 100);
-    attend(h);
-}
-
-static void attend_without_backward(Head h) { (void)h; }
-
-// Otherwise the program would be right but slow, or fast and deaf to an edit.
-static void tiles_are_used_unless_attention_is_edited(void) {
-    for (const char **sizes =
-             WORDS("heads=1", "heads=12 width=768 context=1024", "kv_heads=2 window=5", "heads=1024 width=2048");
-         *sizes; sizes++)
-        CHECK(tiles_agree_with(shape_of(*sizes), attend, attend_backward), "attention is not tiled for %s", *sizes);
-    CHECK(!tiles_agree_with(shape_of("context=256"), attend_to_less, attend_backward), "an edit of forward is ignored");
-    CHECK(!tiles_agree_with(shape_of(""), attend, attend_without_backward), "an edit of backward is ignored");
-}
-
 // An empty product leaves the bias and what is added, and an empty c is left alone.
 static void check_empty_matmuls(void) {
     Matrix c = gapped_matrix(9, 20, false), bias = gapped_matrix(1, 20, false), want = copy_of(c);
@@ -366,7 +349,6 @@ int main(void) {
         check_row_operations(any_size(20), n);
     }
     for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
-    tiles_are_used_unless_attention_is_edited();
     check_attention_in_integers(0);
     check_attention_in_integers(800);
     check_empty_matmuls();

@@ -135,6 +135,32 @@ static void muon_follows_its_formula(void) {
     CHECK(fabs(largest_difference(before, run.lm.model.tokens.value) - 0.004) < 1e-6, "AdamW's rate beside Muon");
 }
 
+// What a fork gives a tensor as its own rate holds for every optimizer.
+static void every_optimizer_honours_a_rate_share(const char *settings) {
+    Run whole = small_run("ngrams=2", settings), quarter = small_run("ngrams=2", settings);
+    Model first = small_run("ngrams=2", settings).lm.model;
+    for (long i = 0; i < first.tensor_count; i++) quarter.lm.model.tensors[i].rate_share /= 4;
+    train_step(&whole);
+    train_step(&quarter);
+    for (long i = 0; i < first.tensor_count; i++) {
+        double ratio = largest_difference(whole.lm.model.tensors[i].value, first.tensors[i].value) /
+                       largest_difference(quarter.lm.model.tensors[i].value, first.tensors[i].value);
+        CHECK(fabs(ratio - 4) < 0.01, "with %s, a quarter of the rate moves %s %g times less", settings,
+              first.tensors[i].name, ratio);
+    }
+}
+
+// Against the usual formula: 6 for each weight of a matmul, and for each multiply-add of the mixer's own.
+static void flops_are_counted(const char *variant, double own_products) {
+    Run run = random_run(use_variant(variant, "context=100 width=32 ffn=50"), "batch=2");
+    double weights = 11 * 32; // the head's
+    for (const Tensor *t = run.lm.model.tensors; t < run.lm.model.tensors + run.lm.model.tensor_count; t++)
+        if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL)
+            weights += (double)(t->value.rows * t->value.columns);
+    CHECK(run.flops_per_token == 6 * (weights + 2 * own_products), "%s takes %g FLOPs a token", variant,
+          run.flops_per_token);
+}
+
 static double first_loss(const char *settings, long step) {
     Run run = small_run("head=tied", format("%s batch=2", settings));
     run.step = step;
@@ -290,6 +316,13 @@ int main(void) {
     a_match_is_the_longest_then_the_latest();
     muon_follows_its_formula();
     each_option_reaches_the_step();
+    every_optimizer_honours_a_rate_share("optimizer=adamw warmup=0 batch=1");
+    every_optimizer_honours_a_rate_share("optimizer=muon warmup=0 batch=1");
+    flops_are_counted("", 32 * 100);
+    flops_are_counted("BLOCK=sequential window=10 activation=swiglu", 32 * 19);
+    flops_are_counted("MIXER=lstm", 0);
+    flops_are_counted("MIXER=linear", 2 * 32 * 8);
+    flops_are_counted("MIXER=mamba", 2 * 64 * 8);
     weights_start_as_their_roles_say();
     scoring_takes_the_windows_that_it_says();
     threads_change_no_bit("head=tied", "optimizer=muon");

@@ -87,6 +87,26 @@ static const char **list_variants(const char *fixed) {
 }
 #define EACH_VARIANT(variant, fixed) for (const char **variant = list_variants(fixed); *variant; variant++)
 
+// From the arguments that make passes on, such as -DBLOCK=NEOX, to "BLOCK=neox".
+static const char *switches_in(int count, char **words) {
+    Bytes list = {0};
+    append(&list, "", 0);
+    for (int i = 1; i < count; i++) {
+        char *setting = format("%s", words[i] + strlen("-D"));
+        for (char *c = strchr(setting, '='); *c; c++) *c = (char)tolower(*c);
+        append_format(&list, "%s ", setting);
+    }
+    return list.data;
+}
+
+// The settings in which a variant differs from the first.
+static const char *briefly(const char *variant, const char *first) {
+    Bytes list = {0};
+    EACH_SETTING (s, variant)
+        if (!strstr(first, format("%s=%s ", s.name, s.value))) append_format(&list, " %s=%s", s.name, s.value);
+    return list.size ? list.data + 1 : "the defaults";
+}
+
 // Sets the variant's switches, and returns its shape. `sizes` wins over it.
 static Shape use_variant(const char *variant, const char *sizes) {
     set_switches(variant);

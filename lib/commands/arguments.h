@@ -51,7 +51,7 @@ static void print_entry(const char *name, const char *help, int indent) {
 static const char *const HELP_GROUPS[][2] = {{"Most runs need only these", "preset|minutes|steps|out|init|field|lines"},
                                              {"The text", "turns|val|split|text_share|vocab|tokenizer|raw"},
                                              {"The model's shape", "like|rotary_share"},
-                                             {"The run", "seed|label|eval_every|sample_every|save_every|threads"},
+                                             {"The run", "seed|label|eval_every|sample_every|save_every|stats|threads"},
                                              {"Learning"}};
 
 enum { SHAPE_GROUP = 2, LAST_GROUP = COUNT(HELP_GROUPS) - 1 };

@@ -33,7 +33,10 @@ static void draw_row(Bytes *svg, const real *probabilities, long first, long i, 
 static void draw_attention(const char *path, const LanguageModel *lm, int *text, long count) {
     Shape shape = lm->model.shape;
     long most = MIN(shape.context, MOST_TOKENS), panel = MARGIN + count * CELL;
-    if (MIXER != ATTENTION) fail_usage("--attention needs a model with MIXER=attention");
+    bool has_attention = false;
+    for (long layer = 0; layer < shape.layers; layer++)
+        has_attention |= lm->model.layers[layer].mixer.forward == attention;
+    if (!has_attention) fail_usage("--attention needs a model with MIXER=attention");
     if (count < 1 || count > most) fail_usage("--attention needs a --prompt of 1 to %ld tokens, not %ld", most, count);
     require_replaceable(path, "", "<svg", "no SVG");
 
@@ -45,6 +48,7 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
     for (long layer = 0; layer < shape.layers; layer++)
         for (long head = 0; head < shape.heads; head++) {
             Mixing mixing = mixing_of(&lm->model, &g.pass, layer);
+            if (lm->model.layers[layer].mixer.forward != attention || head >= mixing.shape.heads) continue;
             Head h = head_of(&mixing, 0, head);
             long left = head * panel + MARGIN, top = layer * (panel + TITLE) + TITLE;
             append_format(&svg, "<g transform=\"translate(%ld %ld)\">\n", left, top);

@@ -64,7 +64,7 @@ static void bench_command(const Options *o, const Trainer *trainer) {
     if (is_muted) return;
 
     double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();
-    double gflops = rate * flops_per_token(&run.lm.model) / 1e9;
+    double gflops = rate * run.flops_per_token / 1e9;
     const char *line = "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)";
     const char *json = "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                        "\"parameters\": %ld, \"threads\": %ld";

@@ -131,7 +131,10 @@ static void print_groups(const Group *groups, long count, const char *unit) {
         else if (g->pairs < MAX(g->count, groups->count))
             say(stdout, "- %s: the difference uses only the seeds that both groups have (%ld).", name, g->pairs);
         double margin = g->difference.margin;
-        if (fabs(g->difference.value) <= margin)
+        if (g->pairs && g->difference.value == 0 && !(margin > 0))
+            say(stdout, "- %s: its losses are exactly the first group's, so what sets it apart has no effect here.",
+                name);
+        else if (fabs(g->difference.value) <= margin)
             say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
                 margin);
     }

@@ -24,7 +24,10 @@ static void eval_command(const Options *o) {
     if (POS == LEARNED && context > shape->context)
         fail_usage("--context can be at most %ld: the model has learned no later positions", shape->context);
     require_attention_for_its_options(o);
-    if (o->given.window) shape->window = o->window;
+    if (o->given.window) {
+        shape->window = o->window;
+        for (long l = 0; l < shape->layers; l++) lm.model.layers[l].mixer = choose_mixer(*shape, l);
+    }
 
     if (o->per_token) {
         require_replaceable(o->per_token, PER_TOKEN_HEADER, "", "not an earlier such table");

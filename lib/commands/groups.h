@@ -62,7 +62,7 @@ static Trial read_trial(const char *folder) {
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
-        if (is_one_of(field, "seed|label|sample_every|save_every|field|turns|raw|lines"))
+        if (is_one_of(field, "seed|label|sample_every|save_every|stats|field|turns|raw|lines"))
             continue; // the last four show in "text"
         bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
         *next++ = (Trait){flag_of(option), value, derived};

@@ -105,6 +105,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
 
     open_best_model(&run, !run.options.minutes && run.options.steps == planned_steps);
+    read_stats(&run);
     require_same_run_on_ranks(&run);
     catch_signals();
     run.clock_start = working_seconds() - run.seconds;

@@ -3,6 +3,7 @@
 #include "../models/import.h"
 #include "../run/auto.h"
 #include "../run/checkpoint.h"
+#include "../run/stats.h"
 #include "bench.h"
 
 // --init: the model brings its shape and tokenizer, and a gentler recipe.
@@ -53,6 +54,8 @@ static void require_same_run_on_ranks(const Run *run) {
 // Refuses a folder that is taken or cannot be written, before any long work.
 static void check_paths(const Options *o) {
     if (o->out && is_folder(o->out)) require_no_run(o->out);
+    if (o->out && o->stats && (has_file(o->out, STATS_FILE) || has_file(o->out, STATS_PICTURE)))
+        fail("%s already holds a %s or %s; choose another --out", o->out, STATS_FILE, STATS_PICTURE);
     require_writable(o->out ? o->out : "runs");
     for (long i = 0; i < o->argument_count; i++) {
         const char *text = o->arguments[i];
@@ -68,7 +71,7 @@ static double measure_speed(const Run *run, Options o) {
     o.ngram_rows = 1024;
     Run trial = start_bench(&o, run->trainer);
     double seconds = time_steps(&trial, 1, fmin(2, 0.3 * o.minutes)).median;
-    double flops = flops_per_token(&trial.lm.model) * (double)step_tokens(&o);
+    double flops = trial.flops_per_token * (double)step_tokens(&o);
     free_arena(trial.lm.model.arena);
     return flops / seconds;
 }

@@ -67,48 +67,71 @@ static double tick_step(double span) {
 typedef struct {
     long left;
     const char *x_name, *y_name;
-    bool zoomed; // the y axis fits each curve's later part, where the differences are; its start may leave at the top
+    bool squeezes_start; // a loss falls far at first. That goes into a thin band at the top, and the rest gets the
+                         // height.
 } Chart;
 
-static void svg_chart(Bytes *svg, Chart chart, const Curve *curves, long count) {
-    double right_x = 1e-6, low = INFINITY, high = -INFINITY;
+// The y axis runs from `low` up to `high`, and then in its band on to `top`.
+typedef struct {
+    double right, low, high, top, y_step;
+} Axes;
+
+static Axes fit_axes(const Curve *curves, long count, bool squeezes_start) {
+    Axes axes = {1e-6, INFINITY, -INFINITY, -INFINITY};
     for (const Curve *c = curves; c < curves + count; c++)
-        for (const Point *p = c->points; p && p < c->points + c->count; p++) {
-            right_x = fmax(right_x, p->x);
-            low = fmin(low, p->y);
-            if (!chart.zoomed || 4 * (p - c->points + 1) >= c->count) high = fmax(high, p->y);
+        for (long i = 0; i < c->count; i++) {
+            Point p = c->points[i];
+            axes.right = fmax(axes.right, p.x);
+            axes.low = fmin(axes.low, p.y);
+            axes.top = fmax(axes.top, p.y);
+            if (!squeezes_start || p.x >= c->points[c->count - 1].x / 6) axes.high = fmax(axes.high, p.y);
         }
-    if (low > high) low = high = 0;
+    if (axes.low > axes.high) axes.low = axes.high = 0;
 
-    double x_step = tick_step(right_x), y_step = tick_step(fmax(high - low, 0.01 * fabs(high)));
-    low = floor(low / y_step) * y_step;
-    high = (floor(high / y_step) + 1) * y_step;
+    axes.y_step = tick_step(fmax(axes.high - axes.low, 0.01 * fabs(axes.high)));
+    axes.low = floor(axes.low / axes.y_step) * axes.y_step;
+    axes.high = (floor(axes.high / axes.y_step) + 1) * axes.y_step;
+    return axes;
+}
+
+// How far down the plot a value lies, from 0 to 1.
+static double depth_of(const Axes *axes, double y) {
+    double band = axes->top > axes->high ? 0.18 : 0;
+    if (y > axes->high && band) return band * (axes->top - y) / (axes->top - axes->high);
+    return band + (1 - band) * (axes->high - y) / (axes->high - axes->low);
+}
+
+static void svg_chart(Bytes *svg, Chart chart, const Curve *curves, long count) {
+    Axes axes = fit_axes(curves, count, chart.squeezes_start);
     double x0 = (double)chart.left + 60, y0 = 32, width = CHART_WIDTH - 84, height = CHART_HEIGHT - 84;
-    for (int i = 0; i < 12; i++) {
-        double x = x0 + i * x_step / right_x * width, y = y0 + height - i * y_step / (high - low) * height;
-        const char *grid = "stroke=\"#888\" opacity=\"0.25\"";
-        if (x <= x0 + width + 0.5) {
-            append_format(svg, "<path d=\"M%.1f %gv%g\" %s/>", x, y0, height, grid);
-            svg_label(svg, x, y0 + height + 18, "middle", describe_count(i * x_step, 6));
-        }
-        if (y >= y0 - 0.5) {
-            append_format(svg, "<path d=\"M%g %.1fh%g\" %s/>", x0, y, width, grid);
-            svg_label(svg, x0 - 8, y + 4, "end", describe_count(low + i * y_step, 6));
-        }
+    const char *grid = "stroke=\"#888\" opacity=\"0.25\"";
+    for (long i = 0; i * tick_step(axes.right) <= axes.right * 1.001; i++) {
+        double value = i * tick_step(axes.right), x = x0 + value / axes.right * width;
+        append_format(svg, "<path d=\"M%.1f %gv%g\" %s/>", x, y0, height, grid);
+        svg_label(svg, x, y0 + height + 18, "middle", describe_count(value, 6));
     }
-
+    for (long i = 0; i <= lround((axes.high - axes.low) / axes.y_step); i++) {
+        double value = axes.low + i * axes.y_step, y = y0 + depth_of(&axes, value) * height;
+        append_format(svg, "<path d=\"M%g %.1fh%g\" %s/>", x0, y, width, grid);
+        svg_label(svg, x0 - 8, y + 4, "end", describe_count(value, 6));
+    }
+    if (axes.top > axes.high) {
+        double band = depth_of(&axes, axes.high) * height;
+        append_format(svg, "<path d=\"M%g %gh%gv%.1fh%gz\" fill=\"#888\" opacity=\"0.12\"/>", x0, y0, width, band,
+                      -width);
+        svg_label(svg, x0 - 8, y0 + 4, "end", describe_count(axes.top, 3));
+        svg_label(svg, x0 + width - 4, y0 + 14, "end", "squeezed");
+    }
     svg_label(svg, x0 + width / 2, y0 + height + 38, "middle", chart.x_name);
     svg_label(svg, x0, y0 - 12, "start", chart.y_name);
 
-    append_format(svg, "<svg x=\"%g\" y=\"%g\" width=\"%g\" height=\"%g\">\n", x0, y0, width + 3, height + 3); // clips
     for (const Curve *c = curves; c < curves + count; c++) {
         if (!c->count) continue;
         append_format(svg, "<path d=\"");
         for (long i = 0; i < c->count; i++)
-            append_format(svg, "%c%.1f %.1f", i ? 'L' : 'M', c->points[i].x / right_x * width,
-                          (high - c->points[i].y) / (high - low) * height);
-        append_format(svg, "%s\"", c->count == 1 ? "m-3 -3h6v6h-6z" : "");
+            append_format(svg, "%c%.1f %.1f", i ? 'L' : 'M', x0 + c->points[i].x / axes.right * width,
+                          y0 + depth_of(&axes, c->points[i].y) * height);
+        append_format(svg, "%s\"", c->count == 1 ? "m-3 -3h6v6h-6z" : ""); // a lone point is a square
         svg_stroke(svg, c->style, c->faint);
     }
-    append_format(svg, "</svg>\n");
 }

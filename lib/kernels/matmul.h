@@ -17,6 +17,9 @@ INLINE const Product *counted(const Product *p) {
     return p;
 }
 
+// If this is set, matmul() calls it in place of the code here.
+static void (*replacement_matmul)(Product);
+
 #ifdef DOUBLE
 static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
 #define matmul(...) plain_matmul(*counted(&(Product){.c = __VA_ARGS__}))
@@ -25,7 +28,7 @@ static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
 #else
-#define matmul(...) tuned_matmul(*counted(&(Product){.c = __VA_ARGS__}))
+#define matmul(...) (replacement_matmul ? replacement_matmul : tuned_matmul)(*counted(&(Product){.c = __VA_ARGS__}))
 #define thin_matmul(...) multiply_thin(counted(&(Product){.c = __VA_ARGS__}))
 #include "dots.h"
 #include <limits.h>

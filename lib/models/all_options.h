@@ -50,6 +50,7 @@ enum { MANY = 1 << 30 };
     X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", "steps between evaluations (default: a tenth, from 10 to 500)") \
     X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
     X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between saves, besides one in two minutes") \
+    X(stats, bool, NULL, 0, 0, RECIPE | RESUME, "", "at each evaluation, add every tensor's sizes to stats.csv and .svg") \
     X(prompt, String, NULL, 0, 0, SAMPLE, "TEXT", "the text to go on from") \
     X(prompt_file, String, NULL, 0, 0, SAMPLE, "FILE", "the same from a file; - is standard input") \
     X(interactive, bool, NULL, 0, 0, SAMPLE, "", "go on from each line that is typed") \

@@ -18,6 +18,7 @@ static Shape nearest_shape(const Family *family, Shape s) {
 
     theirs.head = s.head; // every family has both kinds of each
     theirs.exact_gelu = s.exact_gelu;
+    theirs.sinusoid_amplitude = s.sinusoid_amplitude; // sinusoids are written out as a table
     if (s.activation == RELU2 && !family->layout.gate) theirs.activation = RELU2;
     if (s.bias == NO_BIASES) theirs.bias = NO_BIASES; // they are written as zeros
     if (!s.ffn) theirs.ffn = 1;

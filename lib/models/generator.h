@@ -32,6 +32,12 @@ static Generator new_generator(const Model *m, long prompt, long most_tokens) {
     return g;
 }
 
+static bool keeps_only_last_states(const Model *m) {
+    for (long l = 0; l < m->shape.layers; l++)
+        if (!m->layers[l].mixer.caches_every_token) return true;
+    return m->shape.conv;
+}
+
 // The logits after each of the last `wanted` of `count` tokens. Only what is not in the cache goes through the model.
 // When the cache is full, its latest half is read again.
 static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
@@ -41,7 +47,7 @@ static Matrix next_logits(Generator *g, int *text, long count, long wanted) {
     if (start < g->earliest) start = g->base;
 
     Pass p = g->pass;
-    bool forgets = !g->model->mixer.caches_every_token || g->model->shape.conv;
+    bool forgets = keeps_only_last_states(g->model);
     for (; start < count; start += p.length) {
         p.length = (count - start - 1) % g->pass.length + 1; // so that the last pass is a whole one
         p.position = start - g->base;

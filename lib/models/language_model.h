@@ -71,11 +71,18 @@ static void prepare_for_chat(LanguageModel *lm) {
     lm->end_count = 1;
 }
 
-// Matmul work of forward and backward for one token.
-static double flops_per_token(const Model *m) {
-    const Layer *w = m->layers;
-    double block = (double)(m->shape.width * (w->qkv_up.weight.value.rows + w->out_down.weight.value.columns));
-    return 6 * ((double)m->shape.layers * (block + m->mixer.products) + (double)(m->shape.vocab * m->shape.width));
+// The FLOPs of training on one token. They are counted as a forward pass over one sequence of `p` runs, so a fork's own
+// matmuls count too. A multiply-add is two FLOPs, and backward has two for each one of forward.
+static double flops_per_token(const Model *m, Pass p) {
+    p.sequences = 1;
+    for (long t = 0; t < p.length; t++) p.tokens[t] = p.targets[t] = (int)(scramble(t) % m->shape.vocab);
+
+    products_counted = 0;
+    counting_products = true;
+    forward(m, &p);
+    cross_entropy(m, &p, 0);
+    counting_products = false;
+    return 6 * (double)products_counted / (double)p.length;
 }
 
 // The threads' scratch memory, roughly.

@@ -90,7 +90,7 @@ static Matrix position_table(const Model *m, long height) {
     if (POS == LEARNED) copy(rows(table, 0, s.context), m->positions.value);
     if (POS == SINUSOIDAL) {
         fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table}, 10000);
-        set_scaled(table.data, SINUSOID_AMPLITUDE, table.data, s.context * s.width);
+        set_scaled(table.data, (real)s.sinusoid_amplitude, table.data, s.context * s.width);
     }
     return table;
 }

@@ -5,7 +5,7 @@
 #include "../text/tokenizer_files.h"
 #include "language_model.h"
 
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 3 };
 static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors";
 static const char TOKENIZER_FILE[] = "tokenizer.json", CONFIG_FILE[] = "config.json";
 
@@ -65,10 +65,16 @@ static bool fits_format_1(Shape s) {
     return s.width % s.heads == 0 && s.ffn && !first_difference(&s, &older, all_options);
 }
 
+// The oldest format version whose programs read this model rightly.
+static long version_needed(const LanguageModel *lm) {
+    if (lm->model.shape.sinusoid_amplitude != shape_of("").sinusoid_amplitude) return 3;
+    return fits_format_1(lm->model.shape) && !lm->end_count ? 1 : 2;
+}
+
 // All that read_saved_model() needs besides the tensors.
 static void describe_model(Bytes *metadata, const LanguageModel *lm, double probe, long least_version) {
     Shape s = lm->model.shape;
-    add_number(metadata, "format_version", fits_format_1(s) && !lm->end_count ? (double)least_version : FORMAT_VERSION);
+    add_number(metadata, "format_version", (double)MAX(least_version, version_needed(lm)));
     add_metadata(metadata, "switches", describe_switches());
     EACH_OPTION (option)
         if (is_in_shape(option)) add_metadata(metadata, option->field, shape_text(s, option->field));

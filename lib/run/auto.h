@@ -25,9 +25,12 @@ static Shape shape_for(const Run *run, Options o) {
 }
 
 static double flops_for(const Run *run, Options o) {
-    FREEING Arena arena = {.counting = true};
-    Model m = new_model(&arena, shape_for(run, o), false);
-    return flops_per_token(&m);
+    Shape shape = shape_for(run, o);
+    require_memory(bytes_needed(shape, 1, shape.context, 0), "training",
+                   "try a smaller --context, --width or --layers");
+    FREEING Arena arena = {0};
+    Model m = new_model(&arena, shape, false);
+    return flops_per_token(&m, new_pass(&arena, &m, 1, shape.context, false));
 }
 
 // The options with all the sizes that follow from a width. Those that were given stay.

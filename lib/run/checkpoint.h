@@ -34,7 +34,7 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
     bool with_state = same(name, STATE_FILE);
     double start = now(), probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
-    describe_model(metadata, &run->lm, probe, with_state ? FORMAT_VERSION : 1);
+    describe_model(metadata, &run->lm, probe, with_state ? 2 : 1);
 
     SCOPED NamedTensors list = list_saved(&run->lm.model, with_state);
     Folder *folder = &run->folder;
@@ -100,7 +100,7 @@ static Bytes describe_run(const Run *run) {
     add_metadata(&metadata, "model_version", model_version);
     if (o->init) add_metadata(&metadata, "init_checksum", run->init_checksum);
     add_number(&metadata, "parameters", (double)run->lm.model.parameters);
-    add_number(&metadata, "flops_per_token", flops_per_token(&run->lm.model));
+    add_number(&metadata, "flops_per_token", run->flops_per_token);
 
     add_number(&metadata, "step", (double)run->step);
     add_number(&metadata, "first_step", (double)run->first_step);

@@ -32,7 +32,16 @@ static Bytes log_text(const Log *log) {
     return text;
 }
 
-static bool is_log_header(const Csv *csv, const void *name) { return column_named(csv, name) >= 0; }
+// The text of one of the run's tables; empty if it cannot be read.
+static Bytes read_user_table(const char *path) {
+    bool is_readable = is_plain_file(path) && !access(path, R_OK);
+    Bytes text = is_readable ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
+    text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
+    clean_line_ends(&text);
+    return text;
+}
+
+static bool has_column(const Csv *csv, const void *name) { return column_named(csv, name) >= 0; }
 
 // NaN if it holds no number. A spreadsheet may have saved it with a decimal comma.
 static double number_in(char *cell) {
@@ -44,11 +53,8 @@ static double number_in(char *cell) {
 // Whatever rows up to `last_step` can be read. Later ones were written after that step's save, and may be cut short.
 static Log read_log(const char *path, long last_step) {
     Log log = {0};
-    bool is_readable = is_plain_file(path) && !access(path, R_OK);
-    SCOPED Bytes text = is_readable ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
-    text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
-    clean_line_ends(&text);
-    Csv csv = find_header(&text, is_log_header, "train_loss");
+    SCOPED Bytes text = read_user_table(path);
+    Csv csv = find_header(&text, has_column, "train_loss");
     long places[LOG_COLUMN_COUNT];
     for (long i = 0; i < LOG_COLUMN_COUNT; i++) places[i] = column_named(&csv, choice_at(LOG_COLUMNS, i));
 
@@ -95,7 +101,8 @@ static void draw_log(Place place, const Log *log, const char *label) {
     }
 
     Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    svg_chart(&svg, (Chart){0, "step", format("%sloss, nats a token", label ? format("%s: ", label) : "")}, curves, 2);
+    const char *title = format("%sloss, nats a token", label ? format("%s: ", label) : "");
+    svg_chart(&svg, (Chart){0, "step", title, .squeezes_start = true}, curves, 2);
     svg_legend(&svg, 0, 0, "training");
     svg_legend(&svg, 1, 1, "held out");
     finish_svg(&svg, place);

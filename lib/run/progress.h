@@ -26,10 +26,7 @@ static void notice_doubts(const Run *run) {
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!is_fast_here((Precision)o->precision))
         notice("this build has no fast %s, so fp32 would be quicker", text_of(o, "precision"));
-    if (!tiles_are_allowed)
-        notice("attend() was edited, or another part of model.h's section on attention (its checksum is now 0x%s), so "
-               "that code runs in place of the fast version in parts/tiled_attention.h",
-               hexadecimal(section_checksum("Attention")));
+    notice_edits();
 }
 
 static void notice_presets(const Run *run) {

@@ -35,6 +35,7 @@ static Shape shape_from_options(Options *o) {
         fail_usage("--kv-heads %ld does not divide the %ld heads; 1 and %ld would", o->kv_heads, o->heads, o->heads);
 
     Shape s = complete_shape(o);
+    s.sinusoid_amplitude = new_amplitude(s);
     o->ffn = s.ffn;
     o->kv_heads = s.kv_heads;
     return s;
@@ -44,7 +45,11 @@ static Shape shape_from_options(Options *o) {
 static void fit_tables(Run *run, double passes, double most_rows) {
     Options *o = &run->options;
     passes = fmax(1, passes);
-    SUGGEST(o, ngram_lr, round_to_digits((o->init ? 0.05 : 0.3) / sqrt(passes), 1));
+
+    // A row's first step has the size of the rate, and must not drown the token and the position that it is added to.
+    // Those are small beside a tied head.
+    double rate = o->init ? 0.05 : o->head == TIED ? 0.03 : 0.3;
+    SUGGEST(o, ngram_lr, round_to_digits(rate / sqrt(passes), 1));
     SUGGEST(o, ngram_dropout, round(10 * fmin(0.9, 1 - pow(passes, -0.6))) / 10);
     if (o->ngrams == 1) return;
     if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, most_rows)));

@@ -20,6 +20,7 @@ struct Run {
     LanguageModel lm;
     const Optimizer *optimizers[8]; // those in use, up to a NULL
     Pass pass;
+    double flops_per_token;
 
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
@@ -36,6 +37,11 @@ struct Run {
     Score final;      // of the best weights, on more of the held-out text; zero until the run ends
 
     Log log;
+    struct {
+        Statistic *rows; // of stats.csv
+        long count;
+        Model before; // the weights before the latest update, while a step is recorded
+    } stats;
     Folder folder;                 // with MPI, only the leader has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()
     double save_seconds;           // how long the latest save of the model took
@@ -88,6 +94,7 @@ static void allocate_training(Run *run) {
     }
     make_room_for_lookups(m->arena, &m->ngrams, step_tokens(&run->options));
     run->pass = new_pass(m->arena, m, divide_up(run->options.batch, rank_count), run->options.context, true);
+    if (!m->arena->counting) run->flops_per_token = flops_per_token(m, run->pass);
 }
 
 enum { CLOSING_TOKENS = 300 }; // the most in a sample that a run shows

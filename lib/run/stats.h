@@ -1,0 +1,115 @@
+// --stats: the size of every tensor, of its gradient and its update, and of each layer's output, in the step before
+// each evaluation. They go to stats.csv, and stats.svg draws them. No weight depends on any of this.
+#pragma once
+#include "run.h"
+#include "stats_picture.h"
+
+static const char STATS_FILE[] = "stats.csv", STATS_PICTURE[] = "stats.svg";
+
+// Whether the next step may be the run's last. By the clock that is not known, so it is any step near the end.
+static bool may_end_next(const Run *run) {
+    const Options *o = &run->options;
+    if (!o->minutes) return run->step + 1 == o->steps;
+    double since_last_step = working_seconds() - run->clock_start - run->seconds;
+    double seconds_left = (1 - progress(run)) * (60 * o->minutes - run->first_second) - since_last_step;
+    return run->step == run->first_step || seconds_left < 0.5 + 4 * run->seconds / (double)run->step;
+}
+
+// Before a step: turns RECORD on if an evaluation will follow.
+static void prepare_stats(const Run *run) {
+    if (!run->options.stats) return;
+    recording = (run->step + 1) % run->options.eval_every == 0 || may_end_next(run);
+    recorded_count = 0;
+}
+
+// A table's gradient is kept by token. This adds it up by row, in `whole`, which comes in as zeros.
+static Matrix whole_gradient(const Tensor *t, Matrix whole) {
+    if (!t->lookups) return t->gradient;
+    for (long token = 0; token < t->lookups->gradients.rows; token++) {
+        long number = t->lookups->rows[token];
+        if (number >= 0) add_scaled(row(whole, number), 1, row(t->lookups->gradients, token), whole.columns);
+    }
+    return whole;
+}
+
+// Between backward and the update.
+static void record_step(Run *run) {
+    if (!recording) return;
+    TEMPORARY_STRINGS;
+    const Model *m = &run->lm.model;
+    for (long l = 0; l < m->shape.layers; l++)
+        RECORD(format("layer.%ld", l), "activation_rms", rms(run->pass.layers[l + 1].x));
+
+    Model *before = &run->stats.before;
+    if (before->arena) free_model(before);
+    *before = new_model(new_arena(), m->shape, false);
+    for (long i = 0; i < m->tensor_count; i++) {
+        const Tensor *t = &m->tensors[i];
+        RECORD(t->name, "gradient_rms", rms(whole_gradient(t, before->tensors[i].value)));
+        copy(before->tensors[i].value, t->value);
+    }
+}
+
+static void record_weights(Run *run) {
+    const Model *m = &run->lm.model;
+    Model *before = &run->stats.before;
+    for (long i = 0; i < m->tensor_count; i++) {
+        const Tensor *t = &m->tensors[i];
+        add_to_record(t->name, "weight_rms", rms(t->value));
+        if (!recording) continue;
+
+        Matrix change = before->tensors[i].value;
+        for (long r = 0; r < change.rows; r++) add_scaled(row(change, r), -1, row(t->value, r), change.columns);
+        add_to_record(t->name, "update_rms", rms(change));
+    }
+    if (before->arena) free_model(before);
+    *before = (Model){0};
+    recording = false;
+}
+
+// A name is quoted only if it needs to be.
+static void append_name(Bytes *csv, const char *name) {
+    if (isalnum((unsigned char)*name) && !strpbrk(name, ",\"\n")) append_format(csv, "%s", name);
+    else append_cell(csv, bytes_of(name));
+    append_format(csv, ",");
+}
+
+// At an evaluation: adds the step's numbers to both files.
+static void save_stats(Run *run) {
+    if (!run->options.stats) return;
+    TEMPORARY_STRINGS;
+    record_weights(run);
+    for (long i = 0; i < recorded_count; i++) {
+        recorded[i].step = run->step;
+        PUSH(run->stats.rows, run->stats.count, recorded[i]);
+    }
+    recorded_count = 0;
+    if (!is_open(&run->folder)) return;
+
+    SCOPED Bytes csv = {0};
+    append_format(&csv, "step,name,measure,value\n");
+    for (const Statistic *s = run->stats.rows; s < run->stats.rows + run->stats.count; s++) {
+        append_format(&csv, "%ld,", s->step);
+        append_name(&csv, s->name);
+        append_name(&csv, s->measure);
+        append_format(&csv, "%.6g\n", s->total / s->count);
+    }
+    write_file(place_in(&run->folder, STATS_FILE), csv.data, csv.size);
+    draw_stats(place_in(&run->folder, STATS_PICTURE), run->stats.rows, run->stats.count);
+}
+
+// For a resume. Rows from after the last save will be made again, and so will those of an evaluation at step 0.
+static void read_stats(Run *run) {
+    if (!run->options.stats || !run->step) return;
+    SCOPED Bytes text = read_user_table(in_folder(run->options.out, STATS_FILE));
+    Csv csv = find_header(&text, has_column, "measure");
+    long step = column_named(&csv, "step"), name = column_named(&csv, "name");
+    long measure = column_named(&csv, "measure"), value = column_named(&csv, "value");
+    while (read_row(&csv)) {
+        double number = number_in(cell_at(&csv, step));
+        if (!is_within(number, 0, (double)run->step) || !cell_at(&csv, name) || !cell_at(&csv, measure)) continue;
+        Statistic s = {lasting_copy(cell_at(&csv, name)), lasting_copy(cell_at(&csv, measure)),
+                       number_in(cell_at(&csv, value)), 1, (long)number};
+        PUSH(run->stats.rows, run->stats.count, s);
+    }
+}
