@@ -1,6 +1,23 @@
 // The program from its first step to its last: the command line, the threads, and the command that was asked for.
 #pragma once
 #include "../base/build.h"
+
+// Besides the model, these and what they include are the code whose speed matters.
+#include "../formats/safetensors.h"
+#include "../models/sampling.h"
+#include "../run/score.h"
+#include "../text/bpe_trainer.h"
+#include "../text/split.h"
+#include "../text/tokenizer.h"
+
+// All that follows, to the end of this file, takes almost none of a run's time. It is hardly optimised, so that `make`
+// is quick. A header with a hot loop belongs in the list above.
+#if defined(__clang__)
+#pragma clang optimize off
+#elif defined(__OPTIMIZE__)
+#pragma GCC push_options
+#pragma GCC optimize("Og")
+#endif
 #include "../run/progress.h"
 #include "arguments.h"
 #include "bench.h"
@@ -67,3 +84,9 @@ static int run_program(int count, char **words, const Trainer *trainer) {
     if ((fflush(stdout) || ferror(stdout)) && !(o.command & (TRAIN | RESUME))) fail("cannot write to standard output");
     return 0;
 }
+
+#if defined(__clang__)
+#pragma clang optimize on
+#elif defined(__OPTIMIZE__)
+#pragma GCC pop_options
+#endif
