@@ -69,6 +69,8 @@ enum { MANY = 1 << 30 };
     X(attention, String, NULL, 0, 0, SAMPLE, "FILE", "draw each head's attention over the prompt, as SVG") \
     X(hf, String, NULL, 0, 0, EXPORT, "FOLDER", "write a Hugging Face folder") \
     X(gguf, String, NULL, 0, 0, EXPORT, "FILE", "write a GGUF file") \
+    X(small, String, NULL, 0, 0, EXPORT, "FOLDER", "write a folder to send, with the n-gram tables in 4 bits") \
+    X(half, bool, NULL, 0, 0, EXPORT, "", "give --hf and --gguf 16-bit weights") \
     X(best_over, String, NULL, 0, 0, COMPARE, "OPTION", "take each group at its own best value of this, such as lr") \
     X(scaling, bool, NULL, 0, 0, COMPARE, "", "fit a scaling law to runs of several sizes and lengths") \
     X(csv, bool, NULL, 0, 0, COMPARE, "", "print CSV") \
