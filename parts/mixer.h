@@ -16,10 +16,10 @@ enum { SHORT_PASS = 6, STATES_KEPT = SHORT_PASS + 4 };
 // What a mixer sees of one layer in one pass. Token t of sequence s is row s * length + t.
 typedef struct {
     Shape shape; // the mixer's own
-    long layer;
     long sequences, length;
     long position; // in generation, how many tokens came before this pass
     Precision precision;
+    long layer;
     Matrix in, out;     // forward gives `out`, and may overwrite `in`
     Matrix d_in, d_out; // backward gives `d_in`, and may overwrite `d_out`
     const Weight *weights;

@@ -57,6 +57,7 @@ check "what follows from the width is not" lacks '--ffn|--lr|nan' out
 
 compare a1 a2 a3 twin1 twin2 twin3 --svg curves.svg
 check "labels split runs that are otherwise the same" groups 2
+check "a change without any effect is called so" grep -q 'has no effect here' out
 check "no difference is within noise" grep -q 'within noise. The smallest difference' out
 check "the table escapes a label" grep -Fq '<b>&"\|?' out
 check "the picture escapes a label" grep -Fq '&#60;b&#62;&#38;' curves.svg

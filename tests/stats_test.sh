@@ -13,7 +13,7 @@ check "without it there are no files" test ! -e plain/stats.csv -a ! -e plain/st
 check "it changes no weight" alike plain/model.safetensors watched/model.safetensors
 check "the header" equal "$(head -n 1 watched/stats.csv)" step,name,measure,value
 check "rows come at each evaluation" equal "$(steps_in watched)" "10 20"
-check "each of 22 tensors has three measures" equal "$(grep -Ec '^20,.*,(weight|gradient|update)_rms,' watched/stats.csv)" 66
+check "each of 15 tensors has three measures" equal "$(grep -Ec '^20,.*,(weight|gradient|update)_rms,' watched/stats.csv)" 45
 check "and the layer has one" test "$(value watched 20 layer.0 activation_rms)"
 check "a table has a gradient" near "$(value watched 20 embedding.2-grams gradient_rms)" 0.05 0.049999
 check "the picture names them" grep -q '>layer.0.up.weight<' watched/stats.svg

@@ -6,13 +6,15 @@ SHELL_TESTS := $(wildcard tests/*_test.sh)
 
 # These do little arithmetic, so they would take longer to optimise than to run.
 LEVEL = -O1
-$(addprefix $(TEST_BUILD)/,export_test parsers_test): LEVEL = -O0
+$(addprefix $(TEST_BUILD)/,export_test parsers_test saving_test): LEVEL = -O0
+$(TEST_BUILD)/jobs_test: LEVEL =
 $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@)
 	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
 # For `make test` these share one program. Any test may join them that defines no macro for the sources to see.
-TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_test ideas_test text_test statistics_test system_test)
+TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_test ideas_test text_test statistics_test \
+	system_test jobs_test saving_test)
 $(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES)
 	@mkdir -p $(dir $@) && sh tests/together.sh $(TOGETHER) >$@.c
 	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) -Itests $@.c $(LDFLAGS) -lm -o $@
@@ -46,8 +48,13 @@ test:
 	@mkdir -p $(TEST_BUILD) && : >$(TEST_BUILD)/tally
 	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j $(TEST_JOBS)) test-runs
 
-gradcheck: $(TEST_BUILD)/gradient_test
+gradcheck:
+	@$(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j 2) $(TEST_BUILD)/gradient_test $(TEST_BUILD)/saving_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
+	@$(TEST_BUILD)/saving_test $(CHOSEN)
+
+test-pairs: $(TEST_BUILD)/jobs_test
+	@$< all
 
 test-forks:
 	@MAKE="$(MAKE)" sh tests/forks.sh
@@ -84,4 +91,4 @@ bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
 .PHONY: $(TEST_RUNS) test-runs
-.PHONY: test-programs test gradcheck test-forks test-exercises test-docs test-released test-peers bench bench-mixers always
+.PHONY: test-programs test gradcheck test-pairs test-forks test-exercises test-docs test-released test-peers bench bench-mixers always

@@ -17,6 +17,9 @@ for test; do
 done
 
 echo 'int main(int count, char **words) {'
-for test; do echo "    if (count == 2 && !strcmp(words[1], \"$test\")) return ${test}_main();"; done
+for test; do
+    arguments=$(sed -n 's/^int main(int.*/count - 1, words + 1/p' "tests/$test.c")
+    echo "    if (count >= 2 && !strcmp(words[1], \"$test\")) return ${test}_main($arguments);"
+done
 echo '    return 2;'
 echo '}'

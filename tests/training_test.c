@@ -135,6 +135,16 @@ static void muon_follows_its_formula(void) {
     CHECK(fabs(largest_difference(before, run.lm.model.tokens.value) - 0.004) < 1e-6, "AdamW's rate beside Muon");
 }
 
+// A loss that falls from 5.5 to 2 within a twentieth of the run, and then slowly to 1.5.
+static void the_first_steps_are_squeezed(void) {
+    Point points[100];
+    for (int i = 0; i < 100; i++) points[i] = (Point){i + 1, i < 5 ? 5.5 - 0.7 * i : 2 - 0.005 * i};
+    Axes axes = fit_axes(&(Curve){points, 100}, 1, true);
+    CHECK(depth_of(&axes, 5.5) == 0, "the first step is not at the top of the picture");
+    CHECK(depth_of(&axes, points[99].y) - depth_of(&axes, points[20].y) > 0.5,
+          "the later steps get little of the height");
+}
+
 // What a fork gives a tensor as its own rate holds for every optimizer.
 static void every_optimizer_honours_a_rate_share(const char *settings) {
     Run whole = small_run("ngrams=2", settings), quarter = small_run("ngrams=2", settings);
@@ -316,13 +326,14 @@ int main(void) {
     a_match_is_the_longest_then_the_latest();
     muon_follows_its_formula();
     each_option_reaches_the_step();
+    the_first_steps_are_squeezed();
     every_optimizer_honours_a_rate_share("optimizer=adamw warmup=0 batch=1");
     every_optimizer_honours_a_rate_share("optimizer=muon warmup=0 batch=1");
-    flops_are_counted("", 32 * 100);
+    flops_are_counted("head=tied", 32 * 100);
     flops_are_counted("BLOCK=sequential window=10 activation=swiglu", 32 * 19);
-    flops_are_counted("MIXER=lstm", 0);
-    flops_are_counted("MIXER=linear", 2 * 32 * 8);
-    flops_are_counted("MIXER=mamba", 2 * 64 * 8);
+    flops_are_counted("MIXER=lstm head=tied", 0);
+    flops_are_counted("MIXER=linear head=tied", 2 * 32 * 8);
+    flops_are_counted("MIXER=mamba head=tied", 2 * 64 * 8);
     weights_start_as_their_roles_say();
     scoring_takes_the_windows_that_it_says();
     threads_change_no_bit("head=tied", "optimizer=muon");

@@ -117,7 +117,7 @@ fi
 
 # ---- Pictures and terminals
 # shellcheck disable=SC2016
-check "loss.svg shows the first steps" awk '/<svg x=/ { inside = 1 } /<\/svg/ { inside = 0 } inside && /<path/ { curves++; if (/[0-9] -[0-9]/) above = 1 }
+check "loss.svg shows the first steps" awk -F '[ML" ]+' '/^<path d="M[0-9.]* [0-9.]*[Lm].* stroke-width/ { curves++; if ($4 < 32) above = 1 }
     END { exit above || curves != 2 }' <whole/loss.svg
 fits() { tr '\r' '\n' <"$1" | sed 's/.\[K//' | awk '{ lines++ } length($0) > 80 { print; wide = 1 } END { exit wide || !lines }'; }
 for command in "" sample bench; do

@@ -118,8 +118,10 @@ static double group_limit(const char *membership, const char *root, double (*lim
 
 // Bytes that this process may use: the machine's, its control group's or its ulimit's, whichever is least.
 static double memory_limit(void) {
-    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    limit = fmin(limit, group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in)) / (double)ranks_on_machine;
+    static double of_group; // it takes many files to find, so it is found once
+    if (!of_group) of_group = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in);
+    double of_machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double limit = fmin(of_machine, of_group) / (double)ranks_on_machine;
     struct rlimit address_space;
     return getrlimit(RLIMIT_AS, &address_space) ? limit : fmin(limit, (double)address_space.rlim_cur);
 }

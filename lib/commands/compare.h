@@ -134,7 +134,7 @@ static void print_groups(const Group *groups, long count, const char *unit) {
         if (g->pairs && g->difference.value == 0 && !(margin > 0))
             say(stdout, "- %s: its losses are exactly the first group's, so what sets it apart has no effect here.",
                 name);
-        else if (fabs(g->difference.value) <= margin)
+        if (fabs(g->difference.value) <= margin)
             say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
                 margin);
     }

@@ -14,7 +14,8 @@ typedef struct {
 static double predicted(const Law *law, double parameters, double tokens) {
     return law->x[LAW_E] + law->x[LAW_A] * pow(parameters, -law->x[ALPHA]) + law->x[LAW_B] * pow(tokens, -law->x[BETA]);
 }
-static double relative_error(const Law *law, Outcome run) {
+// Relative to the run's loss.
+static double law_error(const Law *law, Outcome run) {
     return predicted(law, run.parameters, run.tokens) / run.loss - 1;
 }
 
@@ -36,7 +37,7 @@ static Law fit_factors(const Outcome *runs, long count, double alpha, double bet
 
     Law law = {{with_e ? sums[0][3] / sums[0][0] : 0, sums[1][3] / sums[1][1], sums[2][3] / sums[2][2], alpha, beta}};
     if (law.x[LAW_E] < 0) return fit_factors(runs, count, alpha, beta, false);
-    for (long i = 0; i < count; i++) law.misfit += pow(relative_error(&law, runs[i]), 2);
+    for (long i = 0; i < count; i++) law.misfit += pow(law_error(&law, runs[i]), 2);
     if (!(law.x[LAW_A] > 0 && law.x[LAW_B] > 0)) law.misfit = INFINITY;
     return law;
 }
@@ -64,7 +65,7 @@ static void bootstrap(const Law *law, const Outcome *runs, long count, double lo
     Outcome *made = memcpy(allocate(count, sizeof *made), runs, count * sizeof *made);
     for (long n = 0; n < RESAMPLES; n++) {
         for (long i = 0; i < count; i++) {
-            double error = inflation * relative_error(law, runs[subkey(n, i) % count]);
+            double error = inflation * law_error(law, runs[subkey(n, i) % count]);
             made[i].loss = predicted(law, runs[i].parameters, runs[i].tokens) / (1 + error);
         }
         Law again = fit_law(made, count);
@@ -128,7 +129,7 @@ static void report_scaling(const Group *groups, long group_count, const char *un
     Law law = fit_law(runs, count), without = fit_law(runs, smaller);
     if (isinf(law.misfit)) fail("no such law fits these runs: their loss does not fall with both size and length");
     Outcome largest = runs[count - 1], best = best_for(&law, largest.flops, largest);
-    double low[TERMS], high[TERMS], error = fabs(relative_error(&without, largest));
+    double low[TERMS], high[TERMS], error = fabs(law_error(&without, largest));
     bootstrap(&law, runs, count, low, high);
 
     printf(o->json ? "{\"unit\": \"%s\"" : "L = E + A / N^alpha + B / D^beta, in %s, with 95%% intervals:\n", unit);
