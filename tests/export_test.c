@@ -29,17 +29,19 @@ static LanguageModel example(bool odd) {
     return (LanguageModel){probe_model(s), byte_tokenizer(), '\n'};
 }
 
+static void try_export(const LanguageModel *lm) { export_to_other_programs(lm, "it", &(Options){.hf = folder}); }
+
 static void test_round_trip(int block_before, int positions, bool odd) {
     BLOCK = block_before;
     POS = positions;
     const char *variant = describe_switches();
     LanguageModel lm = example(odd);
     if (BLOCK != SEQUENTIAL && (POS == LEARNED || POS == SINUSOIDAL)) {
-        CHECK_REFUSED("needs BLOCK=sequential", family_for(lm.model.shape, "it"));
+        CHECK_REFUSED("needs BLOCK=sequential", try_export(&lm));
         return;
     }
     double before = probe_loss(&lm.model);
-    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
+    export_huggingface(&lm, family_for(lm.model.shape), folder, false);
     CHECK(probe_loss(&lm.model) == before, "%s: the export changed the model", variant);
     if (BLOCK == PARALLEL) BLOCK = NEOX;
     if (POS == SINUSOIDAL) POS = LEARNED;
@@ -55,8 +57,8 @@ static void test_family(const char *variant, const Family *family) {
     lm.end_tokens[lm.end_count++] = 10;
     lm.end_tokens[lm.end_count++] = 256;
     double before = probe_loss(&lm.model);
-    CHECK(family_for(lm.model.shape, "it") == family, "%s is no %s", variant, family->name);
-    export_huggingface(&lm, family, folder);
+    CHECK(family_for(lm.model.shape) == family, "%s is no %s", variant, family->name);
+    export_huggingface(&lm, family, folder, false);
 
     set_switches("MIXER=gru"); // where they vary, a model brings its own
     LanguageModel back = open_model(folder, false);
@@ -75,23 +77,22 @@ static void test_orders(void) {
 
 static void test_forks(void) {
     LanguageModel lm = example(false);
-    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
+    export_huggingface(&lm, family_for(lm.model.shape), folder, false);
     CHECK_REFUSED("no longer computes", edit = 1.001f, require_unedited_mathematics(&GPT_NEOX, "export", "it"));
     CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
-    CHECK_REFUSED("MIXER=gru", MIXER = GRU, family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("MIXER=gru", MIXER = GRU, try_export(&lm));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
-    CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, family_for(lm.model.shape, "it"));
-    CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4,
-                  family_for(lm.model.shape, "it"));
+    CHECK_REFUSED("has NORM=rms", switches[switch_count++] = added, try_export(&lm));
+    CHECK_REFUSED("POS=alibi", switch_named("POS")->values = "A, B, C, D, ALIBI", POS = 4, try_export(&lm));
 }
 
 static void test_bad_folders(void) {
     LanguageModel lm = example(false);
-    export_huggingface(&lm, family_for(lm.model.shape, "it"), folder);
+    export_huggingface(&lm, family_for(lm.model.shape), folder, false);
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
     CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
-                  write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(s, &GPT_NEOX, "\"a\": 0")),         \
+                  write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(s, &GPT_NEOX, "\"a\": 0")),        \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);
@@ -101,6 +102,128 @@ static void test_bad_folders(void) {
     Bytes weights = read_file(in_folder(folder, MODEL_FILE), 1 << 30);
     weights.data[weights.size - 4] ^= 1;
     CHECK_CONFIG("checksum", write_file(at_path(in_folder(folder, MODEL_FILE)), weights.data, weights.size));
+}
+
+// Every F16 comes back as itself. What lies between two goes to the nearer, and the very middle to the even one.
+static void test_rounding_to_half(void) {
+    long wrong = 0;
+    for (int bits = 0; bits < 0x7c00; bits++) {
+        float x = from_half(bits), middle = (x + from_half(bits + 1)) / 2;
+        wrong += to_half(x) != bits || to_half(-x) != (bits | 0x8000);
+        if (isinf(middle)) continue;
+        wrong += to_half(nextafterf(middle, 0)) != bits || to_half(nextafterf(middle, INFINITY)) != bits + 1;
+        wrong += to_half(middle) != bits + bits % 2;
+    }
+    CHECK(!wrong, "%ld numbers are rounded wrongly", wrong);
+    CHECK(to_half(1) == 0x3c00 && to_half(65519.996f) == 0x7bff && to_half(1e-30f) == 0, "known F16 numbers");
+}
+
+static void test_half_export(void) {
+    LanguageModel lm = example(false);
+    const Family *family = family_for(lm.model.shape);
+    real *weight = lm.model.tokens.value.data;
+    *weight = -65519;
+    export_huggingface(&lm, family, folder, true);
+    LanguageModel back = open_model(folder, false);
+    CHECK(*back.model.tokens.value.data == -65504, "the largest F16");
+    double error = largest_difference(back.model.layers->up.weight.value, lm.model.layers->up.weight.value);
+    CHECK(error > 0 && error <= 0x1p-12, "weights under 1 are off by %g", error);
+
+    *weight = -65520;
+    char *unwritten = in_folder(folder, "unwritten");
+    CHECK_REFUSED("embed_in.weight has a weight too large", export_huggingface(&lm, family, unwritten, true));
+    CHECK_REFUSED("too large for F16", export_gguf(&lm, family, in_folder(unwritten, "model.gguf"), true));
+    CHECK(!exists(unwritten), "a refusal wrote something");
+}
+
+static void write_small_table(const char *path, SmallTable small) {
+    write_tensors(at_path(path), (NamedTensors){(NamedTensor[]){small.scales, small.codes}, 2}, "");
+}
+
+static Matrix read_back(const char *path, Matrix like) {
+    CLOSING TensorFile file = open_tensors(path);
+    Matrix table = new_matrix(&lasting, like.rows, like.columns);
+    read_small_table(&file, "t", table);
+    return table;
+}
+
+// Tables of any size, with rows of any scale, and none to all of them untouched.
+static void test_small_table(void) {
+    const char *path = in_folder(folder, "table");
+    long height = any_between(1, 9), width = any_between(1, 9), untouched = any_between(0, 4), kept = 0;
+    Matrix table = new_matrix(&lasting, height, width), before = new_matrix(&lasting, height, width);
+    for (long i = 0; i < height; i++) {
+        if (any_between(1, 4) <= untouched) continue;
+        double size = pow(10, 20 * any_signed());
+        for (long j = 0; j < width; j++) *at(table, i, j) = (real)(size * any_signed());
+        kept++;
+    }
+    copy(before, table);
+    SmallTable small = round_table(&lasting, "t", table);
+    CHECK(stored_size(&small.codes) == kept * ((width + 1) / 2), "%ld rows of %ld take other bytes", kept, width);
+    for (long i = 0; i < height * width; i++) { // half a step; but the codes end at 7, so a whole one beyond that
+        double step = small.scales.values.data[i / width], limit = before.data[i] / step > 7 ? 1 : 0.5001;
+        CHECK(fabs(table.data[i] - before.data[i]) <= limit * fabs(step), "%g became %g", before.data[i],
+              table.data[i]);
+    }
+
+    write_small_table(path, small);
+    Matrix back = read_back(path, table);
+    CHECK(!largest_difference(back, table), "a table of %ld by %ld comes back as another", height, width);
+    round_table(&lasting, "t", back);
+    CHECK(!largest_difference(back, table), "a second rounding changes it");
+}
+
+static void test_damaged_tables(void) {
+    const char *path = in_folder(folder, "table");
+    Matrix table = {(real[]){-8, 7, 0.4f, 0, 0, 0, 1, -1, 0.5f}, 3, 3, 3, 1};
+    SmallTable small = round_table(&lasting, "t", table);
+    write_small_table(path, small);
+    Bytes file = read_file(path, 1 << 20);
+    CHECK(!memcmp(file.data + file.size - 4, "\xf0\x08\xf0\x04", 4), "the codes are not as the docs give them");
+
+#define CHECK_TABLE(words, ...)                                                                                        \
+    CHECK_REFUSED(words, __VA_ARGS__, write_small_table(path, small), read_back(path, table))
+    real *scales = small.scales.values.data;
+    CHECK_TABLE("t.codes does not have the shape [3, 2]", scales[1] = 1);
+    CHECK_TABLE("t.codes does not have the shape [1, 2]", scales[0] = 0);
+    CHECK_TABLE("not finite", scales[0] = NAN);
+    CHECK_TABLE("not finite", scales[0] = 1e38f);
+    CHECK_TABLE("t.scales is missing", small.scales.name = "other");
+    CHECK_TABLE("t.scales does not have the shape", small.scales.values.rows = 2);
+    CHECK_TABLE("t.codes is F32, not U8", small.codes.type = F32);
+    CHECK_TABLE("t.scales is U8", scales[2] = 1, small.scales.type = U8);
+}
+
+// Whichever byte of a small model is changed, or wherever it is cut, it is refused.
+static void test_damaged_small_model(void) {
+    LanguageModel lm = {probe_model(shape_of("layers=1 heads=1 width=6 ngrams=3 ngram_rows=500")), byte_tokenizer()};
+    const char *small = in_folder(folder, "small"), *path = in_folder(small, MODEL_FILE);
+    double before = probe_loss(&lm.model);
+    export_small(&lm, NULL, small);
+    LanguageModel back = open_model(small, false);
+    double after = probe_loss(&back.model);
+    CHECK(after == probe_loss(&lm.model) && after != before, "the loss was %.7f, and is %.7f", before, after);
+
+    Bytes file = read_file(path, 1 << 20);
+    for (int i = 0; i < 60; i++) {
+        long place = any_between(0, i % 2 ? 2000 : file.size - 1), bit = 1 << any_between(0, 7);
+        if (i % 3)
+            CHECK_REFUSED("damaged", file.data[place] ^= bit, write_file(at_path(path), file.data, file.size),
+                          open_model(small, false));
+        else CHECK_REFUSED("damaged", write_file(at_path(path), file.data, place), open_model(small, false));
+    }
+}
+
+static void test_advice(void) {
+    const char *cases[][2] = {{"", "palm"},           {"BLOCK=sequential", "llama"},
+                              {"BLOCK=neox", "none"}, {"POS=none", "none"},
+                              {"MIXER=gru", "none"},  {"BLOCK=sequential POS=learned", "none"}};
+    for (long i = 0; i < COUNT(cases); i++) {
+        set_switches(cases[i][0]);
+        const char *like = like_that_exports() ? like_that_exports() : "none";
+        CHECK(same(like, cases[i][1]), "with %s, the advice is %s", describe_switches(), like);
+    }
 }
 
 int main(void) {
@@ -113,7 +236,13 @@ int main(void) {
     test_family("BLOCK=sequential norm=rms activation=swiglu bias=none kv_heads=2 head_size=6 head=untied", &LLAMA);
     test_family("activation=relu2 bias=none", &GPT_NEOX);
     test_orders();
+    test_advice();
     set_switches("BLOCK=neox");
+    test_rounding_to_half();
+    test_half_export();
+    for (int i = 0; i < 40; i++) test_small_table();
+    test_damaged_tables();
+    test_damaged_small_model();
     test_forks();
     test_bad_folders();
     CHECK(!system(format("rm -r %s", folder)), "cannot remove %s", folder);

@@ -19,7 +19,38 @@ mkdir empty notes && echo mine >notes/.hidden
 check "an empty folder is used" "$train" export run --hf empty
 
 tiny --out extras --conv 2 --ngrams 2 --match 3 >/dev/null 2>&1
-refuses 1 'no --conv 2, --ngrams 2, .*--match 3' export extras --hf new
+refuses 1 'no --conv, --ngrams or --match.* --small FOLDER, or train with --like palm$' export extras --hf new
+check "that refusal is short" test "$(wc -c <refusal.err)" -lt 200
+
+# --small
+bytes() { wc -c <"$1"; }
+check "a model with tables is made small" "$train" export extras --small small
+check "it is the model and the tokenizer" equal "$(echo small/*)" "small/model.safetensors small/tokenizer.json"
+check "in a sixth of the bytes" test $((6 * $(bytes small/model.safetensors))) -lt "$(bytes extras/model.safetensors)"
+check "older programs will refuse it" grep -aq '"format_version":"3"' small/model.safetensors
+check "it keeps the split, for --init" grep -aq '"--split":' small/model.safetensors
+score() { "$train" eval "$1" text.txt --threads 1 --json | sed 's/.*per_byte": //; s/,.*//'; }
+close() { awk -v a="$(score "$1")" -v b="$(score "$2")" 'BEGIN { exit !(a > 0 && a != b && (a - b) ^ 2 < 0.005 ^ 2) }'; }
+check "it scores almost the same" close extras small
+check "it is a draft" "$train" sample extras --draft small --tokens 5 --threads 1
+check "and a start" "$train" text.txt --init small --steps 1 --threads 1 --out tuned
+check "and a tokenizer" "$train" tokenize text.txt --tokenizer small
+check "it is made small again" "$train" export small --small smaller
+check "which changes nothing" diff -r small smaller
+check "an earlier one is replaced, by a model without tables" "$train" export run --small smaller
+check "which exports as its run does" "$train" export smaller --gguf small.gguf
+check "to the byte" alike small.gguf alone.gguf
+refuses 1 'the model itself' export small --small small
+refuses 1 'not empty' export extras --small other
+refuses 1 'not an earlier export of this kind' export run --small out/hf
+refuses 1 'not an earlier export of this kind' export run --hf both --small ./both
+
+# --half
+check "both formats in F16" "$train" export run --half --hf half --gguf half.gguf
+check "the folder has no F32" lacks '"F32"' half/model.safetensors
+check "the file is smaller" test "$(bytes half.gguf)" -lt $(($(bytes alone.gguf) * 2 / 3))
+refuses 2 'half needs --hf' export run --half --small new
+
 refuses 2 'needs --hf FOLDER, --gguf FILE' export run
 refuses 2 'hf' export run --hf ''
 refuses 2 'names a folder' export run --gguf new/
@@ -50,6 +81,7 @@ check "a refusal writes nothing" test ! -e new
 check "the runs are as they were" diff -r run other
 
 refuses 1 'make BLOCK=neox POS=rotary' sample out/hf
+check "or a build for any model" grep -q 'make ANY_MODEL=1' refusal.err
 cp out/hf/config.json run
 check "a run with a stray config.json is still a run" "$train" eval run text.txt --threads 1
 printf x | dd of=other/model.safetensors bs=1 seek=8 conv=notrunc 2>/dev/null
@@ -80,4 +112,11 @@ config 'add_cross_attention' 's/{/{"add_cross_attention": true,/'
 config 'quantization_config' 's/{/{"quantization_config": {},/'
 rm empty/model.safetensors
 config 'pytorch_model.bin' ''
+
+# Tasks of srun that are separate runs.
+export SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1
+refuses 1 'separate runs' text.txt --out task
+way_round=$(grep -o 'env\( -u [A-Z_]*\)*' refusal.err)
+# shellcheck disable=SC2086 # it is several words
+check "the refusal's way round works" $way_round "$train" text.txt --width 16 --layers 1 --steps 1 --threads 1 --out task
 report

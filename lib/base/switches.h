@@ -94,6 +94,8 @@ static void require_switches(const char *wanted, const char *path) {
 #ifdef SWITCHES_VARY
     set_switches(wanted);
 #endif
-    const char *own = describe_switches(), *cure = format("Build it with:\n  make %s", wanted);
-    if (!has_switches(wanted)) fail("%s needs other switches than this program has (%s). %s", path, own, cure);
+    if (!has_switches(wanted))
+        fail("%s needs other switches than this program has (%s). Build it with:\n  make %s\n"
+             "or, to open models of any switches:\n  make ANY_MODEL=1",
+             path, describe_switches(), wanted);
 }

@@ -58,21 +58,22 @@ static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list
     append(&pending, keys->bytes.data, keys->bytes.size);
 
     for (long i = 0, offset = 0; i < list.count; i++) {
-        Matrix m = list.items[i].values;
-        append_sized(&pending, bytes_of(list.items[i].name));
-        append_u32(&pending, list.items[i].is_vector ? 1 : 2);                          // the number of dimensions
-        append_u64(&pending, list.items[i].is_vector ? m.rows * m.columns : m.columns); // innermost size first
-        if (!list.items[i].is_vector) append_u64(&pending, m.rows);
-        append_u32(&pending, 0); // type 0 is F32
+        const NamedTensor *t = &list.items[i];
+        Matrix m = t->values;
+        append_sized(&pending, bytes_of(t->name));
+        append_u32(&pending, t->is_vector ? 1 : 2);                          // the number of dimensions
+        append_u64(&pending, t->is_vector ? m.rows * m.columns : m.columns); // innermost size first
+        if (!t->is_vector) append_u64(&pending, m.rows);
+        append_u32(&pending, t->type);
         append_u64(&pending, offset);
-        offset += round_up(4 * m.rows * m.columns, GGUF_ALIGNMENT);
+        offset += round_up(stored_size(t), GGUF_ALIGNMENT);
     }
     append_padding(&pending, pending.size);
 
     Output output = begin_output(at_path(path));
     for (const NamedTensor *t = list.items; t < list.items + list.count; t++) {
         write_values(&output, &pending, t, 0);
-        append_padding(&pending, 4 * t->values.rows * t->values.columns);
+        append_padding(&pending, stored_size(t));
     }
     write_output(&output, pending.data, pending.size);
     finish_output(&output);

@@ -19,12 +19,18 @@ typedef struct {
     const Json *metadata;
 } TensorFile;
 
+// How a file stores a number. The first two have the same numbers in GGUF.
+typedef enum { F32, F16, BF16_BITS, U8 } StoredType;
+static const char STORED_TYPES[] = "F32|F16|BF16|U8";
+static const long STORED_BYTES[] = {4, 2, 2, 1};
+
 // A tensor in a file: `values`, stored as [rows, columns], or if `is_vector` as one list.
 typedef struct {
     const char *name;
     Matrix values;
     bool is_vector;
     const long *order; // if there is one, the file's row i is row order[i] of `values`
+    StoredType type;   // to write it as. For U8 the values are whole numbers up to 255, and only a U8 is read.
 } NamedTensor;
 
 typedef struct {
@@ -33,6 +39,8 @@ typedef struct {
 } NamedTensors;
 
 static Matrix stored_row(const NamedTensor *t, long i) { return rows(t->values, t->order ? t->order[i] : i, 1); }
+
+static long stored_size(const NamedTensor *t) { return STORED_BYTES[t->type] * t->values.rows * t->values.columns; }
 
 #define fail_damaged(file, pattern, ...) fail("%s is damaged: " pattern, (file)->path, __VA_ARGS__)
 
@@ -105,17 +113,34 @@ static float from_half(uint16_t bits) {
     return (bits >> 15 ? -0x1p-24f : 0x1p-24f) * (float)steps;
 }
 
-// Reads an F32, F16 or BF16 tensor into t->values, which may be a transpose. One row or column may be stored as a list.
+// The nearest F16, or of two as near the even one. A fraction that rounds up to 2 carries into the exponent.
+static uint16_t to_half(float x) {
+    int exponent = ilogbf(fmaxf(fabsf(x), 0x1p-14f)); // below that, the steps get no finer
+    long steps = lrintf(ldexpf(fabsf(x), 10 - exponent));
+    return (signbit(x) ? 1 << 15 : 0) + ((exponent + 14) << 10) + steps;
+}
+
+// Makes a tensor one that is written as F16.
+static void store_as_half(NamedTensor *t) {
+    for (long i = 0; i < t->values.rows; i++)
+        for (long j = 0; j < t->values.columns; j++)
+            if (fabs(*at(t->values, i, j)) >= 65520) // it would round to infinity
+                fail("%s has a weight too large for F16, which ends at 65504; export without --half", t->name);
+    t->type = F16;
+}
+
+// Reads a tensor into t->values, which may be a transpose. One row or column may be stored as a list.
 static void read_tensor(const TensorFile *file, const NamedTensor *t) {
     Matrix to = t->values;
     const Json *entry = json_get(&file->header, t->name), *shape = json_get(entry, "shape");
     const char *name = t->name, *type = json_string(entry, "dtype", "none");
     if (!entry) fail_damaged(file, "the tensor %s is missing", name);
-    bool half = same(type, "F16"), bf16 = same(type, "BF16");
-    if (!half && !bf16 && !same(type, "F32"))
-        fail("%s is damaged or unsupported: the tensor %s is %s, not F32, F16 or BF16", file->path, name, type);
+    long stored = place_among(type, STORED_TYPES);
+    if (stored < 0 || (stored == U8) != (t->type == U8))
+        fail("%s is damaged or unsupported: the tensor %s is %s, not %s", file->path, name, type,
+             t->type == U8 ? "U8" : "F32, F16 or BF16");
 
-    long rank = json_list(entry, "shape").size, row_bytes = to.columns * (half || bf16 ? 2 : 4);
+    long rank = json_list(entry, "shape").size, row_bytes = to.columns * STORED_BYTES[stored];
     long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
     bool as_matrix = rank == 2 && size_at(shape, 0) == to.rows && size_at(shape, 1) == to.columns;
     bool one_row = rank == 1 || (rank == 2 && size_at(shape, 0) == 1);
@@ -128,11 +153,12 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
     SCOPED float *wide = allocate(at_once * to.columns, sizeof(float));
     for (long first = 0; first < to.rows; first += at_once) {
         long count = MIN(at_once, to.rows - first);
-        read_at(file, half || bf16 ? (void *)narrow : wide, start + first * row_bytes, count * row_bytes);
+        read_at(file, stored == F32 ? wide : (void *)narrow, start + first * row_bytes, count * row_bytes);
         bool finite = true;
         for (long i = 0; i < count * to.columns; i++) {
-            if (half) wide[i] = from_half(narrow[i]);
-            if (bf16) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
+            if (stored == U8) wide[i] = ((uint8_t *)narrow)[i];
+            if (stored == F16) wide[i] = from_half(narrow[i]);
+            if (stored == BF16_BITS) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
             finite &= isfinite(wide[i]) != 0;
         }
         if (!finite) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
@@ -146,13 +172,18 @@ static void add_metadata(Bytes *to, const char *key, const char *value) {
     append_format(to, ",\"%s\":%s", key, as_json(value));
 }
 
-// Adds the tensor to `pending` as F32, and writes the whole pieces of that. Returns the checksum so far.
+static void append_stored(Bytes *to, float x, StoredType type) {
+    if (type == F32) append(to, &x, 4);
+    else append(to, &(uint16_t){type == F16 ? to_half(x) : (uint8_t)x}, STORED_BYTES[type]); // low byte first
+}
+
+// Adds the tensor to `pending`, and writes the whole pieces of that. Returns the checksum so far.
 static uint64_t write_values(const Output *output, Bytes *pending, const NamedTensor *t, uint64_t total) {
     for (long i = 0; i < t->values.rows; i++) {
         Matrix m = stored_row(t, i);
-        if (m.column_step == 1) append(pending, m.data, 4 * m.columns);
+        if (t->type == F32 && m.column_step == 1) append(pending, m.data, 4 * m.columns);
         else
-            for (long j = 0; j < m.columns; j++) append(pending, at(m, 0, j), 4);
+            for (long j = 0; j < m.columns; j++) append_stored(pending, *at(m, 0, j), t->type);
 
         while (pending->size >= TENSOR_CHUNK) {
             total = checksum(total, pending->data, TENSOR_CHUNK);
@@ -168,12 +199,13 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
     SCOPED Bytes pending = {0};
     append_format(&pending, "\",\"format\":\"pt\"%s}", metadata);
     for (long i = 0, offset = 0; i < list.count; i++) {
-        Matrix m = list.items[i].values;
-        append_format(&pending, ",\"%s\":{\"dtype\":\"F32\",\"shape\":[", list.items[i].name);
-        if (list.items[i].is_vector) append_format(&pending, "%ld", m.rows * m.columns);
+        const NamedTensor *t = &list.items[i];
+        Matrix m = t->values;
+        append_format(&pending, ",\"%s\":{\"dtype\":\"%s\",\"shape\":[", t->name, choice_at(STORED_TYPES, t->type));
+        if (t->is_vector) append_format(&pending, "%ld", m.rows * m.columns);
         else append_format(&pending, "%ld,%ld", m.rows, m.columns);
-        append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + 4 * m.rows * m.columns);
-        offset += 4 * m.rows * m.columns;
+        append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + stored_size(t));
+        offset += stored_size(t);
     }
     append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), ""); // the data is aligned to 8 bytes
 

@@ -69,19 +69,37 @@ static void require_unedited_mathematics(const Family *family, const char *act, 
     free_model(&probe);
 }
 
-// The first family that can express the model at `path`; else a refusal that says what is in the way.
-static const Family *family_for(Shape s, const char *path) {
+// The first family that can express a shape with this build's switches; NULL if none can.
+static const Family *family_for(Shape s) {
+    for (const Family *const *family = families; *family; family++)
+        if (build_of(*family) && !obstacles(*family, s)) return *family;
+    return NULL;
+}
+
+// What is in the way, where family_for() finds none.
+static const char *why_no_family(Shape s) {
     for (const Switch *x = switches; x < switches + switch_count; x++)
         if (*x->value && !is_one_of(x->name, "BLOCK|POS"))
-            fail("cannot export %s: no family has %s=%s", path, x->name, switch_value_name(x, *x->value));
+            return format("no family has %s=%s", x->name, switch_value_name(x, *x->value));
+    if (s.conv || s.ngrams > 1 || s.match) return "other programs have no --conv, --ngrams or --match";
 
     Bytes reasons = {0};
-    for (const Family *const *family = families; *family; family++) {
-        if (!build_of(*family)) continue;
-        if (!obstacles(*family, s)) return *family;
-        append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, obstacles(*family, s));
-    }
-    if (reasons.size) fail("cannot export %s: %s", path, reasons.data);
+    for (const Family *const *family = families; *family; family++)
+        if (build_of(*family))
+            append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, obstacles(*family, s));
+    if (reasons.size) return reasons.data;
     const char *hint = POS == LEARNED || POS == SINUSOIDAL ? "; this POS needs BLOCK=sequential" : "";
-    fail("cannot export %s: no family has %s%s", path, describe_switches(), hint);
+    return format("no family has %s%s", describe_switches(), hint);
+}
+
+// Why llama.cpp could not run the model; NULL if it can.
+static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) {
+    Shape s = lm->model.shape;
+    if (!family->gguf) return format("does not run a %s, the only family with --bias ffn", family->name);
+    if (s.activation == RELU2) return format("has no %s with --activation relu2", family->name);
+    if (same(family->gguf_head, "tied") && s.head == UNTIED)
+        return format("has no %s with --head untied", family->name);
+    if (family->gguf_heads_fill_width && s.heads * s.head_size != s.width)
+        return format("has no %s with that head_dim", family->name);
+    return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;
 }

@@ -1,4 +1,4 @@
-// Writes a model as its family has it: a Hugging Face folder, or a GGUF file.
+// Writes a model as its family has it, in a Hugging Face folder or a GGUF file; or as we have it, made small.
 #pragma once
 #include "../formats/gguf.h"
 #include "saved.h"
@@ -29,6 +29,7 @@ static char *family_config(Shape s, const Family *family, const char *token_ids)
     }
 
     append_format(&json, "  \"%s\": \"%s\",\n", family->activation_key, activation_name(s));
+    append_format(&json, "  \"torch_dtype\": \"float32\",\n"); // to compute in, whatever the weights are stored as
     append_format(&json, "  \"tie_word_embeddings\": %s,\n", s.head == UNTIED ? "false" : "true");
     return append_format(&json, "  %s\n}\n", token_ids);
 }
@@ -41,8 +42,10 @@ static const char *end_ids(const LanguageModel *lm) {
     return format("[%s]", list.data);
 }
 
-static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder) {
+static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder, bool half) {
     NamedTensors list = family_tensors(&lm->model, lm->model.shape, family, &family->layout);
+    if (half)
+        for (long i = 0; i < list.count; i++) store_as_half(&list.items[i]);
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
@@ -88,20 +91,8 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
     if (t->template) gguf_string(keys, "tokenizer.chat_template", t->template);
 }
 
-// Why llama.cpp could not run the model; NULL if it can.
-static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) {
-    Shape s = lm->model.shape;
-    if (!family->gguf) return format("does not run a %s, the only family with --bias ffn", family->name);
-    if (s.activation == RELU2) return format("has no %s with --activation relu2", family->name);
-    if (same(family->gguf_head, "tied") && s.head == UNTIED)
-        return format("has no %s with --head untied", family->name);
-    if (family->gguf_heads_fill_width && s.heads * s.head_size != s.width)
-        return format("has no %s with that head_dim", family->name);
-    return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;
-}
-
 // llama.cpp rounds its context up to a multiple of 256, and aborts past the end of a table of positions.
-static void export_gguf(const LanguageModel *lm, const Family *family, const char *path) {
+static void export_gguf(const LanguageModel *lm, const Family *family, const char *path, bool half) {
     Shape s = lm->model.shape;
     if (family->layout.positions) s.context = round_up(s.context, 256);
     if (same(family->gguf_head, "untied")) s.head = UNTIED; // a tied one is then written twice
@@ -109,6 +100,7 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
     GgufKeys keys = {0};
     gguf_string(&keys, "general.architecture", family->gguf);
     gguf_string(&keys, "general.description", EXPORT_MARK);
+    gguf_number(&keys, "general.file_type", GGUF_U32, half ? F16 : F32);
     EACH_SETTING (key, format("%s norm_epsilon=attention.layer_norm_%sepsilon", GGUF_KEYS, s.norm ? "rms_" : "")) {
         int type = find_option(key.name)->type == TYPE_long ? GGUF_U32 : GGUF_F32;
         gguf_number(&keys, format("%s.%s", family->gguf, key.value), type, parse_number(shape_text(s, key.name)));
@@ -118,5 +110,34 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
         gguf_number(&keys, format("%s.%s", family->gguf, family->parallel_key), GGUF_BOOL, BLOCK != SEQUENTIAL);
     if (family->logit_scale) gguf_number(&keys, format("%s.logit_scale", family->gguf), GGUF_F32, 1);
     add_gguf_tokenizer(&keys, lm);
-    write_gguf(path, &keys, family_tensors(&lm->model, s, family, &GGUF_LAYOUT));
+
+    NamedTensors list = family_tensors(&lm->model, s, family, &GGUF_LAYOUT);
+    for (long i = 0; i < list.count; i++)
+        if (half && !list.items[i].is_vector) store_as_half(&list.items[i]); // llama.cpp aborts on a vector in F16
+    make_folders(folder_of(path));
+    write_gguf(path, &keys, list);
+}
+
+// Our own files, with the tables in 4 bits; those of `lm` are left rounded. `source` is the metadata of the model's
+// file, whose options stay for --init.
+static void export_small(const LanguageModel *lm, const Json *source, const char *folder) {
+    const Model *m = &lm->model;
+    NamedTensors list = {allocate(2 * m->tensor_count, sizeof(NamedTensor))};
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        if (t->role == TABLE) {
+            SmallTable small = round_table(m->arena, t->name, t->value);
+            list.items[list.count++] = small.scales;
+            list.items[list.count++] = small.codes;
+        } else list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
+
+    Bytes metadata = {0};
+    add_metadata(&metadata, "origin", SMALL_MARK);
+    describe_model(&metadata, lm, probe_loss(m), 3);
+    EACH_OPTION (option) {
+        const char *value = json_string(source, flag_of(option), NULL);
+        if (value) add_metadata(&metadata, flag_of(option), value);
+    }
+    make_folders(folder);
+    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, metadata.data);
+    save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
 }

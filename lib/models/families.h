@@ -133,4 +133,5 @@ static const struct Activation {
 };
 // clang-format on
 
-static const char EXPORT_MARK[] = "exported by train.c"; // in the metadata of what we export
+static const char EXPORT_MARK[] = "exported by train.c";  // in the metadata of what we export
+static const char SMALL_MARK[] = "made small by train.c"; // and in that of `export --small`

@@ -4,6 +4,7 @@
 #include "../formats/safetensors.h"
 #include "../text/tokenizer_files.h"
 #include "language_model.h"
+#include "small.h"
 
 enum { FORMAT_VERSION = 3 };
 static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors";
@@ -102,7 +103,8 @@ static TensorFile open_saved(const char *folder, const char *name) {
 
 static void read_weights(const TensorFile *file, const Model *m) {
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        read_tensor(file, &(NamedTensor){t->name, t->value});
+        if (json_get(&file->header, format("%s.codes", t->name))) read_small_table(file, t->name, t->value);
+        else read_tensor(file, &(NamedTensor){t->name, t->value});
 }
 
 static LanguageModel read_saved_model(const TensorFile *file, const char *folder, bool training) {

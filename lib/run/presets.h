@@ -1,7 +1,7 @@
 // --preset and --like: named sets of options. An option on the command line wins over both.
 #pragma once
 #include "../../model.h"
-#include "../models/all_options.h"
+#include "../models/compatibility.h"
 
 // clang-format off
 // What each preset changes from the defaults.
@@ -29,10 +29,24 @@ static const struct Architecture {
 };
 // clang-format on
 
+static bool has_block_of(const struct Architecture *like) {
+    return strstr(describe_switches(), format("BLOCK=%s ", like->block));
+}
+
+// The --like whose models, with this build's switches, run in both transformers and llama.cpp; NULL if there is none.
+static const char *like_that_exports(void) {
+    for (const struct Architecture *like = architectures; like < architectures + COUNT(architectures); like++) {
+        LanguageModel lm = {.model.shape = shape_of(like->options)};
+        const Family *family = family_for(lm.model.shape);
+        if (has_block_of(like) && family && !gguf_obstacle(&lm, family)) return like->name;
+    }
+    return NULL;
+}
+
 static void apply_architecture(Options *o) {
     const struct Architecture *like = architectures;
     while (!same(like->name, o->like)) like++;
-    if (!strstr(describe_switches(), format("BLOCK=%s ", like->block)))
+    if (!has_block_of(like))
         fail_usage("--like %s needs the %s block. Build it with:\n  make BLOCK=%s", o->like, like->block, like->block);
 
     EACH_SETTING (s, like->options)

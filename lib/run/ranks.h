@@ -44,7 +44,10 @@ static bool is_over(const char *variable, double least) {
 static void join_cluster(void) {
     bool by_srun = is_over("SLURM_STEP_NUM_TASKS", 1) || is_over("SLURM_PROCID", 0);
     if (by_srun || is_over("OMPI_COMM_WORLD_SIZE", 1) || is_over("PMI_SIZE", 1))
-        fail("this build has no MPI, so each rank would train alone; build it with: make MPI=1");
+        fail("this build has no MPI, so each rank would train alone; build it with: make MPI=1\n"
+             "If the tasks are separate runs, start each with:\n"
+             "  env -u SLURM_STEP_NUM_TASKS -u SLURM_PROCID -u OMPI_COMM_WORLD_SIZE -u PMI_SIZE %s ...",
+             program);
 }
 static void leave_cluster(void) {}
 #define COMBINE_RANKS(numbers, count, type, how) ((void)(numbers), (void)(count))

@@ -30,7 +30,7 @@ static void export_gradient(const char *path, const char *folder, char **ids, lo
     printf("%.9f", cross_entropy(m, &p, 1 / (real)(count - 1)) / (double)(count - 1));
     backward(m, &p);
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) copy(t->value, t->gradient);
-    export_huggingface(&lm, family_for(m->shape, path), folder);
+    export_huggingface(&lm, family_for(m->shape), folder, false);
 }
 
 int main(int count, char **words) {
@@ -41,15 +41,15 @@ int main(int count, char **words) {
 
     Shape shape = use_variant(format("%s heads=3 width=36 ffn=50 context=128 vocab=257", words[2]), "");
     LanguageModel lm = {probe_model(shape), byte_tokenizer()};
-    const Family *family = family_for(shape, "it");
+    const Family *family = family_for(shape);
     if (same(words[1], "own")) print_logits(&lm.model, words + 3, count - 3);
     if (same(words[1], "random")) {
-        export_huggingface(&lm, family, words[3]);
-        if (!gguf_obstacle(&lm, family)) export_gguf(&lm, family, words[4]);
+        export_huggingface(&lm, family, words[3], false);
+        if (!gguf_obstacle(&lm, family)) export_gguf(&lm, family, words[4], false);
     }
     if (same(words[1], "probe")) {
         lm.model = probe_model(probe_shape(family));
-        export_huggingface(&lm, family, words[3]);
+        export_huggingface(&lm, family, words[3], false);
         printf("%.6f", build_of(family)->loss);
         for (long t = 0; t <= lm.model.shape.context; t++) printf(" %d", (int)(scramble(t + 1) % lm.model.shape.vocab));
     }
