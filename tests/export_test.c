@@ -215,6 +215,57 @@ static void test_damaged_small_model(void) {
     }
 }
 
+static bool exported_with(const char *name, const char *words) {
+    return strstr(read_file(in_folder(folder, name), 1 << 20).data, words);
+}
+
+// What the files beside the weights say is the same after an import, a save in our format, and an export.
+static void test_special_tokens(void) {
+    LanguageModel lm = {.tokenizer = byte_tokenizer(), .end_tokens = {258}, .end_count = 1};
+    add_chat_marks(&lm.tokenizer);
+    lm.tokenizer.roles[PREFIX_TOKEN] = TURN_START;
+    lm.model = probe_model(shape_of("layers=1 heads=1 width=8 vocab=259 context=512"));
+    export_huggingface(&lm, &GPT_NEOX, folder, false);
+    write_text(
+        at_path(in_folder(folder, "tokenizer_config.json")),
+        "{\"bos_token\": {\"content\": \"<|im_start|>\"}, \"pad_token\": \"<|im_end|>\", \"add_bos_token\": true,"
+        " \"chat_template\": [{\"name\": \"tool_use\", \"template\": \"first\"},"
+        " {\"name\": \"default\", \"template\": \"second\"}]}");
+    lm = open_model(folder, false);
+    CHECK(lm.start_token == 257 && version_needed(&lm) == 3, "the post-processor's token is not the start");
+    export_small(&lm, NULL, in_folder(folder, "small"));
+    lm = open_model(in_folder(folder, "small"), false);
+    export_huggingface(&lm, &GPT_NEOX, folder, false);
+
+    for (const char **words = WORDS("\"bos_token\": \"<|im_start|>\"", "\"eos_token\": \"<|im_end|>\"",
+                                    "\"pad_token\": \"<|im_end|>\"", "\"chat_template\": \"second\"");
+         *words; words++)
+        CHECK(exported_with("tokenizer_config.json", *words), "the export lacks %s", *words);
+    CHECK(exported_with(TOKENIZER_FILE, "\"ids\": [257]"), "the export lacks the post-processor");
+    CHECK(exported_with("generation_config.json", "\"eos_token_id\": [258, 256], \"pad_token_id\": 258}"),
+          "generation_config.json lacks an id, or has a max_length");
+    lm.model.shape.context = 511;
+    export_huggingface(&lm, &GPT_NEOX, folder, false);
+    CHECK(exported_with("generation_config.json", "\"max_length\": 511"), "a short context is no limit");
+}
+
+// A run that was saved without a prefix gets none from its tokenizer.json.
+static void test_run_keeps_its_tokens(void) {
+    LanguageModel lm = example(false);
+    const char *small = in_folder(folder, "small");
+    export_small(&lm, NULL, small);
+    lm.tokenizer.roles[PREFIX_TOKEN] = END_OF_TEXT;
+    save_tokenizer(&lm.tokenizer, at_path(in_folder(small, TOKENIZER_FILE)));
+    CHECK(same(load_tokenizer(small).roles[PREFIX_TOKEN], END_OF_TEXT), "the tokenizer has no prefix");
+    CHECK(!open_model(small, false).tokenizer.roles[PREFIX_TOKEN], "the model has gained a prefix");
+}
+
+static void test_system_turn_in_a_variable(void) {
+    const char *template = "{% set s = 'Be brief' %}{{ '<|im_start|>system\\n' + s + '<|im_end|>' }}";
+    CHECK_REFUSED("sets variables", default_system(template), exit(1));
+    CHECK_REFUSED("train: quiet", default_system(CHATML_TEMPLATE), fail("%s", ftell(stderr) ? "loud" : "quiet"));
+}
+
 static void test_advice(void) {
     const char *cases[][2] = {{"", "palm"},           {"BLOCK=sequential", "llama"},
                               {"BLOCK=neox", "none"}, {"POS=none", "none"},
@@ -243,6 +294,9 @@ int main(void) {
     for (int i = 0; i < 40; i++) test_small_table();
     test_damaged_tables();
     test_damaged_small_model();
+    test_special_tokens();
+    test_run_keeps_its_tokens();
+    test_system_turn_in_a_variable();
     test_forks();
     test_bad_folders();
     CHECK(!system(format("rm -r %s", folder)), "cannot remove %s", folder);

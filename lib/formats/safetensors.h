@@ -122,10 +122,9 @@ static uint16_t to_half(float x) {
 
 // Makes a tensor one that is written as F16.
 static void store_as_half(NamedTensor *t) {
-    for (long i = 0; i < t->values.rows; i++)
-        for (long j = 0; j < t->values.columns; j++)
-            if (fabs(*at(t->values, i, j)) >= 65520) // it would round to infinity
-                fail("%s has a weight too large for F16, which ends at 65504; export without --half", t->name);
+    Matrix zeros = {&(real){0}};                       // its steps are 0, so every element is this one
+    if (largest_difference(t->values, zeros) >= 65520) // from here on, a number rounds to infinity
+        fail("%s has a weight too large for F16, which ends at 65504; export without --half", t->name);
     t->type = F16;
 }
 

@@ -34,12 +34,38 @@ static char *family_config(Shape s, const Family *family, const char *token_ids)
     return append_format(&json, "  %s\n}\n", token_ids);
 }
 
-// As JSON: null, a number or a list.
+static const char *id_as_json(int id) { return id < 0 ? "null" : format("%d", id); }
+
+static bool lists_end_token(const LanguageModel *lm, int id) {
+    for (long i = 0; i < lm->end_count; i++)
+        if (lm->end_tokens[i] == id) return true;
+    return false;
+}
+
+// Every id that a sample stops at, as JSON: null, a number or a list.
 static const char *end_ids(const LanguageModel *lm) {
-    if (lm->end_count < 2) return main_end_token(lm) < 0 ? "null" : format("%d", main_end_token(lm));
     Bytes list = {0};
-    for (long i = 0; i < lm->end_count; i++) add_to_list(&list, format("%d", lm->end_tokens[i]));
-    return format("[%s]", list.data);
+    int end_of_text = lm->tokenizer.end_of_text;
+    for (long i = 0; i < lm->end_count; i++) add_to_list(&list, id_as_json(lm->end_tokens[i]));
+    if (end_of_text >= 0 && !lists_end_token(lm, end_of_text)) add_to_list(&list, id_as_json(end_of_text));
+    return list.size && strchr(list.data, ',') ? format("[%s]", list.data) : id_as_json(main_end_token(lm));
+}
+
+// The roles are as they came, unless tuning has given the model another end token. That is also the start token of a
+// tokenizer that names none.
+static char *tokenizer_config(const LanguageModel *lm) {
+    Tokenizer t = lm->tokenizer;
+    if (main_end_token(lm) >= 0 && !lists_end_token(lm, id_of_role(&t, EOS_TOKEN)))
+        t.roles[EOS_TOKEN] = t.names[main_end_token(lm)].data;
+    if (!t.roles[BOS_TOKEN]) t.roles[BOS_TOKEN] = t.roles[PREFIX_TOKEN] ? t.roles[PREFIX_TOKEN] : t.roles[EOS_TOKEN];
+
+    Bytes json = {0};
+    append_format(&json, "{\"clean_up_tokenization_spaces\": false, \"tokenizer_class\": \"PreTrainedTokenizerFast\",\n"
+                         " \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
+    if (t.template) append_format(&json, ",\n \"chat_template\": %s", as_json(t.template));
+    for (int role = 0; role < PREFIX_TOKEN; role++)
+        if (t.roles[role]) append_format(&json, ",\n \"%s\": %s", ROLE_KEYS[role], as_json(t.roles[role]));
+    return append_format(&json, "}\n");
 }
 
 static void export_huggingface(const LanguageModel *lm, const Family *family, const char *folder, bool half) {
@@ -49,17 +75,15 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
-    const char *end = main_end_token(lm) < 0 ? "null" : as_json(lm->tokenizer.names[main_end_token(lm)].data);
-    Bytes config = {0};
-    append_format(&config, "{\"clean_up_tokenization_spaces\": false, \"tokenizer_class\": ");
-    append_format(&config, "\"PreTrainedTokenizerFast\",\n \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
-    if (lm->tokenizer.template) append_format(&config, ",\n \"chat_template\": %s", as_json(lm->tokenizer.template));
-    append_format(&config, ",\n \"bos_token\": %s, \"eos_token\": %s}\n", end, end);
-    write_text(at_path(in_folder(folder, "tokenizer_config.json")), config.data);
+    write_text(at_path(in_folder(folder, "tokenizer_config.json")), tokenizer_config(lm));
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
 
-    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s", lm->start_token, end_ids(lm));
-    const char *generation = format("{%s, \"max_length\": %ld}\n", ids, lm->model.shape.context);
+    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s, \"pad_token_id\": %s", lm->start_token,
+                             end_ids(lm), id_as_json(id_of_role(&lm->tokenizer, PAD_TOKEN)));
+    // A pipeline writes up to 256 tokens after the prompt. A max_length replaces that, so only a short context gets
+    // one.
+    long context = lm->model.shape.context;
+    const char *generation = format(context < 512 ? "{%s, \"max_length\": %ld}\n" : "{%s}\n", ids, context);
     write_text(at_path(in_folder(folder, "generation_config.json")), generation);
     write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(lm->model.shape, family, ids));
 }
@@ -85,9 +109,10 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
     list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
     for (long i = 0; i < t->merge_count; i++) append_sized(list, bytes_of(merge_name(t, i)));
 
-    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, lm->start_token);
+    int prefix = id_of_role(t, PREFIX_TOKEN);
+    gguf_number(keys, "tokenizer.ggml.bos_token_id", GGUF_U32, prefix < 0 ? lm->start_token : prefix);
     gguf_number(keys, "tokenizer.ggml.eos_token_id", GGUF_U32, main_end_token(lm));
-    gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, false);
+    gguf_number(keys, "tokenizer.ggml.add_bos_token", GGUF_BOOL, prefix >= 0);
     if (t->template) gguf_string(keys, "tokenizer.chat_template", t->template);
 }
 

@@ -102,7 +102,7 @@ static const Family COHERE = {
     .keys = LLAMA_KEYS "norm_epsilon=layer_norm_eps",
     .defaults = "norm_epsilon=1e-5 rotary_base=500000 head=tied ffn=22528",
     .activation_key = "hidden_act",
-    .more_config = "  \"logit_scale\": 1.0, \"pad_token_id\": null,\n",
+    .more_config = "  \"logit_scale\": 1.0,\n",
     .logit_scale = 0.0625, .gguf_head = "tied", .gguf_heads_fill_width = true,
     .layout = {LLAMA_NAMES, .adjacent_pairs = true}};
 

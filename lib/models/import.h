@@ -146,17 +146,17 @@ static void add_end_token(LanguageModel *lm, double id) {
 
 // Where a sample starts and ends. Each file is asked only if those before it do not say.
 static void read_special_tokens(LanguageModel *lm, const char *folder, const Json *config) {
-    Json generation = json_in(folder, "generation_config.json"), settings = json_in(folder, "tokenizer_config.json");
+    Json generation = json_in(folder, "generation_config.json");
     const Json *ends = json_get(json_get(&generation, "eos_token_id") ? &generation : config, "eos_token_id");
     if (ends && ends->type == JSON_NUMBER) add_end_token(lm, ends->number);
     if (ends && ends->type == JSON_ARRAY)
         for (long i = 0; i < ends->size; i++) add_end_token(lm, ends->items[i].number);
 
-    const char *name = json_string(json_get(&settings, "eos_token"), "content", json_string(&settings, "eos_token", 0));
     for (long id = 0; id < lm->tokenizer.size && !lm->end_count; id++)
-        if (same(lm->tokenizer.names[id].data, name)) add_end_token(lm, (double)id);
+        if (same(lm->tokenizer.names[id].data, lm->tokenizer.roles[EOS_TOKEN])) add_end_token(lm, (double)id);
 
     double start = json_number(config, "bos_token_id", -1);
+    if (lm->tokenizer.roles[PREFIX_TOKEN]) start = id_of_role(&lm->tokenizer, PREFIX_TOKEN);
     lm->start_token = is_within(start, 0, (double)lm->tokenizer.size - 1) ? (int)start : MAX(main_end_token(lm), 0);
     if (lm->end_count == 1 && lm->end_tokens[0] == lm->tokenizer.end_of_text) lm->end_count = 0;
 }

@@ -20,6 +20,12 @@ static const char *saved_text(const TensorFile *file, const char *key) {
     return text;
 }
 
+// It outlasts the file. NULL if there is no such key.
+static const char *copy_of_saved(const TensorFile *file, const char *key) {
+    const char *text = json_string(file->metadata, key, NULL);
+    return text ? lasting_copy(text) : NULL;
+}
+
 static double saved_number(const TensorFile *file, const char *key, double least, double most) {
     double number = parse_number(saved_text(file, key));
     if (!is_within(number, least, most)) fail_damaged(file, "its %s is out of range", key);
@@ -69,6 +75,7 @@ static bool fits_format_1(Shape s) {
 // The oldest format version whose programs read this model rightly.
 static long version_needed(const LanguageModel *lm) {
     if (lm->model.shape.sinusoid_amplitude != shape_of("").sinusoid_amplitude) return 3;
+    if (lm->tokenizer.roles[PREFIX_TOKEN]) return 3;
     return fits_format_1(lm->model.shape) && !lm->end_count ? 1 : 2;
 }
 
@@ -85,6 +92,8 @@ static void describe_model(Bytes *metadata, const LanguageModel *lm, double prob
     add_number(metadata, "start_token", lm->start_token);
     for (long i = 0; i < lm->end_count; i++) add_number(metadata, end_token_key(i), lm->end_tokens[i]);
     if (lm->tokenizer.template) add_metadata(metadata, "chat_template", lm->tokenizer.template);
+    for (int role = 0; role < TOKEN_ROLES; role++)
+        if (lm->tokenizer.roles[role]) add_metadata(metadata, ROLE_KEYS[role], lm->tokenizer.roles[role]);
     add_metadata(metadata, "tokenizer_checksum", hexadecimal(tokenizer_checksum(&lm->tokenizer)));
 }
 
@@ -123,8 +132,8 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
         fail("%s is damaged, or not the tokenizer that the model was trained with (it has %ld ids, the model %ld)",
              in_folder(folder, TOKENIZER_FILE), lm.tokenizer.size, shape.vocab);
 
-    const char *template = json_string(file->metadata, "chat_template", NULL);
-    if (template) lm.tokenizer.template = lasting_copy(template);
+    lm.tokenizer.template = copy_of_saved(file, "chat_template");
+    for (int role = 0; role < TOKEN_ROLES; role++) lm.tokenizer.roles[role] = copy_of_saved(file, ROLE_KEYS[role]);
     for (; lm.end_count < MOST_END_TOKENS && json_get(file->metadata, end_token_key(lm.end_count)); lm.end_count++)
         lm.end_tokens[lm.end_count] = (int)saved_number(file, end_token_key(lm.end_count), 0, lm.tokenizer.size - 1);
 

@@ -34,5 +34,12 @@ static const char *default_system(const char *template) {
         }
         if (is_literal && text.size > 1) return text.data + 1; // after the line end that follows the role
     }
+
+    static bool has_noticed; // this is asked for every conversation
+    if (!has_noticed && strstr(template, "system") && strstr(template, "set ")) {
+        notice("the chat_template sets variables, which are not read here. If one holds a default system turn, give "
+               "that with chat's --system, and in each conversation that you train on");
+        has_noticed = true;
+    }
     return NULL;
 }

@@ -32,18 +32,28 @@ static Json json_in(const char *folder, const char *name) {
 
 static int by_number(const void *a, const void *b) { return order_of(((Json *)a)->number, ((Json *)b)->number); }
 
-// Reads what Hugging Face's `transformers` takes from the files beside a tokenizer: added tokens and the chat template.
+// Reads what `transformers` takes from the files beside a tokenizer: added tokens, their roles, and the chat template.
 static void load_side_files(TokenizerLoader *loader, const char *folder) {
     Json config = json_in(folder, "tokenizer_config.json"), added = json_in(folder, "added_tokens.json");
     const Json *listed = json_get(&config, "added_tokens_decoder");
     loader->path = in_folder(folder, "tokenizer_config.json");
-    refuse_options(loader, &config, WORDS("add_prefix_space", "add_bos_token", "add_eos_token"));
+    refuse_options(loader, &config, WORDS("add_prefix_space", "add_eos_token"));
+    if (!loader->tokenizer.roles[PREFIX_TOKEN]) refuse_options(loader, &config, WORDS("add_bos_token"));
     if (listed && listed->type == JSON_OBJECT)
         for (long i = 0; i < listed->size; i++) load_added_entry(loader, &listed->items[i]);
+
+    Json older = json_in(folder, "special_tokens_map.json");
+    for (int role = 0; role < PREFIX_TOKEN; role++) { // each is a string, or an object with that as its content
+        const Json *token = json_get(json_get(&config, ROLE_KEYS[role]) ? &config : &older, ROLE_KEYS[role]);
+        loader->tokenizer.roles[role] = json_string(token, "content", token ? token->string : NULL);
+    }
 
     const char *jinja = in_folder(folder, "chat_template.jinja");
     Json several = json_list(&config, "chat_template");
     loader->tokenizer.template = json_string(&config, "chat_template", json_string(several.items, "template", NULL));
+    for (long i = 0; i < several.size; i++)
+        if (same(json_string(&several.items[i], "name", NULL), "default"))
+            loader->tokenizer.template = json_string(&several.items[i], "template", NULL);
     if (exists(jinja)) loader->tokenizer.template = read_tokenizer_file(jinja).data;
 
     if (added.type != JSON_OBJECT || !added.size) return;

@@ -115,9 +115,9 @@ static Json steps_of(const Json *stage, const char *list_name) {
     return (Json){.items = (Json *)stage, .size = stage ? 1 : 0};
 }
 
-// Reads the stages that come before and after the BPE itself, and refuses by name what we do not implement.
+// Reads the stages that come before the BPE itself, and refuses by name what we do not implement.
 static void load_pipeline(TokenizerLoader *loader, const Json *root) {
-    const Json *model = json_get(root, "model"), *after = json_get(root, "post_processor");
+    const Json *model = json_get(root, "model");
     const char *type = json_get(model, "unk_id") ? "Unigram" : "BPE"; // older files do not name it
     if (json_get(model, "max_input_chars_per_word")) type = "WordPiece";
     type = json_string(model, "type", type);
@@ -143,11 +143,20 @@ static void load_pipeline(TokenizerLoader *loader, const Json *root) {
         refuse_if(loader, !json_number(step, "use_regex", 1), "option", "use_regex: false");
     }
     loader->tokenizer.single_digits = steps.size > 1;
+}
 
-    type = json_string(after, "type", "ByteLevel");
-    bool adds_no_ids = same(type, "ByteLevel") || json_list(after, "single").size == 1;
-    if (!adds_no_ids)
-        notice("%s: its post-processor %s is ignored, so no ids are put around the text", loader->path, type);
+// Of the ids that a post-processor can put around a text, we take one added token before it.
+static void load_post_processor(TokenizerLoader *loader, const Json *root) {
+    Tokenizer *tokenizer = &loader->tokenizer;
+    Json steps = steps_of(json_get(root, "post_processor"), "processors");
+    for (const Json *step = steps.items; step && step < steps.items + steps.size; step++) {
+        const char *type = json_string(step, "type", "ByteLevel");
+        Json parts = json_list(step, "single");
+        int first = id_of_added(tokenizer, json_string(json_get(parts.items, "SpecialToken"), "id", NULL));
+        if (parts.size == 2 && first >= 0) tokenizer->roles[PREFIX_TOKEN] = lasting_copy(tokenizer->names[first].data);
+        else if (!same(type, "ByteLevel") && parts.size != 1)
+            notice("%s: its post-processor %s is ignored, so no ids are put around the text", loader->path, type);
+    }
 }
 
 static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
@@ -160,6 +169,7 @@ static void load_tokenizer_json(TokenizerLoader *loader, const Json *root) {
             refuse_if(loader, loader->tokenizer.byte_ids[byte] < 0, "option", "unk_token");
 
     for (long i = 0; i < added.size; i++) load_added_entry(loader, &added.items[i]);
+    load_post_processor(loader, root);
 
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", loader->path);
     for (long i = 0; i < merges.size; i++) { // "a b", or ["a", "b"]

@@ -25,6 +25,17 @@ static void save_tokenizer(const Tokenizer *t, Place place) {
     append_format(&json, "],\n\"normalizer\": %s,\n", t->wants_nfc ? "{\"type\": \"NFC\"}" : "null");
     append_format(&json, "\"pre_tokenizer\": %s,\n",
                   t->single_digits ? format("%s%s]}", digits_first, byte_level) : byte_level);
+    if (id_of_role(t, PREFIX_TOKEN) >= 0) {
+        const char *name = as_json(t->roles[PREFIX_TOKEN]);
+        const char *first = format("{\"SpecialToken\": {\"id\": %s, \"type_id\": 0}}, "
+                                   "{\"Sequence\": {\"id\": \"A\", \"type_id\": 0}}",
+                                   name);
+        append_format(&json,
+                      "\"post_processor\": {\"type\": \"TemplateProcessing\", \"single\": [%s],\n"
+                      " \"pair\": [%s, {\"Sequence\": {\"id\": \"B\", \"type_id\": 1}}],\n"
+                      " \"special_tokens\": {%s: {\"id\": %s, \"ids\": [%d], \"tokens\": [%s]}}},\n",
+                      first, first, name, name, id_of_role(t, PREFIX_TOKEN), name);
+    }
     append_format(&json, "\"decoder\": %s,\n\"model\": {\"type\": \"BPE\", \"vocab\": {", byte_level);
     for (long i = 0; i < t->size; i++) append_format(&json, "%s\n%s: %ld", i ? "," : "", bytes_as_json(t->names[i]), i);
 

@@ -11,6 +11,11 @@ typedef struct {
     int left, right, result;
 } Merge;
 
+// The roles that a tokenizer's files give to tokens, by their keys in tokenizer_config.json and in our own metadata.
+// The prefix is the token that tokenizer.json's post-processor puts before every text.
+enum { BOS_TOKEN, EOS_TOKEN, PAD_TOKEN, UNK_TOKEN, PREFIX_TOKEN, TOKEN_ROLES };
+static const char *const ROLE_KEYS[] = {"bos_token", "eos_token", "pad_token", "unk_token", "prefix_token"};
+
 typedef struct {
     long size, merge_count, added_count;
     Bytes *pieces;           // [size] the bytes that each id stands for
@@ -25,6 +30,8 @@ typedef struct {
     const char *template;    // its chat_template; NULL if it has none
     bool single_digits;      // the Digits step: each number character is a word of its own
     bool wants_nfc;          // it expects text in Unicode's NFC; we check for that, but convert nothing
+
+    const char *roles[TOKEN_ROLES]; // the text of the token that has each; NULL where none has
 } Tokenizer;
 
 // Tokenizer files spell bytes in GPT-2's byte alphabet. A byte that is a visible Latin-1 character stands for itself.
@@ -82,6 +89,9 @@ static int id_of_added(const Tokenizer *tokenizer, const char *content) {
         if (same(tokenizer->pieces[tokenizer->added[i]].data, content)) return tokenizer->added[i];
     return -1;
 }
+
+// -1 if no added token has the role.
+static int id_of_role(const Tokenizer *tokenizer, int role) { return id_of_added(tokenizer, tokenizer->roles[role]); }
 
 // What conversations need: ChatML's marks, and <|endoftext|> between them.
 static void add_chat_marks(Tokenizer *tokenizer) {

@@ -1,12 +1,19 @@
 """Our program and its peers, as the tests of models call them."""
 
+import contextlib
 import functools
+import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import time
+import urllib.request
 from pathlib import Path
 
 import numpy
+import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
@@ -17,10 +24,9 @@ TEXT = STORIES.read_text(encoding="utf-8").replace("<|endoftext|>", "")[:6000].s
 torch.set_num_threads(1)
 
 
-def run(*words, typed=b"", status=0) -> subprocess.CompletedProcess:
-    done = subprocess.run(
-        list(map(str, words)), env={**os.environ, "OMP_NUM_THREADS": "1"}, capture_output=True, input=typed
-    )
+def run(*words, typed=b"", status=0, **variables) -> subprocess.CompletedProcess:
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", **variables}
+    done = subprocess.run(list(map(str, words)), env=environment, capture_output=True, input=typed)
     assert done.returncode == status, done.stderr.decode(errors="replace")[-2000:]
     return done
 
@@ -32,6 +38,31 @@ def llama_completion(gguf, *options) -> bytes:
         if b"total time" in done.stderr:
             return done.stdout
     raise AssertionError(done.stderr.decode(errors="replace")[-2000:])
+
+
+@contextlib.contextmanager
+def ollama_server(home):
+    """An Ollama of our own, on loopback. Yields a function that runs its command, and one that posts to its API."""
+    program = shutil.which("ollama", path=f"{LLAMA}:{os.environ['PATH']}") or pytest.skip("Ollama is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host = f"127.0.0.1:{free.getsockname()[1]}"
+    variables = {"HOME": str(home), "OLLAMA_MODELS": str(home / "models"), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    log = home / "ollama.log"
+    with log.open("wb") as output:
+        server = subprocess.Popen([program, "serve"], env={**os.environ, **variables}, stdout=output, stderr=output)
+
+    def post(path, **request):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return json.load(direct.open(f"http://{host}/api/{path}", json.dumps(request).encode()))
+
+    try:
+        while b"Listening on" not in log.read_bytes():
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.1)
+        yield functools.partial(run, program, **variables), post
+    finally:
+        server.terminate()
+        server.wait()
 
 
 @functools.cache

@@ -9,6 +9,8 @@ import torch
 import transformers
 from hub import download
 from programs import (
+    LLAMA,
+    ROOT,
     STORIES,
     TEXT,
     assert_close,
@@ -16,12 +18,14 @@ from programs import (
     helper,
     llama_completion,
     load,
+    ollama_server,
     our_logits,
     run,
     their_logits,
     train,
 )
 from safetensors.torch import load_file, save_file, save_model
+from tokenizers import Tokenizer, processors
 from transformers import AutoTokenizer, pipeline
 
 TRAIN = os.environ.get("TRAIN", "./train")
@@ -216,3 +220,104 @@ def test_end_token_of_another_name(tmp_path):
     train(STORIES, "--init", tmp_path, "--steps", 1, "--out", tmp_path / "run")
     train("export", tmp_path / "run", "--hf", tmp_path / "again")
     assert json.loads((tmp_path / "again/config.json").read_text())["eos_token_id"] == [256, text[5]]
+
+
+@pytest.mark.parametrize("variant", [GPT2, "BLOCK=neox", FAMILIES["palm"], FAMILIES["llama"]])
+def test_half(variant, tmp_path):
+    whole, half, gguf = tmp_path / "whole", tmp_path / "half", tmp_path / "half.gguf"
+    helper("random", variant, whole, tmp_path / "whole.gguf")
+    train("export", whole, "--half", "--hf", half, "--gguf", gguf)
+    train("export", whole, "--hf", tmp_path / "again")  # an import may drop a key's bias
+    rounded = load_file(half / "model.safetensors")
+    for name, weights in load_file(tmp_path / "again/model.safetensors").items():
+        assert torch.equal(rounded[name].view(torch.int16), weights.half().view(torch.int16))
+    assert transformers.AutoModelForCausalLM.from_pretrained(half).dtype == torch.float32
+    assert_same_logits(half)
+    assert_same_perplexity(gguf, list(TEXT.encode()), lambda window: our_logits("of", half, window))
+
+
+def test_small_is_as_the_docs_describe_it(tmp_path):
+    trained, small = tmp_path / "run", tmp_path / "small"
+    train(STORIES, "--layers", 1, "--width", 16, "--ngrams", 2, "--ngram-rows", 5000, "--steps", 3, "--out", trained)
+    train("export", trained, "--small", small)
+    table, tensors = (
+        load_file(trained / "model.safetensors")["embedding.2-grams"],
+        load_file(small / "model.safetensors"),
+    )
+    scales, codes = tensors["embedding.2-grams.scales"], tensors["embedding.2-grams.codes"].int()
+    kept = scales != 0
+    assert torch.equal(kept, table.any(1)) and 0 < kept.sum() < 5000
+    steps = (table[kept] / scales[kept, None]).round().clamp(max=7).int()
+    assert torch.equal(torch.stack([codes & 15, codes >> 4], -1).flatten(1) - 8, steps)
+
+
+@pytest.mark.parametrize("like", ["palm", "llama"])
+def test_ollama(like, tmp_path):
+    trained, modelfile = tmp_path / "run", tmp_path / "Modelfile"
+    recipe = [STORIES, "--like", like, "--layers", 2, "--width", 64, "--context", 128, "--batch", 4, "--steps", 100]
+    train(*recipe, "--out", trained) if like == "llama" else run(TRAIN, *recipe, "--out", trained)
+    train("export", trained, "--half", "--gguf", tmp_path / "book.gguf")
+    (line,) = (line for line in (ROOT / "docs/models.md").read_text().splitlines() if line.endswith(">Modelfile"))
+    run("sh", "-c", f'cd "$0" && {line}', tmp_path)
+    ours = train("sample", trained, "--prompt", "Once upon", "--tokens", 12, "--temperature", 0, "--raw").stdout
+
+    with ollama_server(tmp_path) as (ollama, post):
+        ollama("create", "half", "-f", modelfile)
+        ollama("create", "eighth", "-q", "q8_0", "-f", modelfile)
+        options = {"temperature": 0, "num_predict": 12, "num_thread": 1}
+        for name, level in (("half", "F16"), ("eighth", "Q8_0")):
+            assert post("show", model=name)["details"]["quantization_level"] == level
+            reply = post("generate", model=name, prompt="Once upon", stream=False, options=options)
+            assert (reply["prompt_eval_count"], reply["eval_count"]) == (len("Once upon"), 12)  # no template's tokens
+            assert name != "half" or "Once upon" + reply["response"] == ours.decode()
+
+
+def test_special_tokens_of_a_tuned_chat_model(tmp_path):
+    """SmolLM2-Instruct's tokenizer and settings, with tiny weights, tuned on documents until it ends them."""
+    source = download("HuggingFaceTB/SmolLM2-135M-Instruct", ("config.json", "tokenizer.json", "tokenizer_config.json"))
+    tiny, tuned, folder, text = tmp_path / "tiny", tmp_path / "run", tmp_path / "folder", tmp_path / "text.txt"
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1}
+    config = transformers.AutoConfig.from_pretrained(source, **sizes, intermediate_size=16, head_dim=16)
+    torch.manual_seed(1)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tiny)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(source / name, tiny)
+    text.write_text("One two three<|endoftext|>" * 100)
+    train(text, "--init", tiny, "--steps", 80, "--batch", 1, "--context", 8, "--lr", 0.03, "--out", tuned)
+    train("export", tuned, "--hf", folder, "--gguf", tmp_path / "model.gguf")
+
+    before, after = AutoTokenizer.from_pretrained(tiny), AutoTokenizer.from_pretrained(folder)
+    for role in ("bos_token", "eos_token", "pad_token", "unk_token"):
+        assert getattr(after, role) == getattr(before, role)
+    assert after(["a", "a b c"], padding=True).input_ids[0][1:] == [before.pad_token_id] * 2
+    assert train("sample", tuned, "--prompt", "One", "--temperature", 0, "--raw").stdout == b"One two three"
+    ids = load(folder).generate(torch.tensor([after.encode("One")]), max_new_tokens=20, do_sample=False)[0]
+    assert after.decode(ids) == "One two three<|endoftext|>"
+    written = llama_completion(tmp_path / "model.gguf", "-p", "One", "-n", 20, "--temp", 0, "-no-cnv", "-c", 256)
+    assert written.startswith(b"One two three [end of text]")
+
+
+@pytest.mark.parametrize(("context", "length"), [(128, 128), (1024, 4 + 256)])
+def test_length_that_a_pipeline_writes(context, length, tmp_path):
+    helper("random", f"{GPT2} context={context}", tmp_path, tmp_path / "model.gguf")
+    writer = pipeline("text-generation", str(tmp_path))
+    (written,) = writer("Once", return_tensors=True, do_sample=False, suppress_tokens=[256])
+    assert len(written["generated_token_ids"]) == length
+
+
+def with_start_token(folder):
+    """A model whose start token only the post-processor gives."""
+    saved_by_transformers("llama", folder)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    first = processors.TemplateProcessing(single="<|endoftext|> $A", special_tokens=[("<|endoftext|>", 256)])
+    tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), first])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def test_start_token_is_exported(tmp_path):
+    tuned, folder, gguf = tmp_path / "run", tmp_path / "folder", tmp_path / "model.gguf"
+    with_start_token(tmp_path)
+    assert b"post-processor" not in train(STORIES, "--init", tmp_path, "--steps", 1, "--out", tuned).stderr
+    train("export", tuned, "--hf", folder, "--gguf", gguf)
+    assert AutoTokenizer.from_pretrained(folder).encode("ab") == [256, 97, 98]
+    assert json.loads(run(LLAMA / "llama-tokenize", "-m", gguf, "-p", "ab", "--ids").stdout) == [256, 97, 98]
