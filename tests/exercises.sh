@@ -3,66 +3,59 @@
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
 unset MAKEFLAGS MAKELEVEL
-build() { ${MAKE:-make} -s -C fork CFLAGS=-O1 "$@"; }
-# shellcheck disable=SC2086 # a list of words
-practise() { rm -rf run && "$@" "$root/data/stories.txt" $options --out run >run.out 2>run.err; }
-options=$(sed -n 's|^\./train data/stories.txt ||p' "$root/docs/exercises.md" | head -n 1)
+page=$root/docs/exercises.md
+ln -s "$root/minimal.c" "$root/data" "$root/docs" .
 
-# solve PATCH SWITCH...: builds it, and trains into run/.
-solve() {
-    solution=$1
-    shift
-    rm -rf fork && mkdir fork
-    for part in Makefile train.c model.h parts lib tests; do cp -R "$root/$part" fork; done
-    (cd fork && git apply "$root/docs/$solution.patch") && build "$@" && practise fork/train
-}
-# shellcheck disable=SC2120 # `check` passes it one
-gradcheck() { build gradcheck BLOCK=parallel POS=rotary MIXER="${1:-attention}" >gradcheck.out 2>&1; }
-# fails_gradcheck PATTERN
-fails_gradcheck() { ! gradcheck && grep -m 1 "FAIL.*$1" gradcheck.out; }
-# logged STEP COLUMN
-logged() { sed -n "$(($1 + 1))p" run/log.csv | cut -d , -f "$2"; }
-mean_of_seeds() {
-    for seed in 1 2 3 4 5 6 7 8; do practise fork/train --seed $seed && saved run final_loss && echo; done |
-        awk 'NF { sum += $1; runs++ } END { if (runs == 8) print sum / runs }'
-}
-# ends_as_said EXERCISE: the held-out loss is the one in bold under that heading.
+# The page's own commands.
+copy=$(grep -m 1 '^sed ' "$page")
+build=$(grep -m 1 '^cc ' "$page" | sed 's/^cc//')
+run=$(grep -m 1 '^\./mine ' "$page")
+
+apply_to_fresh_copy() { sh -c "$copy" && patch --fuzz=0 mine.c "$1"; }
+practise() { rm -f run.out && sh -c "${CC:-cc} $build" && sh -c "$run" >run.out; }
+gradcheck() { ${MAKE:-make} -s -C "$root" gradcheck-minimal FILE="$work/mine.c" TEST_BUILD="$work" >gradcheck.out; }
+names_first() { ! gradcheck && head -n 1 gradcheck.out | grep "^WRONG $1:"; }
+printed() { sed -n "s/^$1 //p" run.out | head -n 1; }
+
+# ends_as_said HEADING: the held-out loss is the one in bold under that heading.
 ends_as_said() {
-    said=$(sed -n "/^## $1/,\$s/.*\*\*\([0-9][0-9.]*\)\*\*.*/\1/p" "$root/docs/exercises.md" | head -n 1)
-    case $1 in
-    6*) near "$(mean_of_seeds)" "$said" 0.06 ;;
-    *) near "$(saved run final_loss)" "$said" 0.06 ;;
-    esac
+    said=$(sed -n "/^## $1/,\$s/.*\*\*\([0-9][0-9.]*\)\*\*.*/\1/p" "$page" | head -n 1)
+    near "$(printed 'held-out loss')" "$said" 0.06
 }
 
-check "the model trains as it is" practise "$train"
+sh -c "$copy"
+check "the copy trains" practise
 check "to the loss that is said" ends_as_said "The baseline"
-check "from that of guessing" near "$(logged 1 5)" 5.55 0.3
+check "from that of guessing" near "$(printed 'step  *1  loss')" 5.55 0.3
 
-for patch in 1-first-loss 2-zeros 3-no-mask 4-sgd 5-cosine 6-wrong-gradient 7-activation 8-z-loss 9-alibi 10-mixer; do
-    case $patch in
-    9-*) check "$patch trains" solve forks/alibi POS=none PENALTY=alibi ;;
-    10-*) check "$patch trains" solve exercises/$patch MIXER=pool ;;
-    *) check "$patch trains" solve exercises/$patch ;;
+for solution in docs/exercises/*.patch; do
+    name=$(basename "$solution" .patch)
+    check "$name applies" apply_to_fresh_copy "$solution"
+    check "$name trains" practise
+    case $name in
+    6-*) check "$name learns, but less" awk "BEGIN { loss = $(printed 'held-out loss'); exit !(loss > 2.1 && loss < 4) }" ;;
+    *) check "$name ends as said" ends_as_said "${name%%-*}\\." ;;
     esac
-    check "$patch ends as said" ends_as_said "${patch%%-*}\\."
-    case $patch in
-    1-*) check "it starts far above guessing" near "$(logged 1 5)" 60 10 ;;
-    3-*) check "the check sees it look ahead" fails_gradcheck "computes other" ;;
-    5-*) check "half way, the rate is half of its peak" near "$(logged 151 4)" 0.003 1e-6 ;;
-    6-*) check "the check names a tensor below attention" fails_gradcheck "gradient of layer.1.\(key\|query\|qkv\)" ;;
-    7-* | 8-*) check "$patch passes the check" gradcheck ;;
-    10-*) check "$patch passes the check" gradcheck pool ;;
+    case $name in
+    1-*) check "it starts far above guessing" near "$(printed 'step  *1  loss')" 60 10 ;;
+    6-*) check "the check names the tensor below attention" names_first "b_qkv of layer 1" ;;
+    3-* | 7-* | 8-* | 10-*) check "$name passes the gradient check" gradcheck ;;
+    11-*)
+        check "$name passes the gradient check" gradcheck
+        sed 's/add_scaled(positions.grad.*/;/' mine.c >edited.c
+        mv edited.c mine.c
+        check "which names the new tensor if it has no backward" names_first positions
+        ;;
     esac
 done
 
 # ---- The examples
-check "reverse.c builds by its own line" sh -c "ln -s '$root/docs' . && $(sed -n 's|^//   ||p' "$root/docs/examples/reverse.c") >reverse.out"
+check "reverse.c builds by its own line" sh -c "$(sed -n 's|^//   ||p' docs/examples/reverse.c) >reverse.out"
 check "and learns its task" equal "$(tail -n 1 reverse.out)" 31415=51413
-check "in under 60 lines" [ "$(wc -l <"$root/docs/examples/reverse.c")" -lt 60 ]
-check "trace.c builds" "${CC:-cc}" "$root/docs/examples/trace.c" -lm -o trace
+check "in under 60 lines" [ "$(wc -l <docs/examples/reverse.c)" -lt 60 ]
+check "trace.c builds" "${CC:-cc}" docs/examples/trace.c -lm -o trace
 ./trace >trace.out
 # shellcheck disable=SC2016 # Markdown's fences
-sed -n '/^```text/,/^```$/{/^```/!p;}' "$root/docs/trace.md" >trace.said
+sed -n '/^```text/,/^```$/{/^```/!p;}' docs/trace.md >trace.said
 check "and prints the numbers of trace.md" diff trace.out trace.said
 report

@@ -1,108 +1,103 @@
-// Prints the numbers of docs/trace.md: one step of train.c's own code on a model that is small enough for a pencil.
-#ifndef POS
-#define POS NONE
-#endif
-#define main train_main
-#include "../../train.c"
+// Prints the numbers of docs/trace.md: one step of minimal.c on a model that is small enough for a pencil.
+#define OWN_SIZES
+enum { VOCAB = 3, CONTEXT = 2, BATCH = 1, LAYERS = 1, WIDTH = 4, HEADS = 1, HEAD_SIZE = 4, FFN = 2 };
+
+#undef BLOCK
+#undef POS
+#define POS (-1) // neither scheme: no positions
+#define main minimal_main
+#include "../../minimal.c"
 #undef main
 
-static void show(const char *name, Matrix m) {
-    for (long i = 0; i < m.rows; i++) {
+// The text is "abc". The spare room is for clang-tidy, which cannot tell that the loops stop after two tokens.
+static const unsigned char TEXT[8] = {0, 1, 2};
+
+static void show(const char *name, float **m, int rows, int columns) {
+    for (int i = 0; i < rows; i++) {
         printf("%-14s", i ? "" : name);
-        for (long j = 0; j < m.columns; j++) printf("%7.2f", round(100.0 * *at(m, i, j)) / 100 + 0.0); // never -0.00
+        for (int j = 0; j < columns; j++) printf("%7.2f", round(100.0 * m[i][j]) / 100 + 0.0); // never -0.00
         putchar('\n');
     }
 }
 
-static void set(const char *name, Matrix m, const real *values) {
-    copy(m, (Matrix){(real *)values, m.rows, m.columns, m.columns, 1});
-    show(name, m);
+static void show_value(const char *name, Tensor x) { show(name, x.value, x.rows, x.columns); }
+static void show_grad(const char *name, Tensor x) { show(name, x.grad, x.rows, x.columns); }
+
+static void set(const char *name, Tensor w, const float *values) {
+    for (int i = 0; i < w.rows; i++)
+        for (int j = 0; j < w.columns; j++) w.value[i][j] = values[i * w.columns + j];
+    show_value(name, w);
 }
 
-static void choose_weights(const Model *m) {
-    const Layer *w = m->layers;
-    set("E", m->tokens.value, (real[]){1, 0, 0, -1, 0, 1, 0, -1, 0, 0, 1, -1});
-    for (long i = 0; i < 4; i++) {
-        for (long part = 0; part < 3; part++) *at(w->qkv.weight.value, 4 * part + i, i) = 1;
-        *at(w->out.weight.value, i, i) = 0.5f;
+static void choose_weights(const Layer *l) {
+    for (int i = 0; i < 3 * WIDTH; i++)
+        for (int j = 0; j < WIDTH; j++) l->w_qkv.value[i][j] = i % WIDTH == j;
+    for (int i = 0; i < WIDTH; i++) l->w_out.value[i][i] = 0.5f;
+    set("embedding", embedding, (float[]){1, 0, 0, -1, 0, 1, 0, -1, 0, 0, 1, -1});
+    set("w_up", l->w_up, (float[]){1, 0, 0, 0, 0, 1, 0, 0});
+    set("w_down", l->w_down, (float[]){0, 0, 1, 0, 0, 1, 0, 0});
+}
+
+static void show_block(const Layer *l) {
+    show_value("stream[0]", stream[0]);
+    show_value("normed", l->normed);
+
+    float **scores = new_matrix(CONTEXT, CONTEXT), **p = new_matrix(CONTEXT, CONTEXT);
+    for (int t = 0; t < CONTEXT; t++) {
+        for (int s = 0; s < CONTEXT; s++) scores[t][s] = dot(&l->qkv.value[t][Q], &l->qkv.value[s][K], WIDTH) / 2;
+        attention_probabilities(p[t], l->qkv, 0, 0, t);
     }
-    set("up weight", w->up.weight.value, (real[]){1, 0, 0, 0, 0, 1, 0, 0});
-    set("down weight", w->down.weight.value, (real[]){0, 0, 1, 0, 0, 1, 0, 0});
+    show("scores", scores, CONTEXT, CONTEXT);
+    show("p", p, CONTEXT, CONTEXT);
+    show_value("mixed", l->mixed);
+
+    show_value("up", l->up);
+    show_value("hidden", l->hidden);
+    show_value("stream[1]", stream[1]);
 }
 
-static void show_forward(const Model *m, const Pass *p) {
-    const Activations *a = p->layers, *top = a + 1;
-    forward(m, p);
-    show("x", a->x);
-    show("normed", a->normed);
+static void show_loss(void) {
+    show_value("top", top);
+    show_value("logits", logits);
 
-    Head h = {.q = columns(a->qkv, 0, 4), .k = columns(a->qkv, 4, 4), .window = 2};
-    Matrix scores = new_matrix(m->arena, 2, 2), weights = new_matrix(m->arena, 2, 2);
-    for (long t = 0; t < 2; t++) {
-        for (long s = 0; s < 2; s++) *at(scores, t, s) = dot(row(h.q, t), row(h.k, s), 4) / 2;
-        memcpy(row(weights, t), attention_probabilities(h, t), (t + 1) * sizeof(real));
+    float **p = new_matrix(CONTEXT, VOCAB), **losses = new_matrix(1, CONTEXT);
+    for (int t = 0; t < CONTEXT; t++) {
+        softmax(p[t], logits.value[t], VOCAB);
+        losses[0][t] = -logf(p[t][TEXT[t + 1]]);
     }
-    show("S", scores);
-    show("P", weights);
-    show("mixed", a->mixed);
-    show("up", a->up);
-    show("hidden", a->hidden);
-    show("next x", top->x);
-
-    show("top", top->normed);
-    Matrix logits = logits_of(m, p, 0, 2);
-    show("logits", logits);
-    for (long t = 0; t < 2; t++) softmax(row(logits, t), 3);
-    show("probabilities", logits);
+    show("probabilities", p, CONTEXT, VOCAB);
+    show("losses", losses, 1, CONTEXT);
+    printf("loss          %7.3f\n", cross_entropy(logits, TEXT + 1));
 }
 
-static double loss_with(const Model *m, const Pass *p, real *weight, real value) {
-    real before = *weight;
+static double loss_with(float *weight, float value) {
+    float before = *weight;
     *weight = value;
-    forward(m, p);
+    forward(TEXT, CONTEXT);
     *weight = before;
-    return cross_entropy(m, p, 0) / 2;
+    return cross_entropy(logits, TEXT + 1);
 }
 
 int main(void) {
-    Run run = {.options = default_options(), .trainer = &TRAINER};
-    suggest(&run.options, "vocab=3 context=2 batch=1 layers=1 heads=1 width=4 ffn=2 bias=none precision=fp32");
-    Model *m = &run.lm.model;
-    *m = new_model(new_arena(), shape_from_options(&run.options), true);
-    allocate_training(&run);
-    initialise(m, 1);
-    clear(m->layers->qkv.weight.value);
-    choose_weights(m);
+    create_model();
+    choose_weights(layers);
+    forward(TEXT, CONTEXT);
+    show_block(layers);
+    show_loss();
 
-    Pass *p = &run.pass;
-    p->tokens = (int[]){0, 1};
-    p->targets = (int[]){1, 2};
-    show_forward(m, p);
-    real *weight = at(m->layers->down.weight.value, 2, 1);
-    double below = loss_with(m, p, weight, 0.99f), above = loss_with(m, p, weight, 1.01f);
+    Tensor w_down = layers[0].w_down;
+    backward(TEXT, TEXT + 1);
+    show_grad("d_logits", logits);
+    show_grad("d_top", top);
+    show_grad("d_stream[1]", stream[1]);
+    show_grad("d_w_down", w_down);
 
-    forward(m, p);
-    double loss = cross_entropy(m, p, 0.5f) / 2;
-    show("losses", p->losses);
-    printf("loss          %7.3f\n", loss);
-    show("d_logits", p->logits);
-    show("d_top", p->d.normed);
-    clear(p->d.x);
-    norm_backward(p, p->d.x, p->d.normed, p->layers[1].x, m->final_norm);
-    show("d_next x", p->d.x);
-
-    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->gradient);
-    cross_entropy(m, p, 0.5f);
-    backward(m, p);
-    show("d_down", m->layers->down.weight.gradient);
+    float *weight = &w_down.value[2][1];
+    double below = loss_with(weight, 0.99f), above = loss_with(weight, 1.01f);
     printf("loss at 0.99  %7.4f\nloss at 1.01  %7.4f\nslope         %7.2f\n", below, above, (above - below) / 0.02);
 
-    const Tensor *down = m->tensors;
-    while (!same(down->name, "layer.0.down.weight")) down++;
-    run.options.clip = 0;
-    run.step = 1;
-    update_weights(&run, gradient_norm(m), 0.1);
-    printf("mean          %7.3f\nsquare        %7.4f\n", *at(down->state[0], 2, 1), *at(down->state[1], 2, 1));
-    printf("new weight    %7.2f\nnew loss      %7.3f\n", *weight, loss_with(m, p, weight, *weight));
+    for (int i = 0; i < parameter_count; i++) adamw(parameters[i], 1, 0.1f, 1);
+    printf("mean          %7.3f\nsquare        %7.4f\n", w_down.mean[2][1], w_down.square[2][1]);
+    printf("new weight    %7.2f\nnew loss      %7.2f\n", *weight, loss_with(weight, *weight));
     return 0;
 }

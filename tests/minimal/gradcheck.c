@@ -1,8 +1,7 @@
 // `make gradcheck-minimal`: checks backward() in minimal.c, or in an edited copy, against finite differences.
 // It finds the tensors in `parameters`, so whatever an edit makes with parameter() is checked too.
-#ifdef SWITCHES_VARY // the linters' flags for model.h, which makes variables of these
-#undef BLOCK
-#undef POS
+#ifdef SWITCHES_VARY // the linters take the switches as variables, to see every branch
+static int BLOCK, POS;
 #endif
 
 // The file is compiled with doubles in place of floats, so that rounding cannot hide an error. libc's headers come
@@ -43,6 +42,9 @@
 #define MINIMAL "../../minimal.c"
 #endif
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wkeyword-macro"
+#endif
 #define float double
 #define main minimal_main
 #include MINIMAL
