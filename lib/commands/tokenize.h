@@ -40,7 +40,7 @@ static void tokenize_command(const Options *o) {
         return;
     }
 
-    Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template};
+    Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template, .turns = o->turns};
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
     if (reading.conversations) add_chat_marks(&tokenizer);
     if (trains) {

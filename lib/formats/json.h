@@ -5,13 +5,15 @@
 
 typedef struct Json {
     enum { JSON_NULL, JSON_BOOL, JSON_NUMBER, JSON_STRING, JSON_ARRAY, JSON_OBJECT } type;
+    bool used; // for the caller, to mark what it has taken
     char *key; // in an object, this item's name
     long key_size;
     char *string;
     long size;     // a string's bytes, or the count of items
     double number; // 0 or 1 for a bool
     struct Json *items;
-    long at; // where it starts in the text
+    const char *source; // the value as it stands in the text that was parsed, for as long as that is kept
+    long source_size;
 } Json;
 
 enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
@@ -133,28 +135,10 @@ static bool next_json_item(JsonParser *parser, int type, long count) {
     return true;
 }
 
-// Reads one value, after its key if it lies in an object.
-static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth) {
-    if (has_key) {
-        json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
-        value->key = parse_quoted(parser, &value->key_size);
-        json_require(parser, json_take_word(parser, ":"), "expected a colon");
-    }
-    json_require(parser, ++parser->values <= JSON_MOST_VALUES, "it has over 4000000 JSON values");
-    json_skip_space(parser);
-    value->at = parser->at;
+static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth);
 
-    if (json_take_word(parser, "\"")) value->type = JSON_STRING;
-    else if (json_take_word(parser, "true") || json_take_word(parser, "false")) value->type = JSON_BOOL;
-    else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
-    else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
-    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER;
-
-    if (value->type == JSON_STRING) value->string = parse_quoted(parser, &value->size);
-    if (value->type == JSON_BOOL) value->number = parser->data[value->at] == 't';
-    if (value->type == JSON_NUMBER) value->number = parse_json_number(parser);
-    if (value->type != JSON_ARRAY && value->type != JSON_OBJECT) return;
-
+// Reads the rest of a list or an object, after its opening bracket.
+static void parse_json_items(JsonParser *parser, Json *value, int depth) {
     json_require(parser, depth < JSON_MOST_DEPTH, "it has values nested deeper than 64");
     bool is_object = value->type == JSON_OBJECT;
     long most = parser->most_items * (is_object ? 50 : 1); // an object may be one record with many fields
@@ -170,6 +154,30 @@ static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int d
             free_json(&item);
         }
     }
+}
+
+// Reads one value, after its key if it lies in an object.
+static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth) {
+    if (has_key) {
+        json_require(parser, json_take_word(parser, "\""), "expected a name in double quotes");
+        value->key = parse_quoted(parser, &value->key_size);
+        json_require(parser, json_take_word(parser, ":"), "expected a colon");
+    }
+    json_require(parser, ++parser->values <= JSON_MOST_VALUES, "it has over 4000000 JSON values");
+    json_skip_space(parser);
+    value->source = parser->data + parser->at;
+
+    if (json_take_word(parser, "\"")) value->type = JSON_STRING;
+    else if (json_take_word(parser, "true") || json_take_word(parser, "false")) value->type = JSON_BOOL;
+    else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
+    else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
+    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER;
+
+    if (value->type == JSON_STRING) value->string = parse_quoted(parser, &value->size);
+    if (value->type == JSON_BOOL) value->number = *value->source == 't';
+    if (value->type == JSON_NUMBER) value->number = parse_json_number(parser);
+    if (value->type == JSON_ARRAY || value->type == JSON_OBJECT) parse_json_items(parser, value, depth);
+    value->source_size = parser->data + parser->at - value->source;
 }
 
 // Errors name `source`. A lone surrogate becomes U+FFFD.

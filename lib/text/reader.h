@@ -14,9 +14,9 @@ typedef struct {
     long file_count, listed_bytes;
     long skipped; // binary and special files in folders
     const char *first_skipped;
-    long plain_tables;   // CSV and JSON files that are read as plain text
-    Lookup folders_seen; // by device and inode
-    double memory;       // the bytes that the process may use
+    Lookup folders_seen;  // by device and inode
+    double memory;        // the bytes that the process may use
+    struct stat left_out; // all zeros if nothing is
     bool raw;
 } TextReader;
 
@@ -45,7 +45,9 @@ static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
     bool found = same(path, "-") || !stat(path, &info);
     if (named) check_read(path, found); // in a folder, a broken link is only skipped
-    if (S_ISDIR(info.st_mode)) {
+    if (found && !named && info.st_ino == reader->left_out.st_ino && info.st_dev == reader->left_out.st_dev) {
+        notice("%s is the --val text, so it is left out of its folder", path);
+    } else if (S_ISDIR(info.st_mode)) {
         uint64_t identity = scramble(info.st_dev) + info.st_ino;
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
         lookup_set(&reader->folders_seen, identity, 0);
@@ -86,6 +88,32 @@ static void describe_folder(const TextReader *reader, const char *path, long fir
     if (list.size) notice("%s: %ld files, %s bytes%s", path, count, describe_count(total, 3), list.data);
 }
 
+// Whether a path has one of these words in it, between characters that are not letters.
+static bool has_word(const char *path, const char *words) {
+    TEMPORARY_STRINGS;
+    char *rest = format("%s", path);
+    for (char *c = rest; *c; c++) *c = isalpha((unsigned char)*c) ? (char)tolower(*c) : ' ';
+    while (rest)
+        if (is_one_of(strsep(&rest, " "), words)) return true;
+    return false;
+}
+
+// A data set often comes as a folder of train, validation and test files, which are not meant to be read as one.
+static void notice_splits(const TextReader *reader, const char *path, long first) {
+    NameList others = {0};
+    bool has_train = false;
+    for (long i = first; i < reader->file_count; i++) {
+        const char *name = reader->files[i].path + strlen(path);
+        if (has_word(name, "val|valid|validation|dev|eval|test")) add_name(&others, reader->files[i].path);
+        else if (has_word(name, "train|training")) has_train = true;
+    }
+    if (has_train && others.text.size)
+        notice("%s is read whole, with its validation and test files; to keep them apart, name the train files, and "
+               "give --val. They are: %s",
+               path, others.text.data);
+    free_names(&others);
+}
+
 static void read_text_file(TextReader *reader, struct TextFile source, Reading *r) {
     FILE *file = same(source.path, "-") ? stdin : open_to_read(source.path);
     const char *name = file == stdin ? "standard input" : source.path;
@@ -107,20 +135,21 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
         if (!r->plain && read_records(r, &bytes, name, source.named, piped)) return;
     }
 
-    if (r->fields.size && !reader->plain_tables++)
-        notice("%s is read as plain text; to take a part of it, give --field. It has: %s", name, r->fields.data);
     if (r->text.size || r->lines) add_text(r, bytes.data, bytes.size);
     else SWAP(r->text, bytes); // the first file needs no copy
 }
 
 static Bytes read_text(Reading *r, const char *const *paths, long count) {
     SCOPED TextReader reader = {.memory = memory_limit(), .raw = r->raw};
+    if (r->left_out && !r->as_in_format_1) reader.left_out = info_of(AT_FDCWD, r->left_out);
     for (long i = 0; i < count; i++) {
         long before = reader.file_count, bytes = reader.listed_bytes;
         list_files(&reader, paths[i], true);
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
-        if (is_folder(paths[i])) describe_folder(&reader, paths[i], before, reader.listed_bytes - bytes);
+        if (!is_folder(paths[i])) continue;
+        describe_folder(&reader, paths[i], before, reader.listed_bytes - bytes);
+        notice_splits(&reader, paths[i], before);
     }
 
     Meter meter = start_meter("reading");
@@ -132,6 +161,7 @@ static Bytes read_text(Reading *r, const char *const *paths, long count) {
         require_room_for_text(&reader, r->text.size, reader.files[i].path);
     }
 
+    if (r->turns && !r->conversations) notice("--turns has no effect, since no file was read as records");
     const char *such = reader.skipped == 1 ? "," : "s, such as";
     if (reader.skipped) notice("skipped %ld binary or special file%s %s", reader.skipped, such, reader.first_skipped);
     free(reader.folders_seen.slots);

@@ -1,25 +1,48 @@
-// A record is a row of a table or an object in JSON. It gives one document: its text fields, or its conversation.
+// Each record gives one document: its text fields, or its conversation. What a file's records do not give is reported.
 #pragma once
-#include "../formats/json.h"
-#include "chat_template.h"
+#include "conversations.h"
 
 // How to read files, and what has been read so far.
 typedef struct {
-    const char *field;    // NULL is "text", or else a conversation
+    const char *field;    // --field; NULL is "text", or else a conversation
     bool raw, lines;      // bytes exactly as they are; a document a line
-    bool as_in_format_1;  // only JSON Lines have records
+    bool as_in_format_1;  // only JSON Lines have records, and none is a conversation
     const char *template; // the model's, for conversations
     bool plain;           // no file is read as records
     const char *turns;    // --turns: the fields that make a record a conversation; or NULL
     const char *left_out; // a path that is not read where a folder holds it; or NULL
 
     Bytes text;
-    bool had_records; // whether any file was read as records
+    bool had_records; // whether any file was read as records, or looked like them and lacked only the fields
     long conversations;
-    long records, holes, first_hole; // of the file at hand. A hole is a record with nothing to give; the first's line
-    uint64_t fields_seen;            // a bit for each name in `field`
-    Bytes fields;                    // those that its first record has, for a message
+    long plain_tables; // files that looked like records, and were read as plain text
 } Reading;
+
+// One file that is being read as records.
+typedef struct {
+    Reading *reading;
+    const char *name;
+    const char *wanted; // what --turns or --field says, or else "text"
+    const char **names; // the same, split at its commas and followed by NULL
+    bool *found;        // for each of those, whether any record has it
+    long records;
+    long counts[RECORD_STATUSES], first_lines[RECORD_STATUSES];
+    NameList fields, unused; // all that its records have; those that were left out
+    bool has_typed_chatml;
+} RecordFile;
+
+static RecordFile start_records(Reading *r, const char *name) {
+    RecordFile file = {r, name, r->turns ? r->turns : r->field ? r->field : "text"};
+    long most = (long)strlen(file.wanted) + 2, count = 0;
+    file.names = temporary(allocate(most, sizeof(char *)));
+    file.found = temporary(allocate(most, sizeof(bool)));
+    for (char *rest = format("%s", file.wanted); rest;) file.names[count++] = trimmed(strsep(&rest, ","));
+
+    if (r->turns && (count < 2 || count > 3))
+        fail_usage("--turns takes two or three names of fields: USER,ASSISTANT or SYSTEM,USER,ASSISTANT");
+    if (r->turns && r->field && !same(r->field, "text")) fail_usage("give only one of --field and --turns");
+    return file;
+}
 
 static void add_text(Reading *r, const char *text, long size) {
     for (long at = 0, end; at < size; at = end + 1) {
@@ -29,121 +52,124 @@ static void add_text(Reading *r, const char *text, long size) {
     }
 }
 
-// The first of names like "output|response" that the record has; in another letter case if need be.
-static const Json *member(const Json *record, const char *names) {
-    for (long n = 0; choice_at(names, n); n++) {
-        const char *name = choice_at(names, n);
-        const Json *found = json_get(record, name);
-        for (long i = 0; !found && record && record->type == JSON_OBJECT && i < record->size; i++)
-            if (record->items[i].key && !strcasecmp(record->items[i].key, name)) found = &record->items[i];
-        if (found) return found;
+// A document's text is a string, a number or a list of parts. Other lists and objects may hold records of their own.
+static RecordStatus append_text(Bytes *document, Json *value) {
+    if (!value || (!value->string && !is_filled(value)) || value->type == JSON_BOOL) return NO_TEXT;
+    if (value->items && !has_part(value, NULL)) return NESTED_TEXT;
+    return append_value(document, value, value->items) ? READ_WHOLE : PART_NOT_TEXT;
+}
+
+// Joins the wanted fields. One with text is enough; any other that is filled is then reported as unused.
+static RecordStatus write_text_fields(const RecordFile *file, Bytes *document, Json *record) {
+    Json *whole = record->string ? record : field_named(record, file->wanted); // a name may have a comma in it
+    if (whole) return append_text(document, whole);
+
+    RecordStatus status = NO_TEXT;
+    for (const char **name = file->names; *name; name++) {
+        RecordStatus of_field = append_text(document, field_named(record, *name));
+        if (of_field == PART_NOT_TEXT) return of_field;
+        if (status != READ_WHOLE && of_field != NO_TEXT) status = of_field;
     }
+    return status;
+}
+
+// --turns wins over a text field, which wins over the usual fields of a conversation unless it is empty.
+static RecordStatus write_document(const RecordFile *file, Bytes *document, Json *record, bool *is_conversation) {
+    const Reading *r = file->reading;
+    RecordStatus as_text = r->turns ? NO_TEXT : write_text_fields(file, document, record);
+    if (!r->turns && (document->size || r->field || r->as_in_format_1)) return as_text;
+
+    RecordStatus status = write_conversation(document, record, r->turns ? file->names : NULL, r->template);
+    *is_conversation = status != NO_TEXT;
+    return *is_conversation ? status : as_text;
+}
+
+// Whether it has the fields of a record, even if it would be skipped for what they hold.
+static bool is_record(const RecordFile *file, Json *value) {
+    TEMPORARY_STRINGS;
+    SCOPED Bytes document = {0};
+    RecordStatus status = write_document(file, &document, value, &(bool){false});
+    return status == READ_WHOLE || status > NO_REPLY;
+}
+
+static void note_fields(RecordFile *file, const Json *record) {
+    if (record->type != JSON_OBJECT) return;
+    for (long i = 0; i < record->size; i++) add_name(&file->fields, record->items[i].key);
+    for (long i = 0; file->names[i]; i++)
+        if (field_named(record, file->names[i]) || field_named(record, file->wanted)) file->found[i] = true;
+}
+
+// The first name in --turns or --field that no record has; NULL if there is none.
+static const char *missing_field(const RecordFile *file) {
+    for (long i = 0; file->names[i]; i++)
+        if (!file->found[i]) return file->names[i];
     return NULL;
 }
 
-// Adds a string, a number, or a list of text parts, after an empty line. False for anything else, such as null or NaN.
-static bool join_text(Bytes *to, const Json *value) {
-    if (!value) return false;
-    bool parts = value->type == JSON_ARRAY && value->size && json_get(value->items, "type");
-    if (!parts && value->type != JSON_STRING && !(value->type == JSON_NUMBER && isfinite(value->number))) return false;
-
-    append_format(to, "%s", to->size && (value->size || !value->string) ? "\n\n" : "");
-    if (value->string) append(to, value->string, value->size);
-    else if (!parts) append_format(to, "%s", exact_number(value->number));
-    for (long i = 0; parts && i < value->size; i++) append_format(to, "%s", json_string(&value->items[i], "text", ""));
-    return true;
-}
-
-// `field` may name several, with commas.
-static bool join_fields(Reading *r, Bytes *to, const Json *record) {
-    const char *field = r->field ? r->field : "text";
-    const Json *whole = record->type == JSON_STRING ? record : json_get(record, field);
-    if (!whole) whole = member(record, field);
-    if (whole) r->fields_seen = UINT64_MAX;
-    if (whole || !r->field) return join_text(to, whole);
-
-    bool any = false;
-    char *names = format("%s", r->field);
-    for (long n = 0; names && n < 64; n++) {
-        const char *name = strsep(&names, ",");
-        const Json *value = member(record, name + strspn(name, " "));
-        r->fields_seen |= (uint64_t)(value != NULL) << n;
-        any |= join_text(to, value);
-    }
-    return any;
-}
-
-// Whether it was added. `more` follows the content after an empty line.
-static bool add_turn(const Reading *r, Bytes *chat, const char *role, const Json *content, const Json *more) {
-    SCOPED Bytes text = {0};
-    bool has_text = join_text(&text, content) && text.size;
-    join_text(&text, more);
-    const char *system = has_text && !chat->size && !same(role, "system") ? default_system(r->template) : NULL;
-    if (system) append_turn(chat, "system", bytes_of(system));
-    if (has_text) append_turn(chat, role, text);
-    return has_text;
-}
-
-// Whether the assistant has a turn among them.
-static bool add_messages(const Reading *r, Bytes *chat, const Json *list) {
-    bool answered = false;
-    for (long i = 0; list && list->type == JSON_ARRAY && i < list->size; i++) {
-        const Json *speaker = member(&list->items[i], "role|from");
-        char *role = format("%s", speaker && speaker->string ? speaker->string : "");
-        for (char *c = role; *c; c++) *c = (char)(isalpha((unsigned char)*c) ? tolower(*c) : '_');
-        if (is_one_of(role, "gpt|bot|model|chatgpt")) role = "assistant";
-        if (same(role, "human")) role = "user";
-        if (*role && add_turn(r, chat, role, member(&list->items[i], "content|value"), NULL))
-            answered |= same(role, "assistant");
-    }
-    return answered;
-}
-
-static const char MESSAGES[] = "messages|conversations|conversation", QUESTIONS[] = "instruction|prompt|question";
-static const char ANSWERS[] = "output|completion|answer|response";
-
-static bool write_conversation(const Reading *r, Bytes *chat, const Json *record) {
-    const Json *question = member(record, QUESTIONS), *answer = member(record, ANSWERS);
-    add_turn(r, chat, "system", member(record, "system"), NULL);
-    if (record->type == JSON_ARRAY || member(record, MESSAGES))
-        return add_messages(r, chat, record->type == JSON_ARRAY ? record : member(record, MESSAGES));
-
-    long before = chat->size;
-    add_messages(r, chat, question);
-    if (chat->size == before && !add_turn(r, chat, "user", question, member(record, "input|context"))) return false;
-    return add_messages(r, chat, answer) || add_turn(r, chat, "assistant", answer, NULL);
-}
-
-static void take_record(Reading *r, const Json *record, long line) {
+static void take_record(RecordFile *file, Json *record, long line) {
     TEMPORARY_STRINGS;
     SCOPED Bytes document = {0};
-    if (join_fields(r, &document, record)) add_text(r, document.data, document.size);
-    else if (!r->field && write_conversation(r, &document, record)) {
-        append_document(&r->text, document.data, document.size);
-        r->conversations++;
-    } else if (!r->holes++) r->first_hole = line;
+    bool is_conversation = false;
+    RecordStatus status = write_document(file, &document, record, &is_conversation);
+    note_fields(file, record);
+    file->records++;
+    if (!file->counts[status]) file->first_lines[status] = line;
+    file->counts[status]++;
+    if (status != READ_WHOLE) return;
 
-    for (long i = 0; !r->records && record->type == JSON_OBJECT && i < MIN(record->size, 12); i++)
-        add_to_list(&r->fields, record->items[i].key ? record->items[i].key : "");
-    r->records++;
+    list_unused(&file->unused, record);
+    if (is_conversation) {
+        append_document(&file->reading->text, document.data, document.size);
+        file->reading->conversations++;
+    } else {
+        add_text(file->reading, document.data, document.size);
+        if (document.size && strstr(document.data, TURN_START)) file->has_typed_chatml = true;
+    }
 }
 
-// Whether it would give a document.
-static bool is_record(const Reading *r, const Json *value) {
-    Reading trial = {.field = r->field};
-    take_record(&trial, value, 0);
-    free(trial.text.data);
-    free(trial.fields.data);
-    return !trial.holes;
+// The end of any message about fields.
+static char *advice_on_fields(const RecordFile *file) {
+    const char *fields = file->fields.text.size ? file->fields.text.data : "none";
+    return format("choose with --field, or --turns USER,ASSISTANT for conversations. It has: %s", fields);
 }
 
-// The end of a file of records.
-static void judge_records(const Reading *r, const char *name) {
-    long names = r->field ? 1 + count_of(',', r->field, (long)strlen(r->field)) : 1, holes = r->holes;
-    bool all_named = !r->field || names > 63 || (r->fields_seen + 1) % (1UL << names) == 0;
-    const char *count = format("%ld of its %ld records", all_named ? holes : r->records, r->records);
-    if (r->records && (2 * holes > r->records || !all_named))
-        fail("%s line %ld has no text in \"%s\", like %s; choose a --field. It has: %s", name, MAX(r->first_hole, 1),
-             r->field ? r->field : "text", count, r->fields.size ? r->fields.data : "none");
-    if (holes) notice("%s: skipped %s, which have no text; the first is on line %ld", name, count, r->first_hole);
+// At the end of a file, says what was left out. Refuses the file if that is over half of its records.
+static void report_records(const RecordFile *file) {
+    const char *causes[RECORD_STATUSES] = {
+        [NO_TEXT] = format("no text in \"%s\"", file->wanted),
+        [NESTED_TEXT] = format("a list or an object in \"%s\", not text (messages need no --field)", file->wanted),
+        [NO_REPLY] = "no message with the role \"assistant\" and a \"content\"",
+        [EMPTY_QUESTION] = "an empty or null question (a user's turn)",
+        [EMPTY_ANSWER] = "an empty or null answer (an assistant's turn)",
+        [NO_ROLE] = "a message without a role",
+        [TOOL_CALL] = "a tool call",
+        [ZERO_WEIGHT] = "a reply with a weight of 0",
+        [PART_NOT_TEXT] = "a part that is not text, such as an image or a tool call",
+        [ODD_HISTORY] = "a history that is neither messages nor [question, answer] pairs",
+    };
+    const long *counts = file->counts, *lines = file->first_lines;
+    int commonest = NO_TEXT;
+    for (int cause = NO_TEXT; cause < RECORD_STATUSES; cause++)
+        if (counts[cause] > counts[commonest]) commonest = cause;
+
+    bool refused = 2 * counts[READ_WHOLE] < file->records;
+    for (int cause = NO_TEXT; cause < RECORD_STATUSES; cause++)
+        if (counts[cause] && !(refused && cause == commonest))
+            notice("%s: skipped %ld of its %ld records, which have %s; the first is on line %ld", file->name,
+                   counts[cause], file->records, causes[cause], lines[cause]);
+    if (refused)
+        fail("%s line %ld has %s, like %ld of its %ld records, so over half would be skipped; %s", file->name,
+             lines[commonest], causes[commonest], counts[commonest], file->records,
+             commonest <= NESTED_TEXT ? advice_on_fields(file) : "mend or remove those records");
+
+    if (file->names[1] && file->fields.text.size && missing_field(file))
+        fail("%s has no text in \"%s\", since no record has \"%s\"; %s", file->name, file->wanted, missing_field(file),
+             advice_on_fields(file));
+    if (file->unused.text.size)
+        notice("%s: fields that are not used: %s (--field or --turns chooses what is read)", file->name,
+               file->unused.text.data);
+    if (file->has_typed_chatml)
+        notice("%s has ChatML typed into \"%s\", which is read as a document; to learn only the replies, give "
+               "\"messages\" or --turns",
+               file->name, file->wanted);
 }

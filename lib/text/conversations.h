@@ -1,0 +1,156 @@
+// Writes a record as a conversation in ChatML. The record has a list of messages, or a field for each turn.
+#pragma once
+#include "../formats/csv.h"
+#include "chat_template.h"
+#include "fields.h"
+
+// The fields that fill each turn. Where a record has several of them, all are joined, in this order.
+typedef struct {
+    const char **system, **user, **assistant;
+    const char **question; // those of the user's that can stand alone
+} TurnFields;
+
+static const TurnFields USUAL_FIELDS = {
+    WORDS("system", "system_prompt"),
+    WORDS("instruction", "prompt", "question", "input", "context"),
+    WORDS("output", "completion", "answer", "response"),
+    WORDS("instruction", "prompt", "question", "input"),
+};
+
+typedef struct {
+    Json *record;
+    TurnFields fields;
+    const char *template; // the model's, which may have a default system prompt
+    Bytes *chat;
+    bool has_reply;
+    RecordStatus status;
+} Conversation;
+
+// The first cause is the one that is reported.
+static void skip_for(Conversation *c, RecordStatus cause) {
+    if (c->status == READ_WHOLE) c->status = cause;
+}
+
+static void append_field(Conversation *c, Bytes *text, Json *value) {
+    if (!append_value(text, value, has_part(value, "text"))) skip_for(c, PART_NOT_TEXT);
+}
+
+// A conversation that does not open with a system message gets the record's system field, or else the model's default.
+static void add_system_prompt(Conversation *c) {
+    SCOPED Bytes text = {0};
+    for (const char **name = c->fields.system; *name; name++) append_field(c, &text, field_named(c->record, *name));
+    const char *usual = text.size ? NULL : default_system(c->template);
+    if (text.size || usual) append_turn(c->chat, "system", usual ? bytes_of(usual) : text);
+}
+
+static void add_turn(Conversation *c, const char *role, Bytes text) {
+    bool is_system = same(role, "system"), is_reply = same(role, "assistant");
+    if (!text.size || (long)strspn(text.data, " \t\n") == text.size) {
+        if (!is_system) skip_for(c, is_reply ? EMPTY_ANSWER : EMPTY_QUESTION);
+        return;
+    }
+    if (!c->chat->size && !is_system) add_system_prompt(c);
+    append_turn(c->chat, role, text);
+    if (is_reply) c->has_reply = true;
+}
+
+static Json *speaker_of(const Json *message) { return any_field(message, WORDS("role", "from")); }
+static bool is_messages(const Json *value) { return is_filled_list(value) && speaker_of(value->items); }
+
+// A speaker's name as a role in ChatML: one word in lower case, which cannot hold a mark. Empty if there is no name.
+static const char *role_of(Json *speaker) {
+    if (!speaker || !speaker->string) return "";
+    speaker->used = true;
+    char *role = format("%s", speaker->string);
+    for (char *c = role; *c; c++) *c = isspace((unsigned char)*c) ? ' ' : (char)tolower((unsigned char)*c);
+    role = trimmed(role);
+    for (char *c = strpbrk(role, " <"); c; c = strpbrk(c, " <")) *c = '_';
+    if (is_one_of(role, "gpt|bot|model|chatgpt")) return "assistant";
+    return same(role, "human") ? "user" : role;
+}
+
+static void add_message(Conversation *c, Json *message) {
+    const char *role = role_of(speaker_of(message));
+    if (!*role) skip_for(c, NO_ROLE);
+    if (is_filled(any_field(message, WORDS("tool_calls", "function_call"))) ||
+        is_one_of(role, "tool_call|function_call")) {
+        skip_for(c, TOOL_CALL);
+        c->has_reply = true;
+    }
+
+    // A weight of 0 asks that a reply be context only. A text has no way to say that.
+    Json *weight = field_named(message, "weight");
+    double number = json_number(message, "weight", NAN);
+    if (weight) weight->used = number == 0 || number == 1;
+    if (number == 0 && same(role, "assistant")) skip_for(c, ZERO_WEIGHT);
+
+    SCOPED Bytes text = {0};
+    Json *content = any_field(message, WORDS("content", "value"));
+    if (!append_value(&text, content, is_filled_list(content))) skip_for(c, PART_NOT_TEXT);
+    if (content && same(role, "assistant")) c->has_reply = true; // even an empty one shows that these are messages
+    add_turn(c, role, text);
+}
+
+static void add_messages(Conversation *c, const Json *list) {
+    for (long i = 0; i < list->size; i++) add_message(c, &list->items[i]);
+}
+
+// Earlier turns: a list of messages, or of [question, answer] pairs.
+static void add_history(Conversation *c, const Json *history) {
+    for (Json *item = history->items; item < history->items + history->size; item++) {
+        if (speaker_of(item)) {
+            add_message(c, item);
+        } else if (item->type == JSON_ARRAY && item->size == 2) {
+            for (int i = 0; i < 2; i++) {
+                SCOPED Bytes text = {0};
+                append_field(c, &text, &item->items[i]);
+                add_turn(c, i == 0 ? "user" : "assistant", text);
+            }
+        } else {
+            skip_for(c, ODD_HISTORY);
+        }
+    }
+}
+
+// Joins the fields into one turn. A field that holds messages gives those instead.
+static void add_fields(Conversation *c, const char *role, const char **names) {
+    SCOPED Bytes text = {0};
+    long before = c->chat->size;
+    for (; *names; names++) {
+        Json *value = field_named(c->record, *names);
+        if (is_messages(value)) add_messages(c, value);
+        else append_field(c, &text, value);
+    }
+    if (text.size || c->chat->size == before) add_turn(c, role, text);
+}
+
+// `turns` is NULL, or the two or three names that --turns gives.
+static RecordStatus write_conversation(Bytes *chat, Json *record, const char **turns, const char *template) {
+    Conversation c = {record, USUAL_FIELDS, template, chat};
+    const char *system[2] = {0}, *user[2] = {0}, *assistant[2] = {0};
+    const Json *messages = NULL, *history = NULL;
+    if (turns) {
+        if (turns[2]) *system = *turns++;
+        *user = turns[0];
+        *assistant = turns[1];
+        c.fields = (TurnFields){system, user, assistant, user};
+    } else {
+        messages =
+            record->type == JSON_ARRAY ? record : any_field(record, WORDS("messages", "conversations", "conversation"));
+        history = field_named(record, "history");
+    }
+
+    if (is_filled_list(messages)) {
+        add_messages(&c, messages);
+        return c.has_reply ? c.status : NO_REPLY;
+    }
+
+    const Json *question = any_field(record, c.fields.question);
+    if (!question || !any_field(record, c.fields.assistant)) return NO_TEXT;
+    if (!is_filled(question)) return EMPTY_QUESTION;
+    if (is_filled_list(history)) add_history(&c, history);
+    add_fields(&c, "user", c.fields.user);
+    add_fields(&c, "assistant", c.fields.assistant);
+    if (!c.has_reply) skip_for(&c, NO_REPLY);
+    return c.status;
+}

@@ -1,0 +1,117 @@
+// The fields of a record, which is a row of a table or a value in JSON.
+//
+// Nothing may be dropped in silence. So whatever takes a value marks it as used, and what is left unmarked is named in
+// a notice. That holds for any layout, including those that nobody thought of.
+#pragma once
+#include "../base/containers.h"
+#include "../formats/json.h"
+
+// What came of reading a record. One that cannot be read whole is skipped whole.
+typedef enum {
+    READ_WHOLE,
+    NO_TEXT, // the first three causes mean that it may be no record at all
+    NESTED_TEXT,
+    NO_REPLY,
+    EMPTY_QUESTION,
+    EMPTY_ANSWER,
+    NO_ROLE,
+    TOOL_CALL,
+    ZERO_WEIGHT,
+    PART_NOT_TEXT,
+    ODD_HISTORY,
+    RECORD_STATUSES
+} RecordStatus;
+
+// The field of this name, in another letter case if need be; NULL if there is none. Its value may be null.
+static Json *field_named(const Json *record, const char *name) {
+    Json *exact = (Json *)json_get(record, name);
+    if (exact || record->type != JSON_OBJECT) return exact;
+    for (long i = 0; i < record->size; i++)
+        if (record->items[i].key && !strcasecmp(record->items[i].key, name)) return &record->items[i];
+    return NULL;
+}
+
+// Not absent, null, NaN, "", [] or {}.
+static bool is_filled(const Json *value) {
+    if (!value) return false;
+    return value->size || value->type == JSON_BOOL || (value->type == JSON_NUMBER && isfinite(value->number));
+}
+
+// The first of these fields that is filled, or else any that the record has, or else NULL.
+static Json *any_field(const Json *record, const char **names) {
+    Json *found = NULL;
+    for (; *names && !is_filled(found); names++)
+        if (field_named(record, *names)) found = field_named(record, *names);
+    return found;
+}
+
+static bool is_filled_list(const Json *value) { return value && value->type == JSON_ARRAY && value->size; }
+
+// Whether it is a list with a part like {"type": "text", "text": "Hi"}. If `type` is NULL, any type will do.
+static bool has_part(const Json *value, const char *type) {
+    if (!is_filled_list(value)) return false;
+    for (long i = 0; i < value->size; i++) {
+        const char *its_type = json_string(&value->items[i], "type", NULL);
+        if (its_type && (!type || same(its_type, type))) return true;
+    }
+    return false;
+}
+
+// Appends a value, after an empty line if `to` has text. A list of parts gives their texts, and anything else that is
+// no string is taken as it stands in the file. Returns false if a part has no text.
+static bool append_value(Bytes *to, Json *value, bool is_parts) {
+    if (!is_filled(value)) return true;
+    if (to->size) append(to, "\n\n", 2);
+    if (!is_parts) {
+        if (value->string) append(to, value->string, value->size);
+        else append(to, value->source, value->source_size);
+        value->used = true;
+        return true;
+    }
+
+    for (Json *part = value->items; part < value->items + value->size; part++) {
+        Json *text = part->string ? part : field_named(part, "text"), *type = field_named(part, "type");
+        if (!text || !text->string) return false;
+        append(to, text->string, text->size);
+        text->used = true;
+        if (type) type->used = true;
+    }
+    return true;
+}
+
+// Distinct names with commas between them, as many as fit in a message.
+typedef struct {
+    Bytes text;
+    Lookup seen;
+} NameList;
+
+static void add_name(NameList *list, const char *name) {
+    enum { MOST_BYTES = 2000 };
+    if (!name || !*name) name = "(no name)";
+    uint64_t key = checksum(0, name, (long)strlen(name));
+    if (list->text.size > MOST_BYTES || lookup_get(&list->seen, key) >= 0) return;
+    lookup_set(&list->seen, key, 0);
+    add_to_list(&list->text, name);
+    if (list->text.size > MOST_BYTES) add_to_list(&list->text, "...");
+}
+
+static void free_names(NameList *list) {
+    free(list->text.data);
+    free(list->seen.slots);
+}
+
+static bool is_partly_used(const Json *value) {
+    if (value->items)
+        for (long i = 0; i < value->size; i++)
+            if (is_partly_used(&value->items[i])) return true;
+    return value->used;
+}
+
+// Lists the filled fields in `value` of which nothing was used, at any depth.
+static void list_unused(NameList *unused, const Json *value) {
+    if (value->used || !value->items) return;
+    for (const Json *item = value->items; item < value->items + value->size; item++) {
+        if (is_partly_used(item)) list_unused(unused, item);
+        else if (is_filled(item)) add_name(unused, item->key ? item->key : value->key);
+    }
+}
