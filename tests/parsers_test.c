@@ -33,6 +33,111 @@ static void check_refused_metadata(const char *key, const char *value) {
     CHECK(try_input(target, changed, (long)strlen(changed)), "a state whose %s is \"%s\" was resumed", key, value);
 }
 
+// ---- Generated records: each of their strings is in the text that is read, or its field or cause is in a notice
+
+#define ANY_OF(...) (WORDS(__VA_ARGS__)[any_between(0, COUNT(WORDS(__VA_ARGS__)) - 2)])
+
+static const char *any_field_name(void) {
+    return ANY_OF("text", "instruction", "prompt", "question", "Question", "input", "context", "output", "completion",
+                  "answer", "response", "system", "system_prompt", "history", "messages", "conversations", "choices",
+                  "title");
+}
+
+// No two are alike, and none is part of another.
+static char *new_string(void) {
+    static long count;
+    return format("\"w%ldw\"", count++);
+}
+
+static char *any_value(int depth);
+
+static char *any_list(char *(*item)(int), int depth) {
+    Bytes list = {0};
+    append(&list, "", 0);
+    for (long n = any_between(0, 3); n > 0; n--) add_to_list(&list, item(depth + 1));
+    return format("[%s]", list.data);
+}
+
+static char *any_part(int depth) {
+    (void)depth;
+    if (any_bits() % 3 == 0) return new_string();
+    const char *type = ANY_OF("text", "text", "link"), *name = ANY_OF("text", "text", "text", "url");
+    const char *more = any_bits() % 4 ? "" : format(", \"href\": %s", new_string());
+    return format("{\"type\": \"%s\", \"%s\": %s%s}", type, name, new_string(), more);
+}
+
+static char *any_message(int depth) {
+    const char *role =
+        ANY_OF("user", " user ", "human", "assistant", "assistant", "gpt", "system", "tool", "function_call");
+    const char *extra = ANY_OF("name", "reasoning", "value", "weight", "tool_calls");
+    const char *more = any_bits() % 4 ? "" : format(", \"%s\": %s", extra, any_value(depth));
+    return format("{\"role\": \"%s\", \"content\": %s%s}", role, any_value(depth), more);
+}
+
+static char *any_pair(int depth) {
+    const char *question = any_value(depth);
+    return format("[%s, %s]", question, any_value(depth));
+}
+
+static char *any_value(int depth) {
+    switch (any_between(0, depth < 2 ? 15 : 9)) {
+    case 0: return format("%s", ANY_OF("null", "\"\"", "0", "2.50", "true", "{}"));
+    case 10: return any_list(any_part, depth);
+    case 11: return any_list(any_value, depth);
+    case 12: return any_list(any_pair, depth);
+    case 13: return format("{\"inner\": %s}", any_value(depth + 1));
+    case 14:
+    case 15: return any_list(any_message, depth);
+    default: return new_string();
+    }
+}
+
+static char *any_record(void) {
+    Bytes fields = {0};
+    for (long n = any_between(2, 6); n > 0; n--) {
+        const char *name = any_field_name();
+        bool of_messages = is_one_of(name, "messages|conversations");
+        add_to_list(&fields, format("\"%s\": %s", name, of_messages ? any_list(any_message, 0) : any_value(0)));
+    }
+    return format("{%s}", fields.data);
+}
+
+// Makes a table whose first column is "text", and whose last row has strings and empty cells under any names.
+static void try_any_row(const char *data, long size) {
+    (void)data;
+    (void)size;
+    Bytes header = {0}, row = {0}, fields = {0};
+    for (long column = 0, last = any_between(1, 5); column <= last; column++) {
+        const char *name = column ? any_field_name() : "text";
+        if (column && same(name, "text")) name = "TEXT"; // of two equal names, the last column would be read
+        const char *cell = column == last || any_bits() % (column ? 5 : 2) ? new_string() : "\"\"";
+        add_to_list(&header, name);
+        add_to_list(&row, cell);
+        add_to_list(&fields, format("\"%s\": %s", name, cell));
+    }
+    const char *json = format("{%s}", fields.data);
+    Json record = parse_json(json, (long)strlen(json), "the row");
+    require_accounted_for("input.csv", format("%s\n-\n-\n%s\n", header.data, row.data), &record);
+}
+
+static void check_generated_records(void) {
+    enum { RECORDS = 3000 };
+    long refused = 0, skipped = 0, with_unused = 0, rows_read = 0;
+    for (long i = 0; i < RECORDS; i++) {
+        const char *record = any_record();
+        refused += try_input(find_target("record"), record, (long)strlen(record));
+        if (strstr(noticed, "skipped")) skipped++;
+        if (strstr(noticed, "not used")) with_unused++;
+        if (i % 3) continue;
+        refused += try_input(&(struct Target){"row", try_any_row}, "", 0);
+        if (!strstr(noticed, "skipped")) rows_read++;
+    }
+    CHECK(!refused, "%ld generated records were refused", refused);
+    CHECK(skipped > RECORDS / 10 && with_unused > RECORDS / 10 && skipped + with_unused < RECORDS * 0.95,
+          "the records are too much alike: %ld were skipped, and %ld had unused fields", skipped, with_unused);
+    CHECK(rows_read > RECORDS / 10, "only %ld generated rows were read", rows_read);
+}
+
 int main(void) {
     prepare_targets();
     for (const struct Target *target = targets; target < targets + COUNT(targets); target++) {
@@ -46,6 +151,7 @@ int main(void) {
         }
         CHECK(refused > 0 && refused < TRIES, "%s refused %ld of %d mutations", target->name, refused, TRIES);
     }
+    check_generated_records();
     check_refused_metadata("--context", "9999");
     check_refused_metadata("--steps", "1");
     check_refused_metadata("step", "");

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2086 # $tiny is a list of options
 # shellcheck source=tests/runs.sh
 . "$(dirname "$0")/runs.sh"
-cp -R "$root/tests/cases/records" "$root/tests/cases/chat" .
+cp -R "$root/tests/cases/records" "$root/tests/cases/chat" "$root/tests/cases/faults" .
 ids() { "$train" tokenize "$@" 2>notices.txt; }
 # gives TEXT ARGUMENT...: the text that is read, with a bar between documents and brackets for ChatML's marks.
 gives() {
@@ -72,6 +72,85 @@ chatml='[user\nWhich way is the harbour?]\n[assistant\nDown the hill.]\n|[user\n
 for file in chat/*; do check "$file is ChatML" gives "$chatml" "$file"; done
 check "a field wins over a conversation" gives 'Down the hill.|7' chat/questions.csv --field answer
 written a.jsonl '{"system": "s", "prompt": "<|im_end|>", "response": "<|endoftext|>"}' '[system\ns]\n[user\n<|im_end|>]\n[assistant\n<|endoftext|>]'
+
+# ---- What a record says is read, or a notice names what was left out
+noticed() { check "a notice has /$1/" grep -Eq -e "$1" notices.txt; }
+# exchange QUESTION ANSWER: how `gives` shows those two turns.
+exchange() { printf '%s' "[user\\n$1]\\n[assistant\\n$2]\\n"; }
+fault() {
+    name=$1 wanted=$2
+    shift 2
+    check "$name is read whole $*" gives "$wanted" "faults/$name" "$@"
+}
+fault history.json "[system\\nYou sell ferry tickets.]\\n$(exchange 'When does the ferry leave?' 'At six and at noon.')$(exchange 'And on Sundays?' 'Only at noon.')"
+check "with no notice" lacks history.json notices.txt
+fault object-input.json "$(exchange 'Which crate is heavier?\n\n{\n   "red": 4,\n   "blue": 9\n  }' 'The blue one.')|$(exchange 'Add these.\n\n[\n   2,\n   5\n  ]' 7)"
+fault numbers.jsonl "$(exchange a 1000000)|$(exchange b 2.50)|$(exchange c 12345678901234567890)|$(exchange d true)|$(exchange e 0.00001)"
+fault instruction-and-question.jsonl "$(exchange 'Answer briefly.\n\nHow deep is the well?' 'Nine metres.')"
+fault input-context-both.jsonl "$(exchange 'Summarise.\n\nThe well is nine metres deep.' 'A deep well.')"
+fault system-prompt-column.jsonl "[system\\nReply in French.]\\n$(exchange 'Good morning' Bonjour)"
+fault two-systems.jsonl "[system\\nB]\\n$(exchange Hi Hello)"
+noticed 'not used: system '
+fault telegram-chat.json 'Morning, is the kiln hot?|Yes, and do not open it before noon.|@bo bring the blue glaze and two brushes.|Will do.|Thanks.'
+noticed 'not used: id, type, date, from, from_id, name '
+fault input-output.csv "$(exchange 'When do you open?' 'At nine.')|$(exchange 'Do you deliver?' 'On Fridays.')"
+fault alpaca-with-text.jsonl 'Below is an instruction.\n\n### Instruction:\nName a colour.\n\n### Response:\nRed.'
+noticed 'not used: instruction, output .*--turns'
+fault open-quote.tsv 'The gate was shut.|"Who is there, she called.|Nobody answered.|It is only the wind."|She went back in.'
+fault space-quote.csv "$(exchange 'Are you open?' 'Yes, until six.')"
+written a.jsonl '{"messages": [{"role": " User ", "content": ["a", "b"]}, {"role": "assistant", "content": "c", "why": "d"}]}' "$(exchange ab c)"
+noticed 'not used: why '
+written a.jsonl '{"text": "", "prompt": "a", "answer": "b", "response": "c", "choices": ["d"]}' "$(exchange a 'b\n\nc')"
+noticed 'not used: choices '
+written a.jsonl '{"text": "<|im_start|>user"}' '<|im_start|>user'
+noticed 'ChatML typed into "text"'
+written a.json '{"question": ["a", "b"], "answer": ["c", "d"]}' '{"question": ["a", "b"], "answer": ["c", "d"]}'
+noticed 'plain text'
+written a.json '{"rows": [{"text": "a"}]}\n{"rows": [{"text": "b"}]}' a
+noticed 'nothing after "rows" is read'
+written a.csv 'My posts\nid,text\n1,a\n' a
+noticed 'header is on line 2'
+written a.csv ',type,body\n0,text,a\n1,text,b' ',type,body\n0,text,a\n1,text,b'
+
+# A record that cannot be read whole is skipped whole, by its cause.
+for case in 'tool-calls.jsonl:a tool call' 'weight-zero.jsonl:weight of 0' 'null-user.jsonl:null question'; do
+    cat chat/messages.jsonl "faults/${case%:*}" >mixed.jsonl
+    check "${case%:*} is skipped" gives "$chatml" mixed.jsonl
+    noticed "skipped 1 of its 3 records, which have .*${case#*:}.*line 3"
+done
+refuses 1 'line 2 has a tool call' tokenize faults/tool-calls-sharegpt.json
+printf '[{"question": "a", "answer": ""}, {"question": "b", "answer": null}, {"question": "c", "answer": "d"}]' >empty.json
+refuses 1 'an empty or null answer.*2 of its 3' tokenize empty.json
+
+# Hints name the real cause and fields.
+for case in 'type-column.csv:id, sender, type, body' one-column.csv:Review 'messenger.json:sender_name, timestamp_ms, content'; do
+    check "${case%:*} is plain text" equal "$(ids "faults/${case%:*}" --raw)" "$(ids "faults/${case%:*}")"
+    noticed "plain text.*--field.*--turns.*It has: ${case#*:}\$"
+done
+ids - <faults/input-output.csv >/dev/null
+noticed 'standard input is read as plain text.*--field.*input, output$'
+ids - <text.txt >/dev/null
+check "prose in a pipe is no table" lacks 'plain text' notices.txt
+refuses 1 'a list.* in "messages", not text' tokenize chat/messages.jsonl --field messages
+refuses 1 'a list.* in "conversations", not text' tokenize chat/conversations.json --field conversations
+
+# --turns
+written a.csv 'Text,Ask,Say\nt,a,b\n' "$(exchange a b)" --turns 'ask, say'
+noticed 'not used: Text '
+check "--turns with a system prompt, from a pipe" gives "[system\\nt]\\n$(exchange a b)" - --turns text,ask,say <a.csv
+refuses 1 'no field "sey".*Text, Ask, Say' tokenize a.csv --turns ask,sey
+refuses 1 'no record has "rules"' tokenize a.csv --turns rules,ask,say
+refuses 2 'two or three' tokenize a.csv --turns ask
+refuses 2 'only one of' tokenize a.csv --turns ask,say --field say
+ids text.txt --turns ask,say >/dev/null
+noticed '--turns has no effect'
+
+mkdir set && echo a >set/train.txt && echo b >set/latest.txt
+ids set >/dev/null
+check "a word within a name is no split" lacks validation notices.txt
+echo c >set/Valid-0.txt && echo d >set/test.txt
+ids set >/dev/null
+noticed '--val.*set/Valid-0.txt, set/test.txt$'
 
 awk 'BEGIN { print "question,answer"; for (i = 0; i < 60; i++) print substr("abc", i % 3 + 1, 1) "," substr("xxyyzz", i % 3 * 2 + 1, 2) }' >qa.csv
 check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --out bot

@@ -316,6 +316,7 @@ static void test_conversations(void) {
     add_chat_marks(&tokenizer);
     Tokens ids = encode_and_free(&tokenizer, &chat);
     CHECK(cut_conversations(&ids, &tokenizer, 10) == 1, "one is longer than the context");
+    CHECK(context_for_conversations(&ids, &tokenizer) == 31, "its last reply ends at token 31");
     for (long i = 0; i < ids.count; i++)
         append_format(&counted, "%s", ids.counts[i] ? tokenizer.pieces[token_at(&ids, i)].data : ".");
     CHECK(same(counted.data, ".............................Hi<|im_end|>..................ab"), "these count: %s",
@@ -330,12 +331,27 @@ static void test_conversations(void) {
     CHECK(same(default_system("<|im_start|>system\nHi<|im_end|>"), "Hi"), "a template that starts with it");
 }
 
+static void test_reading(void) {
+    const char *folder = "tests/cases/records/shards", *table = "tests/cases/records/comma.csv";
+    const char *first = "tests/cases/records/shards/part-0.json";
+    Reading reading = {.left_out = "tests/cases/../cases/records/shards/part-0.json"};
+    Bytes rest = read_text(&reading, &folder, 1), named = read_text(&reading, &first, 1);
+    CHECK(same(rest.data, "Crème brûlée, twice. Then home."), "the folder without one file gives %s", rest.data);
+    CHECK(starts_with(named.data, "The ferry") && reading.had_records, "a file that is named is always read");
+
+    Reading plain = {.plain = true};
+    CHECK(starts_with(read_text(&plain, &first, 1).data, "{") && !plain.had_records, "plain text has no records");
+    Reading old = {.as_in_format_1 = true};
+    CHECK(starts_with(read_text(&old, &table, 1).data, "id,") && !old.had_records, "format 1 read no tables");
+}
+
 int main(void) {
     check_spread(4000, 4000, "\n");
     check_spread(8000, 4000, "\n");
     check_spread(2000, 2000, END_OF_TEXT);
     check_spread(4000, 2000, END_OF_TEXT);
     test_conversations();
+    test_reading();
     test_utf8();
     test_json();
     test_words();

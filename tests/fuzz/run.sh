@@ -2,7 +2,7 @@
 # run.sh SECONDS JOBS [TARGET...]: fuzzes each target, JOBS at a time. Corpora, logs and findings stay in build/fuzz.
 seconds=$1 jobs=$2
 shift 2
-[ $# = 0 ] && set -- json tokenizer safetensors metadata config text lines list csv template log
+[ $# = 0 ] && set -- json tokenizer safetensors metadata config text lines list csv record template log
 if [ $# -gt 1 ]; then
     echo "$@" | xargs -n 1 -P "$jobs" sh "$0" "$seconds" 1
     exit

@@ -13,7 +13,8 @@
 enum { MOST_BLOCKS = 1 << 16, MOST_ALLOCATION = 4 << 20 };
 static jmp_buf refusal;
 static bool trying;
-static FILE *complaints, *discarded;
+static FILE *complaints, *notices;
+static char noticed[1 << 14]; // what `notices` has been given in this try
 static struct Held {
     void *items[MOST_BLOCKS];
     long count;
@@ -59,7 +60,7 @@ static _Noreturn void jump_back(int status) {
     exit(status);
 }
 
-static FILE *error_stream(void) { return trying ? discarded : stderr; }
+static FILE *error_stream(void) { return trying ? notices : stderr; }
 #undef stderr
 #define stderr error_stream()
 #define exit jump_back
@@ -201,7 +202,7 @@ static void try_text(const char *data, long size) {
 
 // Only a typed mark brings a byte that is not UTF-8.
 static void try_records(const char *name, const char *data, long size) {
-    Reading reading = {.field = size % 4 ? NULL : "text,id"};
+    Reading reading = {.field = size % 4 == 0 ? "text,id" : NULL, .turns = size % 8 == 1 ? "id,text" : NULL};
     Bytes text = read_text(&reading, (const char *[]){put(name, data, size)}, 1);
     for (char *c = text.data; reading.conversations && (c = memmem(c, text.data + text.size - c, ESCAPED_MARK, 3));)
         c[1] = ' ';
@@ -228,6 +229,47 @@ static void try_csv(const char *data, long size) {
     try_records("input.csv", data, size);
 }
 
+// Whether the notice of unused fields has this name. A message cannot show every name as it is, nor very many.
+static bool is_named_unused(const char *name) {
+    const char *start = strstr(noticed, "not used: ");
+    if (!start || !name) return false;
+    bool is_plain = *name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_")];
+    if (!is_plain || strlen(start) > 2000) return true;
+    return strstr(start, format(" %s,", name)) || strstr(start, format(" %s (--field", name));
+}
+
+// Every string in `value` is in the text, or lies in a field that the notice names. Roles and the types of parts are
+// not kept as they are written, nor are typed marks, and a blank string says nothing.
+static void require_nothing_lost(const Json *value, const Bytes *text) {
+    if (is_named_unused(value->key)) return;
+    if (value->items && memmem(text->data, text->size, value->source, value->source_size)) return;
+    for (long i = 0; value->items && i < value->size; i++) require_nothing_lost(&value->items[i], text);
+    if (!value->string || !value->string[strspn(value->string, " \t\n")]) return;
+    for (const char **key = WORDS("role", "from", "type"); value->key && *key; key++)
+        if (!strcasecmp(value->key, *key)) return;
+    if (memmem(text->data, text->size, value->string, value->size) || strstr(text->data, "<\xFF|")) return;
+    fprintf(complaints, "\"%s\" is lost. The notices:\n%s", value->string, noticed);
+    abort();
+}
+
+// The file holds the record, after two whose text is "-". It is skipped whole with its cause, or nothing of it is lost.
+static void require_accounted_for(const char *name, const char *file, const Json *record) {
+    Bytes text = read_text(&(Reading){0}, (const char *[]){put(name, file, (long)strlen(file))}, 1);
+    if (strstr(noticed, "skipped 1 of its 3 records, which have ")) REQUIRE(same(text.data, "-<|endoftext|>-"));
+    else require_nothing_lost(record, &text);
+}
+
+// One JSON object, which is read as a line of JSON Lines, or in a list within an object.
+static void try_record(const char *data, long size) {
+    Json record = parse_json(data, size, "input");
+    if (record.type != JSON_OBJECT || memchr(data, '\n', size) || memchr(data, '\r', size)) fail("not one record");
+    const char *other = "{\"text\": \"-\"}";
+    if (size % 2) require_accounted_for("input.jsonl", format("%s\n%s\n%.*s", other, other, (int)size, data), &record);
+    else
+        require_accounted_for("input.json", format("{\"rows\": [%s, %s, %.*s]}", other, other, (int)size, data),
+                              &record);
+}
+
 static void try_template(const char *data, long size) {
     const char *system = default_system(format("%.*s", (int)size, data));
     REQUIRE(!system || (*system && (long)strlen(system) < size));
@@ -247,21 +289,16 @@ static struct Target {
     void (*read)(const char *data, long size);
     Bytes seeds[4];
     long seed_count;
-} targets[] = {{"json", try_json},
-               {"tokenizer", try_tokenizer},
-               {"safetensors", try_safetensors},
-               {"metadata", try_metadata},
-               {"config", try_config},
-               {"text", try_text},
-               {"lines", try_lines},
-               {"list", try_list},
-               {"csv", try_csv},
-               {"template", try_template},
-               {"log", try_log}};
+} targets[] = {{"json", try_json},         {"tokenizer", try_tokenizer}, {"safetensors", try_safetensors},
+               {"metadata", try_metadata}, {"config", try_config},       {"text", try_text},
+               {"lines", try_lines},       {"list", try_list},           {"csv", try_csv},
+               {"record", try_record},     {"template", try_template},   {"log", try_log}};
 
 // The exit status that the program would have: 0 if the input is taken.
 static int try_input(const struct Target *target, const char *data, long size) {
     volatile int status = 0;
+    rewind(notices);
+    memset(noticed, 0, sizeof noticed);
     trying = true;
     if (setjmp(refusal)) status = 1;
     else target->read(data, size);
@@ -326,7 +363,8 @@ static void remove_work(void) {
 
 static void prepare_targets(void) {
     complaints = stderr;
-    discarded = fopen("/dev/null", "w");
+    notices = fmemopen(noticed, sizeof noticed - 1, "w");
+    setbuf(notices, NULL);
     work = format("%s/fuzz-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
     if (!mkdtemp(work)) fail("cannot make %s", work);
     atexit(remove_work);
@@ -378,6 +416,15 @@ static void prepare_targets(void) {
     ADD_SEED("list", "{\"name\": {}, \"rows\": [{\"Text\": \"One\", \"id\": [2]}, {\"text\": \"two\"}], \"n\": 2}");
     ADD_SEED("csv", "Title\n\nid;Text\n1;\"One \"\"a\"\";\nb\"\n;\n2;two\n");
     ADD_SEED("csv", "id,question,answer\r\n1,\"Why, then?\",7\r\n");
+    ADD_SEED("csv", "id\ttext\n1\t\"open\n2\t \"a\" \n3\tshut\"\n");
+    ADD_SEED("record",
+             "{\"system\": \"S\", \"instruction\": \"I\", \"input\": {\"a\": [\"A\", 2.50]}, \"output\": \"O\", "
+             "\"history\": [[\"Q\", \"R\"]], \"choices\": [\"C\"]}");
+    ADD_SEED("record",
+             "{\"messages\": [{\"role\": \"user\", \"name\": \"N\", \"content\": [\"P\", {\"type\": \"text\", "
+             "\"text\": \"T\"}]}, {\"from\": \"gpt\", \"value\": \"V\", \"weight\": 1, \"tool_calls\": []}]}");
+    ADD_SEED("record",
+             "{\"text\": [\"P\", {\"type\": \"link\", \"text\": \"T\", \"href\": \"H\"}], \"prompt\": \"Q\"}");
     ADD_SEED("template", "{{ '<|im_start|>system\\nBe brief, it\\'s late<|im_end|>' }}");
     ADD_SEED("log", "step,tokens,seconds,lr,train_loss,val_loss,val_bits_per_byte,grad_norm\n"
                     "1,32,0.01,0.005,5.56,,,1.5\n2,64,0.02,0.01,5.4,5.3,7.6,1.2\r\n3,96,0.03,1e-05,5.1,5.2,7.5,1\n4,1");
