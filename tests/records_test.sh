@@ -108,6 +108,7 @@ written a.json '{"question": ["a", "b"], "answer": ["c", "d"]}' '{"question": ["
 noticed 'plain text'
 written a.json '{"rows": [{"text": "a"}]}\n{"rows": [{"text": "b"}]}' a
 noticed 'nothing after "rows" is read'
+written a.csv 'question, answer\na, b\n' "$(exchange a b)"
 written a.csv 'My posts\nid,text\n1,a\n' a
 noticed 'header is on line 2'
 written a.csv ',type,body\n0,text,a\n1,text,b' ',type,body\n0,text,a\n1,text,b'

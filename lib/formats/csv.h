@@ -7,6 +7,7 @@ typedef struct {
     long size;
     char separator;
     bool row_a_line;    // no cell holds a line end or the separator, whatever its quotes suggest
+    bool skips_spaces;  // the header has a space after its separator, so such spaces are no part of a cell
     long at, lines;     // how far it has been read
     long line;          // where the latest row starts, from 1
     long unclosed_line; // where a quote opens and is never rightly closed, which ends the reading; else 0
@@ -43,6 +44,7 @@ static void read_cell(Csv *csv) {
         }
         if (!csv->row_a_line && open == csv->at && (!closes || line_ends)) csv->unclosed_line = csv->lines + 1;
     }
+    if (csv->skips_spaces) csv->at = open;
     append(&csv->row, text + csv->at, plain_end - csv->at);
     csv->at = plain_end;
 }
@@ -113,7 +115,8 @@ static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void 
         if (found && csv.count > best.count) SWAP(best, csv);
         free(csv.row.data);
     }
-    if (best.count == 1) best.separator = 0;                           // nothing tells which it is, and none is needed
+    if (best.count == 1) best.separator = 0; // nothing tells which it is, and none is needed
+    best.skips_spaces = best.count > 1 && *cell_at(&best, 1) == ' ';
     best.row_a_line = best.separator == '\t' && has_even_lines(&best); // many programs write TSV without quoting
     return best;
 }
