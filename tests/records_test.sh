@@ -161,7 +161,9 @@ check "only replies are scored" equal "$("$train" eval bot qa.csv --json | sed '
 check "chat prints only the replies" equal "$(printf 'b\n\nc\na\n' | "$train" chat bot --temperature 0 2>&1)" "$(printf 'yy\nzz\nxx')"
 "$train" qa.csv $tiny --steps 2 --vocab 264 --out words >/dev/null 2>words.err
 check "a BPE has the marks within its size" grep -q 'vocabulary 264' words.err
-check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 1 2>&1 | grep '60 conversations are longer'"
+check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 1 2>&1 | grep '60 conversations are longer.*--context 22 would do'"
+"$train" qa.csv $tiny --steps 1 --context 22 --out fits >/dev/null 2>fits.err
+check "that context holds them" lacks 'conversations are longer' fits.err
 check "it resumes" "$train" resume words --steps 4
 check "a model of plain text" "$train" text.txt $tiny --steps 30 --out plain
 refuses 1 'no ChatML marks' chat plain

@@ -30,15 +30,16 @@ static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
 }
 
 // Gives each document windows of its own, the first from its start, and leaves out those in which nothing counts.
-// Returns how many documents needed several.
+// Returns how many conversations needed several.
 static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long context) {
+    int turn_start = id_of_added(tokenizer, TURN_START);
     long cuts = 0;
     mark_replies(text, tokenizer);
     for (long start = 0, end = 0; start < text->count - 1; start = ++end) {
         while (end < text->count - 1 && token_at(text, end) != tokenizer->end_of_text) end++;
         long last = end; // the document's last token that counts
         while (last > start && !text->counts[last]) last--;
-        if (last - start > context) cuts++;
+        if (last - start > context && token_at(text, start) == turn_start) cuts++;
         for (; start < last; start += context) {
             Window window = {start, MIN(context, last - start)};
             if (memchr(text->counts + start + 1, true, window.length)) PUSH(text->windows, text->window_count, window);
@@ -49,7 +50,7 @@ static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long con
 
 // The least context that cuts no conversation: each then fits in one window, up to the end of its last reply. Other
 // documents may be cut anywhere, and are not measured. Call mark_replies or cut_conversations first.
-static inline long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
+static long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
     int turn_start = id_of_added(tokenizer, TURN_START);
     long longest = 0, start = 0;
     for (long i = 0; i < text->count; i++) {
@@ -59,8 +60,13 @@ static inline long context_for_conversations(const Tokens *text, const Tokenizer
     return longest;
 }
 
-static void notice_cuts(long count, long context) {
-    if (count) notice("%ld conversations are longer than the context of %ld, and are cut in parts", count, context);
+// `enough` is what context_for_conversations gives.
+static void notice_cuts(long count, long context, long enough) {
+    if (count)
+        notice("%ld conversations are longer than the context of %ld and are cut in parts, which can part a reply from "
+               "its "
+               "question; --context %ld would do",
+               count, context, enough);
 }
 
 // Where a training sequence starts, `fraction` of the way through the text.
