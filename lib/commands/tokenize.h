@@ -1,6 +1,6 @@
 // ./train tokenize: text to ids, and ids to text.
 #pragma once
-#include "../base/options.h"
+#include "../models/all_options.h"
 #include "../text/bpe_trainer.h"
 #include "../text/tokenizer.h"
 #include "../text/tokenizer_files.h"
