@@ -34,6 +34,9 @@ static void chat_command(const Options *o) {
     for (char *line; (line = ask());) {
         append_turn(&turns, "user", bytes_of(line));
         SCOPED Tokens ids = chat_prompt(&lm, system, &turns, context - MIN(o->tokens, context / 4));
+        if (ids.count > context)
+            notice("that turn is longer than the context, so the model reads only its last %ld tokens",
+                   divide_up(context, 2));
         text = reallocate(text, ids.count + o->tokens, sizeof(int));
         long kept = 0; // what starts as before is still in the KV cache
         while (kept < MIN(known, ids.count) && text[kept] == token_at(&ids, kept)) kept++;
@@ -45,6 +48,8 @@ static void chat_command(const Options *o) {
         signal(SIGINT, on_signal);
         known = stream_sample(stdout, &writer, &lm, text, ids.count, o);
         signal(SIGINT, SIG_DFL);
+        for (long i = 0; i < writer.shown.size; i++) // the turns are a C string, which a zero byte would end
+            if (!writer.shown.data[i]) writer.shown.data[i] = ' ';
         append_turn(&turns, "assistant", writer.shown);
     }
 }

@@ -41,7 +41,10 @@ static void eval_command(const Options *o) {
     if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
 
     context = MIN(context, tokens.count - 1);
-    if (reading.conversations) notice_cuts(cut_conversations(&tokens, &lm.tokenizer, context), context);
+    if (reading.conversations) {
+        long cuts = cut_conversations(&tokens, &lm.tokenizer, context);
+        notice_cuts(cuts, context, context_for_conversations(&tokens, &lm.tokenizer));
+    }
 
     append_format(&table, "%s", PER_TOKEN_HEADER);
     Pass pass = pass_for_scoring(&lm.model, context);

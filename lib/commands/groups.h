@@ -45,7 +45,7 @@ static Trial read_trial(const char *folder) {
     trial.label = trial.run.options.label ? trial.run.options.label : "";
     const Options *o = &trial.run.options;
     double parameters = saved_number(&state, "parameters", 0, 1e18), tokens = trial.run.step * step_tokens(o);
-    double flops = trial.run.reads_as_format_1 ? 6 * parameters : saved_number(&state, "flops_per_token", 0, 1e30);
+    double flops = trial.run.reading == 1 ? 6 * parameters : saved_number(&state, "flops_per_token", 0, 1e30);
     memcpy(trial.costs, (double[]){parameters, tokens, flops * tokens, trial.run.seconds}, sizeof trial.costs);
 
     Trait *next = trial.traits;

@@ -30,11 +30,22 @@ static Corpus read_same_text(Run *run, const Options *typed) {
 
     const char *before = run->text_checksum;
     Corpus corpus = read_corpus(run);
-    if (!same(before, run->text_checksum))
-        fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s %s "
-             "--init %s",
-             o->arguments[0], o->val ? format(" or %s", o->val) : "", program, quoted(o->arguments[0]), quoted(o->out));
-    return corpus;
+    if (same(before, run->text_checksum)) return corpus;
+
+    // Reading 2 lost parts of some records. Its code is gone, so such a run's text can only be read by today's rules.
+    if (run->reading == 2 && corpus.had_records) {
+        notice("%s read its records by older rules, which left parts of some out; it goes on with the text as it is "
+               "now read, and with its own weights and recipe",
+               o->out);
+        run->reading = READING;
+        run->best_loss = INFINITY; // the held-out text has changed too
+        bool has_val_inside = false;
+        for (long i = 0; i < o->argument_count; i++) has_val_inside |= o->val && lies_under(o->val, o->arguments[i]);
+        return has_val_inside ? read_corpus(run) : corpus;
+    }
+    fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s %s "
+         "--init %s",
+         o->arguments[0], o->val ? format(" or %s", o->val) : "", program, quoted(o->arguments[0]), quoted(o->out));
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
@@ -66,15 +77,16 @@ static void apply_resume_options(Run *run, const Options *typed) {
 static void open_best_model(Run *run, bool repeats_steps) {
     TensorFile best = open_saved(run->options.out, MODEL_FILE);
     verify_checksum(&best);
+    bool text_has_changed = isinf(run->best_loss);
     run->best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
     run->best_step = (long)saved_number(&best, "step", 0, 1e12);
     run->folder.best = best.descriptor;
-    if (run->best_step <= run->step || repeats_steps) return;
+    if (!text_has_changed && (run->best_step <= run->step || repeats_steps)) return;
 
     run->best_loss = INFINITY;
     const char *aside = format("step-%ld-%s", run->best_step, MODEL_FILE);
     if (is_open(&run->folder) && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
-        notice("the run goes on from step %ld, so a later model is set aside as %s", run->step, aside);
+        notice("the run goes on from step %ld, so its best model so far is set aside as %s", run->step, aside);
 }
 
 // A finished run comes back as it is, with nothing loaded.

@@ -61,7 +61,7 @@ static void check_paths(const Options *o) {
         const char *text = o->arguments[i];
         if (o->out && lies_under(o->out, text) && holds_something(o->out)) // a resume would skip it as a run folder
             fail("--out %s is part of the text; choose a new folder", o->out);
-        if (o->val && lies_under(o->val, text)) notice("warning: --val %s is also trained on, so not held out", o->val);
+        if (o->val && lies_under(text, o->val)) notice("warning: --val %s is also trained on, so not held out", o->val);
     }
 }
 
@@ -77,7 +77,11 @@ static double measure_speed(const Run *run, Options o) {
 }
 
 static Run start_run(const Options *options, const Trainer *trainer) {
-    Run run = {.options = *options, .trainer = trainer, .best_loss = INFINITY, .clock_start = working_seconds()};
+    Run run = {.options = *options,
+               .trainer = trainer,
+               .reading = READING,
+               .best_loss = INFINITY,
+               .clock_start = working_seconds()};
     Options *o = &run.options;
     if (is_leader()) check_paths(o);
     if (o->init) adopt_model(&run);

@@ -24,7 +24,7 @@ static bool is_end_token(const LanguageModel *lm, int id) {
 static int main_end_token(const LanguageModel *m) { return m->end_count ? *m->end_tokens : m->tokenizer.end_of_text; }
 
 static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
-    return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template};
+    return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template, .turns = o->turns};
 }
 
 // A model that has no <|endoftext|> gets its own end token between documents. It frees the text.

@@ -34,7 +34,7 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
     bool with_state = same(name, STATE_FILE);
     double start = now(), probe = probe_loss(&run->lm.model);
     if (!isfinite(probe)) fail_diverged(run);
-    describe_model(metadata, &run->lm, probe, with_state ? 2 : 1);
+    describe_model(metadata, &run->lm, probe, with_state ? MAX(2, run->reading) : 1);
 
     SCOPED NamedTensors list = list_saved(&run->lm.model, with_state);
     Folder *folder = &run->folder;
@@ -94,7 +94,7 @@ static Bytes describe_recipe(const Options *o) {
 static Bytes describe_run(const Run *run) {
     const Options *o = &run->options;
     Bytes metadata = describe_recipe(o);
-    add_number(&metadata, "reading", run->reads_as_format_1 ? 1 : 2);
+    add_number(&metadata, "reading", (double)run->reading);
     add_metadata(&metadata, "sources", run->sources);
     add_metadata(&metadata, "text_checksum", run->text_checksum);
     add_metadata(&metadata, "model_version", model_version);
@@ -148,7 +148,7 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     EACH_OPTION (option)
         if (option->commands & SAVED) read_saved_option(state, flag_of(option), &run.options, option);
     if (!run.options.kv_heads) run.options.kv_heads = run.options.heads; // format 1 had no others
-    run.reads_as_format_1 = !same(json_string(state->metadata, "reading", NULL), "2");
+    run.reading = json_get(state->metadata, "reading") ? (long)saved_number(state, "reading", 1, READING) : 1;
     run.options.out = folder;
     run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));

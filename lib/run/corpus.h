@@ -15,13 +15,14 @@ static char *describe_source(const char *given, bool *piped) {
 
 typedef struct {
     Bytes text, held_out;
-    bool conversations;
+    bool conversations, had_records;
 } Corpus;
 
 static Corpus read_corpus(Run *run) {
     Options *o = &run->options;
     Reading reading = reading_for(o, &run->lm.tokenizer);
-    reading.as_in_format_1 = run->reads_as_format_1;
+    reading.as_in_format_1 = run->reading == 1;
+    if (run->reading >= 3) reading.left_out = o->val;
     Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
     if (o->val) held_out = read_text(&reading, &o->val, 1);
     else if (o->split == SPLIT_SPREAD) held_out = split_spread(&text, reading.conversations);
@@ -32,7 +33,7 @@ static Corpus read_corpus(Run *run) {
 
     run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
     require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
-    return (Corpus){text, held_out, reading.conversations};
+    return (Corpus){text, held_out, reading.conversations, reading.had_records};
 }
 
 // Where the text came from, as {"text": [PATH, ...], "val": [PATH]}.
@@ -52,6 +53,10 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
     remember_sources(run);
     if (o->text_share < 1) thin_text(&c->text, o->text_share);
     if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(c->text.data, c->text.size, o->vocab, c->conversations);
+
+    // A migrated run may find conversations where it once read plain text. Its model has no tokens for their marks, so
+    // it goes on learning them as text.
+    if (!is_new && id_of_added(&run->lm.tokenizer, TURN_END) < 0) c->conversations = false;
     if (c->conversations) prepare_for_chat(&run->lm);
     run->held_out = encode_documents(&run->lm, &c->held_out);
     run->text = encode_documents(&run->lm, &c->text);
@@ -59,7 +64,8 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
 
     long cuts = cut_conversations(&run->text, &run->lm.tokenizer, o->context);
     cuts += cut_conversations(&run->held_out, &run->lm.tokenizer, o->context);
-    notice_cuts(cuts, o->context);
+    long enough = context_for_conversations(&run->text, &run->lm.tokenizer);
+    notice_cuts(cuts, o->context, MAX(enough, context_for_conversations(&run->held_out, &run->lm.tokenizer)));
     if (!run->text.window_count || !run->held_out.window_count)
         fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
 }

@@ -5,6 +5,8 @@
 #include "score.h"
 #include "signals.h"
 
+enum { READING = 3 }; // of a new run
+
 typedef struct Run Run;
 
 // The functions of train.c that the commands call. They are above the commands, so they are handed down.
@@ -25,7 +27,8 @@ struct Run {
     Tokens text, held_out;
     const char *sources, *text_checksum; // the paths as JSON, and what they held
     const char *init_checksum;           // of the weights that --init gave
-    bool text_piped, val_piped, reads_as_format_1;
+    bool text_piped, val_piped;
+    long reading; // the version of the rules by which its text is read
 
     long step;       // steps done
     double seconds;  // and the time they took, evaluation and saves included

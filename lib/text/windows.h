@@ -63,9 +63,8 @@ static long context_for_conversations(const Tokens *text, const Tokenizer *token
 // `enough` is what context_for_conversations gives.
 static void notice_cuts(long count, long context, long enough) {
     if (count)
-        notice("%ld conversations are longer than the context of %ld and are cut in parts, which can part a reply from "
-               "its "
-               "question; --context %ld would do",
+        notice("%ld conversations are longer than the context of %ld and are cut in parts, which can part a reply "
+               "from its question; --context %ld would do",
                count, context, enough);
 }
 
