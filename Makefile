@@ -75,7 +75,7 @@ $(TARGET): $(SOURCES)
 	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
 
 run: $(TARGET)
-	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.txt --preset auto $(ARGS)
+	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.plain.txt --preset auto --minutes 0.8 --vocab 2048 $(ARGS)
 
 # Always built anew, which is quick, so that it follows BLOCK and POS.
 minimal: minimal.c
