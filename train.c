@@ -122,8 +122,8 @@ static void choose_optimizer(const Options *o, Tensor *t) {
     if (o->optimizer == MUON) offer_to_muon(t);
 
     // A new model's untied embedding starts 50 times as large as a tied one, so it needs larger steps.
-    if (t->role == UNTIED_EMBEDDING && !o->init) {
-        double boost = 25;
+    if (t->role == UNTIED_EMBEDDING) {
+        double boost = o->embedding_boost ? o->embedding_boost : o->init ? 1 : NEW_EMBEDDING_BOOST;
         t->rate_share *= boost;
         t->decay /= boost;
     }

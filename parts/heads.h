@@ -46,7 +46,7 @@ static long attention_products(const Mixing *m) {
 }
 
 static void each_head(const Mixing *m, void (*attend)(Head)) {
-    products_counted += attention_products(m);
+    count_products(attention_products(m));
 #pragma omp parallel for collapse(2)
     for (long sequence = 0; sequence < m->sequences; sequence++)
         for (long head = 0; head < m->shape.heads; head++) attend(head_of(m, sequence, head));

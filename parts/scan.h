@@ -143,7 +143,8 @@ static void scan(const Mixing *m, Scan s) {
     long counted_before = products_counted;
     if (m->cache.data && m->length <= SHORT_PASS) scan_by_tokens(m, s);
     else scan_by_chunks(m, s);
-    products_counted = counted_before + 2 * m->in.rows * s.heads * s.size * s.size;
+    products_counted = counted_before;
+    count_products(2 * m->in.rows * s.heads * s.size * s.size);
 }
 
 // With A = Q K^T * M and d_A = d_Y V^T * M:

@@ -123,7 +123,8 @@ static void tiled_attention(const Mixing *m) {
         for (long h = 0; h < m->shape.heads; h++)
             for (long t = (patches - 1) * step; t >= 0; t -= step) // the short ones last, so threads finish together
                 attend_tiled(some_queries(head_of(m, s, h), t, step), tiles, log_sums_of(m, s, h) + t);
-    products_counted = counted_before + attention_products(m);
+    products_counted = counted_before;
+    count_products(attention_products(m));
 }
 
 // The part of the gradients that comes through the keys from `start` up to `end`. P = e^(score - log sum).

@@ -14,10 +14,10 @@ chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | past
 
 cp text.txt "it's a text.txt"
 check "it trains" auto one "it's a text.txt" --steps 12
-check "with a BPE, tables and Muon" equal "$(chosen one "vocab ngrams match conv optimizer split")" "512 3 4 4 muon spread"
+check "with bytes, tables and Muon" equal "$(chosen one "vocab ngrams match conv optimizer split")" "257 5 4 4 muon spread"
 check "it names the option that keeps a model exportable" grep -e '--like' one.err
 check "its command runs" repeat one
-check "and gives the same bytes" same_run one one-again
+check "and gives the same weights" alike one/model.safetensors one-again/model.safetensors
 check "it trains on three threads" auto three "it's a text.txt" --steps 12 --threads 3
 check "to the same bytes" same_run one three
 check "it samples" "$train" sample one --tokens 400
@@ -30,8 +30,7 @@ release
 check "a stopped run resumes" go_on stopped
 auto unbroken text.txt --steps 300 --context 16 --batch 2 --text-share 0.5 --ngram-dropout 0.2
 check "to the bytes of an unbroken one" same_run stopped unbroken
-tokens_of() { sed -n 's/^text *\([0-9]*\) tokens.*/\1/p' "$1.err"; }
-check "--text-share 0.5 keeps about half" near "$(tokens_of unbroken)" $(($(tokens_of one) / 2)) 1000
+check "--text-share 0.5 keeps about half" near "$(sed -n 's/^text *\([0-9]*\) tokens.*/\1/p' unbroken.err)" 9000 1000
 
 # ---- Given options win, and the rest fits around them
 auto given text.txt --steps 2 --width 50 --ngrams 1 --context 40 --dropout 0.25 --optimizer adamw
@@ -42,24 +41,84 @@ auto shared text.txt --steps 2 --kv-heads 3
 check "and the heads the KV heads" equal "$(chosen shared "heads width")" "3 36"
 check "with a given tokenizer" auto borrowed text.txt --steps 2 --tokenizer one
 auto stock text.txt --steps 2 "--like=$(sed -n 's/.*add --like //p' one.err)"
-check "the model that it promises is exportable" "$train" export stock --hf stock-hf
+check "the model that it promises is exportable" "$train" export stock --hf stock-hf --gguf stock.gguf
 check "its model can be tuned" "$train" text.txt --init one --steps 1 --out tuned
 check "with the same text held out" equal "$(saved tuned text_checksum)" "$(saved one text_checksum)"
-refuses 2 'no --preset' text.txt --init one --preset auto
+refuses 2 'no --preset but auto' text.txt --init one --preset coffee
+refuses 2 'can go on from a run' text.txt --init stock-hf --preset auto
+
+# ---- Making a model better
+tail -c 9000 "$root/data/stories.txt" >more.txt
+check "more text, by --init" auto wider more.txt text.txt --init one --steps 12
+check "keeps the model's optimizer and context" equal "$(chosen wider "optimizer context")" "$(chosen one "optimizer context")"
+check "holds out nothing that the model has seen" lacks 'was trained on' wider.err
+check "its command runs" repeat wider
+check "and gives the same weights" alike wider/model.safetensors wider-again/model.safetensors
+check "and it resumes" "$train" resume wider --steps 13
+head -c 3000 text.txt >seen.txt
+auto leaky more.txt --val seen.txt --init wider --steps 1
+check "text that an earlier model of the line has seen is called so" grep 'was trained on [0-9]*% of the text that is held out' leaky.err
+
+auto short seen.txt --steps 10 --batch 2 --weight-decay 0.05
+cp -R short longer
+check "more steps, by resume" "$train" resume longer --steps 300
+check "bring dropout" test "$(chosen short dropout)" = 0 -a "$(chosen longer dropout)" != 0
+check "and leave a typed value" equal "$(chosen longer weight-decay)" 0.05
+repeat short >/dev/null 2>&1
+"$train" resume short-again --steps 300 >/dev/null 2>&1
+check "in a run that auto did not plan, nothing changes" equal "$(chosen short-again "dropout lr")" "$(chosen short "dropout lr")"
+
+"$train" resume one text.txt more.txt 2>changed.err
+check "the advice for a changed text works, and has all of it" eval "$(tail -n 1 changed.err) --steps 1 --out advised"
+check "with auto" grep -q 'text.txt more.txt --init one --preset auto' changed.err
 
 # ---- The kind and size of the text
-tr -cs 'A-Za-z' '\n' <text.txt >words.txt
-auto words words.txt --lines --steps 2
-check "short documents get a short context" equal "$(chosen words "context window")" "64 0"
+tr -cs '[:lower:]' '\n' <text.txt | sort -u | head -n 100 >words.txt
+auto words words.txt --lines
+check "a list gets bytes, a short window and a new order" equal "$(chosen words "vocab window match shuffle")" "257 16 0 yes"
+"$train" sample words --count 50 --against words.txt >words.out 2>words.err
+check "most samples look like its lines" test "$(grep -Ecx '[a-z]{1,14}' words.out)" -ge 40
+check "--against counts those that are" grep -q "^copied: $(grep -cFxf words.txt words.out) of 50 samples" words.err
+"$train" sample unbroken --temperature 0.3 --tokens 200 >own.txt 2>/dev/null
+"$train" sample unbroken --temperature 0.3 --tokens 200 --against own.txt >/dev/null 2>copied.err
+check "a sample is all in its own copy" grep -q '^copied: 100.0% of the runs of 8 words' copied.err
+"$train" sample unbroken --temperature 9 --top-k 8 --tokens 200 --against text.txt >/dev/null 2>copied.err
+check "and noise is not in the text" grep -q '^copied: 0.0% of the runs' copied.err
+
+check "a large text gets a BPE" auto large "$root/data/stories.plain.txt" --steps 1
+check "and shorter n-grams" equal "$(chosen large "vocab ngrams")" "512 3"
+tr -cd 'acgt' <"$root/data/stories.plain.txt" >bases && cat bases bases bases bases >dna.txt
+auto dna dna.txt --steps 1
+check "DNA on one line stays bytes" equal "$(chosen dna vocab)" 257
+head -c 100 more.txt >scrap.txt
+auto scrap text.txt --val scrap.txt --steps 12
+check "a short --val changes no size" equal "$(chosen scrap "context width batch")" "$(chosen one "context width batch")"
 awk '/^[A-Z][a-z ,.]*$/ { print "{\"question\": \"Say " NR "\", \"answer\": \"" $0 "\"}" }' text.txt >talk.jsonl
 check "conversations train" auto talk talk.jsonl --steps 2
 head -c 1500 text.txt >little.txt
 check "a text of a page trains" auto little little.txt --minutes 600
 check "says that it is too small for the time" grep 'too small to use 600 minutes' little.err
-check "and runs by steps" [ "$(saved little step)" = "$(saved little --steps)" ]
+check "and ends by steps" [ "$(saved little step)" = "$(saved little --steps)" ]
+check "with the minutes as a cap" equal "$(chosen little minutes)" 600
+check "it advises more text, and no resume" lacks resume little.err
+cp -R little spent
+check "more minutes" "$train" resume spent --minutes 700
+cp check.err spent.err
+check "get a notice" grep 'used up' spent.err
+check "and change nothing" same_run little spent
+auto little-2 little.txt --minutes 600 --seed 2
+check "compare takes two seeds of auto by the clock as one group" equal "$("$train" compare little little-2 --csv | wc -l)" 2
 check "repeats bring dropout" [ "$(saved little --dropout)" != 0 ]
 check "a run by the clock ends" auto timed "$root/data/stories.txt" --minutes 0.005
 check "and its command takes as many steps" grep -e "--steps $(rows timed)\$" timed.err
+check "the screen is plain" lacks '1 minutes|window 0|1 steps' timed.err words.err dna.err
+check "and its sample has a heading" grep -q '^A sample' timed.out
+
+odd=$(printf 'red\033[31m.txt')
+cp little.txt "$odd"
+auto odd "$odd" --steps 1
+check "a name's escape never reaches the screen" lacks "$(printf '\033')" odd.err odd.out
+check "and its command still runs" repeat odd
 
 "$train" text.txt --steps 1 --out bare >/dev/null 2>bare.err
 check "a bare run points to auto, once" equal "$(grep -c -e '--preset auto' bare.err)" 1

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs every line of the docs' sh blocks, page by page in a copy of the project, with its work cut down.
-# PYTHON names the interpreter of `make test-peers`; hf and llama.cpp are beside it.
+# PYTHON names the interpreter of `make test-peers`; hf, llama.cpp and Ollama are beside it.
 # shellcheck source=tests/check.sh
 . "$(dirname "$0")/check.sh"
 unset MAKEFLAGS MAKELEVEL
@@ -46,6 +46,14 @@ else
     skip "$chat_model cannot be downloaded"
     available() { sed "s|.*hf download $chat_model.*|$stand_in|"; }
 fi
+
+# An Ollama of our own, on a free port of loopback, with its keys and models in our folder.
+port=$("${PYTHON:-python3}" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+export OLLAMA_HOST="127.0.0.1:$port" OLLAMA_MODELS="$work/ollama" OLLAMA_NO_CLOUD=1
+HOME=$work ollama serve >"$work/ollama.log" 2>&1 &
+ollama=$!
+trap 'kill $ollama; chmod -R u+w "$work"; rm -rf "$work"' EXIT
+until grep -qs 'Listening on' "$work/ollama.log" || ! kill -0 $ollama; do sleep 1; done
 
 for page in README.md docs/*.md; do
     rm -rf runs

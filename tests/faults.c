@@ -17,12 +17,12 @@ static struct {
     int kind;
     long calls_left; // the fault comes when this reaches zero
     bool state_saved, renamed_unsynced;
-} * plan; // shared with the child
+} * planned; // shared with the child
 static bool unsynced;
 
 static bool strikes(int kind, int cause) {
-    bool kills = plan->kind == KILL && kind != ALLOCATION;
-    if ((plan->kind != kind && !kills) || --plan->calls_left) return false;
+    bool kills = planned->kind == KILL && kind != ALLOCATION;
+    if ((planned->kind != kind && !kills) || --planned->calls_left) return false;
     if (kills) raise(SIGKILL);
     errno = cause;
     return true;
@@ -37,9 +37,9 @@ static long faulty_write(int descriptor, const void *data, long size) {
 static int faulty_sync(void) { return strikes(SYNC, EIO) ? -1 : (unsynced = false); }
 
 static int faulty_rename(int from_folder, const char *from, int to_folder, const char *to) {
-    plan->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
+    planned->renamed_unsynced |= unsynced; // a power loss could then leave the name without the bytes
     if (strikes(RENAME, EIO)) return -1;
-    plan->state_saved |= strstr(to, "state.safetensors") != NULL;
+    planned->state_saved |= strstr(to, "state.safetensors") != NULL;
     return renameat(from_folder, from, to_folder, to);
 }
 
@@ -63,8 +63,8 @@ static const char START[] = "train text --out run --layers 1 --heads 1 --width 4
 
 // Returns the exit status, or 128 + the signal. What was printed is in the file `said`.
 static int run_with_fault(const char *command, int kind, long calls) {
-    plan->kind = kind;
-    plan->calls_left = calls;
+    planned->kind = kind;
+    planned->calls_left = calls;
     fflush(stdout);
     if (!fork()) {
         char line[256], *words[32] = {0};
@@ -78,7 +78,7 @@ static int run_with_fault(const char *command, int kind, long calls) {
     }
     int status;
     wait(&status);
-    plan->kind = KINDS;
+    planned->kind = KINDS;
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
@@ -101,7 +101,7 @@ static void remove_run(void) {
     for (struct dirent *entry; folder && (entry = readdir(folder));) unlink(in_folder("run", entry->d_name));
     if (folder) closedir(folder);
     rmdir("run");
-    plan->state_saved = false;
+    planned->state_saved = false;
 }
 
 // Changes with the folder's files, the log's clock aside.
@@ -132,7 +132,7 @@ static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
             before = folder_checksum();
         }
         int status = run_with_fault(kill_first ? RESUME_IT : START, kind, n);
-        if (plan->calls_left > 0) {
+        if (planned->calls_left > 0) {
             CHECK(n > 1 && !status, "%s: status %d after %ld faults", KIND_NAMES[kind], status, n - 1);
             printf("%s: %ld faults in a %s\n", KIND_NAMES[kind], (n - 1) / stride, kill_first ? "resume" : "new run");
             return;
@@ -143,15 +143,15 @@ static void break_each_call(int kind, long kill_first, uint64_t unbroken) {
         free(said.data);
         if (folder_checksum() == tried) continue;
         tried = folder_checksum();
-        status = run_with_fault(plan->state_saved ? RESUME_IT : START, KINDS, 0);
+        status = run_with_fault(planned->state_saved ? RESUME_IT : START, KINDS, 0);
         CHECK(!status && run_checksum() == unbroken, "%s %ld: going on gave status %d, or other bytes: %s",
               KIND_NAMES[kind], n, status, read_file("said", 1000000).data);
     }
 }
 
 int main(void) {
-    plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    plan->kind = KINDS;
+    planned = mmap(NULL, sizeof *planned, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    planned->kind = KINDS;
     Bytes text = read_file("tests/format-1/text.txt", 1000000);
     char *work = format("%s/faults-XXXXXX", is_folder("/dev/shm") ? "/dev/shm" : "/tmp");
     if (!mkdtemp(work) || chdir(work)) fail("cannot make %s", work);
@@ -162,12 +162,12 @@ int main(void) {
     do {
         remove_run();
         run_with_fault(START, KILL, ++first_step_saved);
-    } while (!plan->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
+    } while (!planned->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
     for (int kind = 0; kind < KINDS; kind++) {
         break_each_call(kind, 0, unbroken);
         break_each_call(kind, first_step_saved, unbroken);
     }
-    CHECK(!plan->renamed_unsynced, "a file was renamed before it was synced");
+    CHECK(!planned->renamed_unsynced, "a file was renamed before it was synced");
     remove_run();
     unlink("text");
     unlink("said");

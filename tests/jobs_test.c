@@ -81,7 +81,7 @@ static Run run_with(const char *settings, long steps) {
     suggest(o, format("layers=1 heads=4 width=32 ffn=32 ngram_rows=512 context=%d batch=%d", JOB_LENGTH, JOB_BATCH));
     suggest(o, format("vocab=%d steps=%ld precision=fp32", SYMBOLS, steps));
     o->lr = usual_rate(&run);
-    fit_tables(&run, 1, 0);
+    fit_table_rates(o, 1, new_table_rate(o));
 
     Model *m = &run.lm.model;
     *m = new_model(new_arena(), shape_from_options(o), true);

@@ -166,6 +166,8 @@ check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 
 check "that context holds them" lacks 'conversations are longer' fits.err
 check "it resumes" "$train" resume words --steps 4
 check "a model of plain text" "$train" text.txt $tiny --steps 30 --out plain
+printf '%0300d\n' 0 | "$train" chat bot --tokens 2 >/dev/null 2>long.err
+check "a turn that is longer than the context gets a notice" grep -q 'longer than the context' long.err
 refuses 1 'no ChatML marks' chat plain
 check "gains the marks with --init" "$train" qa.csv --init plain --steps 2 --out tuned
 check "and is exported" "$train" export tuned --hf hf

@@ -150,4 +150,24 @@ half_done default text.txt --preset auto
 { echo id,text && tr -d '"' <text.txt | awk 'NF { print NR ",\"" $0 "\"" }'; } >table.csv
 half_done default table.csv
 half_done sinusoidal text.txt --head untied
+
+# Records that read differently now: an object was dropped, and columns named input and output were plain text.
+tr -d '"' <text.txt | awk 'NF { print "{\"instruction\": \"" $0 "\", \"input\": {\"n\": " NR "}, \"output\": \"ok\"}" }' >objects.jsonl
+sed '1s/.*/input,output/' table.csv >pairs.csv
+for file in objects.jsonl pairs.csv; do
+    ./old-default $file $tiny --steps 20 --lr 0.005 --out "m-$file" >/dev/null 2>&1
+    cp "m-$file/model.safetensors" before.safetensors
+    check "a run on $file migrates" ./new-default resume "m-$file" --steps 30
+    cp check.err migrated.err
+    check "after a notice" grep -q 'older rules' migrated.err
+    check "to reading 3, with its own recipe" equal "$(saved "m-$file" reading) $(saved "m-$file" format_version) $(saved "m-$file" --lr)" "3 3 0.005"
+    check "from its own weights" awk -F , 'NR == 2 { first = $5 } $1 == 21 { next_loss = $5 } END { exit !(next_loss < first - 0.5) }' "m-$file/log.csv"
+    check "its old best model is kept" alike before.safetensors "m-$file/step-20-model.safetensors"
+    check "it then resumes like any other" ./new-default resume "m-$file" --steps 31
+    echo '{"text": "more"}' >>$file
+    train=./new-default
+    refuses 1 'the text has changed' resume "m-$file" --steps 32
+done
+train=./old-default
+refuses 1 "needs a newer train.c" resume new1 --steps 30
 report

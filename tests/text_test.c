@@ -288,7 +288,7 @@ static Bytes numbered(long count, long distinct, const char *between) {
 }
 
 static void check_spread(long count, long distinct, const char *between) {
-    Bytes text = numbered(count, distinct, between), held_out = split_spread(&text, false);
+    Bytes text = numbered(count, distinct, between), held_out = split_spread(&text, false, &(Fingerprint){0});
     long held = 0, leaked = 0, lost = 0, early = 0;
     for (long i = 0; i < distinct; i++) {
         bool is_held = strstr(held_out.data, format("[%05ld] line", i)),

@@ -107,7 +107,7 @@ LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
     va_end(values);
 
     for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
-        if ((unsigned char)*c < ' ' && *c != '\n') *c = '?';
+        if (iscntrl((unsigned char)*c) && *c != '\n') *c = '?';
     close_line();
     if (terminal_width(stream)) print_wrapped(stream, line, terminal_width(stream), 0, 2);
     else fprintf(stream, "%s\n", line);
@@ -231,6 +231,11 @@ static char *describe_count(double n, int digits) {
     double leading = n / pow(1000, thousands);
     if (leading >= 999) digits++; // or %g would round it to 1e+03
     return format("%.*g%s", digits, leading, WORDS("", "k", "M", "G")[thousands]);
+}
+
+// "1 step", "2 steps".
+static char *count_with(const char *noun, double count) {
+    return format("%.10g %s%s", count, noun, count == 1 ? "" : "s");
 }
 
 // Every input bit changes about half of the output bits; one to one (the finaliser of SplitMix64).

@@ -31,12 +31,19 @@ static char *folder_of(const char *path) {
     return slash ? format("%.*s", (int)(slash - path) + 1, path) : format("./");
 }
 
-// A path as it must be typed in a shell: in single quotes if need be, with each ' written as '\''.
+// A path as it must be typed in a shell: in single quotes if need be. A quote is written outside of them, and so is a
+// control character, which printf then makes, since it must not reach the terminal itself.
 static const char *quoted(const char *path) {
-    if (!strpbrk(path, " \t\n'\"\\$`&|;<>()*?[]{}#~!")) return path;
     SCOPED Bytes text = {0};
-    for (const char *c = path; *c; c++) append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
-    return format("'%s'", text.data);
+    bool is_plain = *path && !strpbrk(path, " \n'\"\\$`&|;<>()*?[]{}#~!");
+    append(&text, "", 0);
+    for (const char *c = path; *c; c++) {
+        bool steers = iscntrl((unsigned char)*c) && *c != '\n';
+        if (steers) append_format(&text, "'\"$(printf '\\%03o')\"'", *c);
+        else append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
+        is_plain &= !steers;
+    }
+    return is_plain ? path : format("'%s'", text.data);
 }
 
 // Whether `path` is `outer` or lies under it. Both must exist.

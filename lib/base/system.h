@@ -7,6 +7,9 @@
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #if defined(__linux__)
 #include <sys/auxv.h>
 #elif defined(__APPLE__)
@@ -61,6 +64,8 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+static long busy_cores = 1; // how many of this process's threads can run at once
+
 static volatile sig_atomic_t continues; // counts SIGCONT
 static void on_continue(int number) { continues += number == SIGCONT; }
 
@@ -76,7 +81,7 @@ static double working_seconds(void) {
     bool paused = continues != continues_seen || wall > 2 + 20 * cpu;
     continues_seen = continues_before;
 
-    if (last_wall) total += paused ? fmin(wall, cpu / (double)thread_count()) : wall;
+    if (last_wall) total += paused ? fmin(wall, cpu / (double)busy_cores) : wall;
     last_wall += wall;
     last_cpu += cpu;
     return total;
@@ -116,14 +121,26 @@ static double group_limit(const char *membership, const char *root, double (*lim
     return limit;
 }
 
+// `ulimit -v`, in bytes; infinite if there is none.
+static double address_space_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? INFINITY : (double)limit.rlim_cur;
+}
+
+// glibc reserves 64 MB of addresses for each thread that calls malloc, unless it is told to let them share.
+static void save_address_space(void) {
+#ifdef __GLIBC__
+    if (!isinf(address_space_limit())) mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 // Bytes that this process may use: the machine's, its control group's or its ulimit's, whichever is least.
 static double memory_limit(void) {
     static double of_group; // it takes many files to find, so it is found once
     if (!of_group) of_group = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in);
     double of_machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     double limit = fmin(of_machine, of_group) / (double)ranks_on_machine;
-    struct rlimit address_space;
-    return getrlimit(RLIMIT_AS, &address_space) ? limit : fmin(limit, (double)address_space.rlim_cur);
+    return fmin(limit, fmax(0, address_space_limit() - 9e6 * (double)thread_count())); // each thread has a stack
 }
 
 static char *describe_bytes(double bytes) {
@@ -194,7 +211,6 @@ static void *allocate_pages(long size) {
 // glibc does not give freed small blocks back to the system unless it is asked to.
 static void return_freed_memory(void) {
 #ifdef __GLIBC__
-    extern int malloc_trim(size_t);
     malloc_trim(0);
 #endif
 }

@@ -16,7 +16,7 @@ static const struct Command {
     {CHAT,     "chat",     "MODEL",         1, 1,    "talk with a model that was trained on conversations"},
     {EVAL,     "eval",     "MODEL TEXT...", 2, MANY, "measure the loss over the whole of a text"},
     {TOKENIZE, "tokenize", "TEXT...",       1, MANY, "print a text's token ids"},
-    {EXPORT,   "export",   "MODEL",         1, 1,    "write a model for transformers or llama.cpp"},
+    {EXPORT,   "export",   "MODEL",         1, 1,    "write a model to send, or for transformers or llama.cpp"},
     {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, or a folder's, with error bars over their seeds"},
     {BENCH,    "bench",    "",              0, 0,    "time real training steps on random tokens"},
 };
@@ -49,7 +49,7 @@ static void print_entry(const char *name, const char *help, int indent) {
 
 // Training's options are listed under the first of these that names them; those of Shape go with the shape.
 static const char *const HELP_GROUPS[][2] = {{"Most runs need only these", "preset|minutes|steps|out|init|field|lines"},
-                                             {"The text", "turns|val|split|text_share|vocab|tokenizer|raw"},
+                                             {"The text", "turns|val|split|text_share|shuffle|vocab|tokenizer|raw"},
                                              {"The model's shape", "like|rotary_share"},
                                              {"The run", "seed|label|eval_every|sample_every|save_every|stats|threads"},
                                              {"Learning"}};

@@ -48,9 +48,9 @@ static Timing time_steps(Run *run, long least_steps, double least_seconds) {
     double total = 0;
     long steps = 0;
     do {
-        double start = now();
+        double start = working_seconds();
         run->trainer->step(run);
-        double seconds = most_across_ranks(now() - start);
+        double seconds = least_across_ranks(working_seconds() - start);
         PUSH(times, steps, seconds);
         total += seconds;
     } while (steps < least_steps || total < least_seconds);

@@ -39,8 +39,13 @@ static Options begin_program(int count, char **words) {
     if (o.threads != 1) shorten_spinning(words);
     if (o.command & (TRAIN | RESUME | BENCH)) join_cluster();
 
+    save_address_space();
     const char *asked = getenv("OMP_NUM_THREADS"); // OpenMP has read it already
     if (o.threads || !asked || !*asked) use_threads(o.threads ? o.threads : usable_cores());
+    busy_cores = MIN(thread_count(), usable_cores());
+    if (o.command & (TRAIN | RESUME) && thread_count() > 4 * busy_cores)
+        notice("%ld threads take turns on %ld cores, which is slower than one thread for each", thread_count(),
+               busy_cores);
     flush_denormals();
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails like any other
     return o;

@@ -195,7 +195,7 @@ static bool warn_of_mismatches(const Trial *trials, long count) {
     const char *text = NULL, *tokenizer = NULL, *amount = NULL, *first = trials->folder;
     for (const Trial *t = trials + count - 1; t > trials; t--) {
         if (!same(trait_of(t, "text").value, trait_of(trials, "text").value)) text = t->folder;
-        if (!same(trait_of(t, "tokenizer").value, trait_of(trials, "tokenizer").value)) tokenizer = t->folder;
+        if (!same(t->tokenizer, trials->tokenizer)) tokenizer = t->folder;
 
         // A text's first token is not scored, and with another tokenizer it has another size.
         Score a = trials->run.final, b = t->run.final;
@@ -226,6 +226,16 @@ static long add_trials(Trial **trials, long count, const char *folder) {
     return count;
 }
 
+static void notice_mixed_shapes(const Group *g) {
+    const Trial *first = g->trials[0];
+    for (Trial **t = g->trials; t < g->trials + g->count; t++) {
+        if (!first_difference(&first->run.options.shape, &(*t)->run.options.shape, all_options)) continue;
+        if (first->run.fitted)
+            notice("%s and %s are one group, though auto gave them different shapes", first->folder, (*t)->folder);
+        return;
+    }
+}
+
 static void compare_command(const Options *o) {
     const char *flag = o->best_over ? format("--%s", o->best_over + strspn(o->best_over, "-")) : NULL;
     if (flag && !(find_option(flag) && find_option(flag)->commands & SAVED))
@@ -251,6 +261,7 @@ static void compare_command(const Options *o) {
     for (Group *g = groups; g < groups + count; g++) {
         name_group(g, groups, count, flag);
         measure_group(g, groups);
+        notice_mixed_shapes(g);
     }
 
     if (o->scaling) report_scaling(groups, count, unit, o);

@@ -14,7 +14,7 @@ enum { PARAMETERS, TOKENS, FLOPS, SECONDS, COSTS };
 
 typedef struct {
     Run run;
-    const char *folder, *label;
+    const char *folder, *label, *tokenizer;
     Trait traits[MOST_SWITCHES + COUNT(all_options) + 8]; // the list ends at one with no name
     long seed;
     uint64_t kind;             // the sum of the traits' checksums; the runs of one group share it
@@ -48,7 +48,10 @@ static Trial read_trial(const char *folder) {
     double flops = trial.run.reading == 1 ? 6 * parameters : saved_number(&state, "flops_per_token", 0, 1e30);
     memcpy(trial.costs, (double[]){parameters, tokens, flops * tokens, trial.run.seconds}, sizeof trial.costs);
 
+    // What auto chose by the clock differs from run to run, so it does not set a run apart.
+    const char *ignored = o->minutes && trial.run.fitted ? trial.run.fitted : "";
     Trait *next = trial.traits;
+    if (*ignored) *next++ = (Trait){"--preset", "auto"};
     EACH_SETTING (s, saved_text(&state, "switches"))
         if (next < trial.traits + MOST_SWITCHES) *next++ = (Trait){s.name, s.value};
 
@@ -64,6 +67,7 @@ static Trial read_trial(const char *folder) {
         if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
         if (is_one_of(field, "seed|label|sample_every|save_every|stats|field|turns|raw|lines"))
             continue; // the last four show in "text"
+        if (is_one_of(field, ignored)) continue;
         bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
         *next++ = (Trait){flag_of(option), value, derived};
     }
@@ -71,7 +75,8 @@ static Trial read_trial(const char *folder) {
     if (trial.run.first_step) *next++ = (Trait){"extended-at", format("%ld", trial.run.first_step)};
     if (o->init) *next++ = (Trait){"init-weights", format("%.8s", trial.run.init_checksum)};
     bool own_tokenizer = o->vocab || saved_number(&state, "vocab", 1, INFINITY) == 257;
-    *next++ = (Trait){"tokenizer", format("%.8s", saved_text(&state, "tokenizer_checksum")), own_tokenizer};
+    trial.tokenizer = format("%.8s", saved_text(&state, "tokenizer_checksum"));
+    if (!is_one_of("vocab", ignored)) *next++ = (Trait){"tokenizer", trial.tokenizer, own_tokenizer};
     *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};
     *next++ = (Trait){"model.h", format("%s", saved_text(&state, "model_version"))};
     for (const Trait *t = trial.traits; t < next; t++) trial.kind += trait_checksum(t);

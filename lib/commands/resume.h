@@ -1,5 +1,6 @@
 // train resume RUN: from a run folder to a run that is ready for its next step.
 #pragma once
+#include "../run/hints.h"
 #include "start.h"
 
 // The paths that the run saved; `again` is how to give them anew.
@@ -43,9 +44,8 @@ static Corpus read_same_text(Run *run, const Options *typed) {
         for (long i = 0; i < o->argument_count; i++) has_val_inside |= o->val && lies_under(o->val, o->arguments[i]);
         return has_val_inside ? read_corpus(run) : corpus;
     }
-    fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s %s "
-         "--init %s",
-         o->arguments[0], o->val ? format(" or %s", o->val) : "", program, quoted(o->arguments[0]), quoted(o->out));
+    fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s",
+         o->arguments[0], o->val ? format(" or %s", o->val) : "", init_command(run));
 }
 
 // Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
@@ -66,6 +66,7 @@ static void apply_resume_options(Run *run, const Options *typed) {
     if (o->minutes == before.minutes && o->steps == before.steps) return;
     if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
         fail_usage("%s has done %ld steps in %.2f minutes; give more in all", o->out, run->step, run->seconds / 60);
+    run->ends_by_steps = false;
     run->first_step = run->step;
     run->first_second = run->seconds;
     run->final = (Score){0};
@@ -99,6 +100,7 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     long planned_steps = run.options.minutes ? 0 : run.options.steps;
     run.trainer = trainer;
     run.folder = locked;
+    Run saved = run;
     apply_resume_options(&run, typed);
     if (run.final.tokens && typed->argument_count > 1) {
         run.lm.tokenizer.template = json_string(state.metadata, "chat_template", NULL);
@@ -112,6 +114,12 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
     encode_corpus(&run, &corpus, false);
     if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
+    bool is_extended = run.options.minutes != saved.options.minutes || run.options.steps != saved.options.steps;
+    if (is_extended && run.fitted && !refit(&run) && saved.final.tokens) {
+        saved.ends_by_steps = true; // it comes back as finished, and says why
+        saved.options.steps = saved.step;
+        return saved;
+    }
     allocate_training(&run);
     NamedTensors list = list_saved(&run.lm.model, true);
     for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);

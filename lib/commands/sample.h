@@ -3,6 +3,7 @@
 #include "../models/import.h"
 #include "../models/stream.h"
 #include "attention_picture.h"
+#include "copying.h"
 
 // With --draft if it is given. Texts have up to `most_tokens`, of which about `prompt` come at once.
 static Writer new_writer(const LanguageModel *lm, long prompt, long most_tokens, const Options *o) {
@@ -38,6 +39,8 @@ typedef struct {
 
 static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
     Bytes copied = {0};
+    const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
+    if (prefix) append_format(&copied, "%s", prefix);
     append(&copied, typed.data, typed.size);
     SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &copied);
     Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
@@ -71,7 +74,7 @@ static void report_speed(const Writer *w, long read) {
 }
 
 // --count samples that go on from one prompt.
-static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, Options o) {
+static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, Options o, Copying *copying) {
     long read = prompt.count > w->main.context ? divide_up(w->main.context, 2) : prompt.count, seed = o.seed;
     if (read < prompt.count)
         notice("the prompt is longer than the context, so the model reads its last %ld tokens", read);
@@ -85,15 +88,16 @@ static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, O
         if (!o.json) print_text(stdout, prompt.typed.data, prompt.typed.size, o.raw, true);
         stream_sample(o.json ? NULL : stdout, w, lm, prompt.ids, prompt.count, &o);
         if (o.json) printf("%s%s", n ? ",\n " : "[", bytes_as_json(w->shown));
+        if (o.against) note_sample(copying, prompt.typed, w->shown);
     }
     if (o.json) puts("]");
     fflush(stdout);
     if (w->written && !o.interactive) report_speed(w, read);
 }
 
-static void answer(Writer *w, const LanguageModel *lm, Prompt prompt, const Options *o) {
+static void answer(Writer *w, const LanguageModel *lm, Prompt prompt, const Options *o, Copying *copying) {
     if (o->next) print_next(w, lm, prompt, *o);
-    else continue_prompt(w, lm, prompt, *o);
+    else continue_prompt(w, lm, prompt, *o, copying);
 }
 
 static void sample_command(const Options *o) {
@@ -101,18 +105,20 @@ static void sample_command(const Options *o) {
         fail_usage("give only one of --prompt, --prompt-file and --interactive");
     Bytes typed = bytes_of(o->prompt ? o->prompt : "");
     if (o->prompt_file) typed = read_text(&(Reading){.raw = o->raw, .plain = true}, &o->prompt_file, 1);
+    if (o->against && o->next) fail_usage("--next writes nothing, so give no --against");
+    Copying copying = {0};
+    if (o->against) copying.text = read_text(&(Reading){.raw = o->raw}, &o->against, 1);
     LanguageModel lm = open_model(o->arguments[0], false);
     Prompt prompt = encode_prompt(&lm, typed, o->tokens);
     if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
 
     long most_tokens = o->interactive ? lm.model.shape.context : prompt.count + o->tokens;
     Writer writer = new_writer(&lm, prompt.count, most_tokens, o);
-    if (!o->interactive) {
-        answer(&writer, &lm, prompt, o);
-        return;
-    }
-    for (char *line; (line = ask());) {
-        answer(&writer, &lm, encode_prompt(&lm, bytes_of(line), o->tokens), o);
-        forget_from(&writer, 0);
-    }
+    if (!o->interactive) answer(&writer, &lm, prompt, o, &copying);
+    else
+        for (char *line; (line = ask());) {
+            answer(&writer, &lm, encode_prompt(&lm, bytes_of(line), o->tokens), o, &copying);
+            forget_from(&writer, 0);
+        }
+    if (o->against) report_copying(&copying, o->against);
 }

@@ -9,7 +9,8 @@
 // --init: the model brings its shape and tokenizer, and a gentler recipe.
 static void adopt_model(Run *run) {
     Options *o = &run->options;
-    if (o->given.preset || o->vocab) fail_usage("--init has its own shape and tokenizer; give no --preset or --vocab");
+    if ((o->given.preset && !is_auto(o)) || o->vocab)
+        fail_usage("--init has its own shape and tokenizer; give no --vocab, and no --preset but auto");
     run->lm = open_model(o->init, true);
     Shape s = run->lm.model.shape;
     CLOSING TensorFile file = open_tensors(in_folder(o->init, MODEL_FILE));
@@ -32,8 +33,37 @@ static void adopt_model(Run *run) {
     Tokenizer named = o->tokenizer ? load_tokenizer(o->tokenizer) : run->lm.tokenizer;
     if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
         fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
+    if (is_auto(o) && !o->given.context) o->context = s.context;
     if (!o->given.batch) o->batch = is_large(&run->lm.model) ? 4 : 12;
     if (!o->given.steps) o->steps = is_large(&run->lm.model) ? 100 : 500;
+}
+
+// --init with a run of ours: what text its model has seen, and for auto, the optimizer that it is used to.
+static void adopt_history(Run *run) {
+    Options *o = &run->options;
+    if (is_auto(o) && has_file(o->init, CONFIG_FILE) && !has_file(o->init, STATE_FILE))
+        fail_usage("--preset auto can go on from a run of train.c, but not from %s; give no --preset", o->init);
+    if (!has_file(o->init, STATE_FILE)) return;
+    CLOSING TensorFile state = open_saved(o->init, STATE_FILE);
+    run->trained_before = saved_if_there(&state, "trained");
+    if (run->trained_before) run->passes_before = saved_number(&state, "passes", 0, INFINITY);
+    if (is_auto(o) && !o->given.optimizer) read_saved_option(&state, "--optimizer", o, find_option("optimizer"));
+}
+
+// Warns of held-out text that --init's model has been trained on, and counts its passes over the text for training.
+static void compare_with_history(Run *run, const Corpus *c) {
+    const char *model = run->options.init;
+    SCOPED Fingerprint known = read_fingerprint(run->trained_before);
+    if (!known.limit && is_auto(&run->options))
+        notice("%s does not say what it was trained on, so it may know the held-out text", model);
+    if (!known.limit) return;
+
+    Overlap held_out = match_fingerprint(&known, c->held_out.data, c->held_out.size, false);
+    if (held_out.known > held_out.sampled / 2)
+        notice("warning: %s was trained on %.0f%% of the text that is held out now, so its loss will look too good",
+               model, 100 * held_out.known / held_out.sampled);
+    Overlap text = match_fingerprint(&known, c->text.data, c->text.size, false);
+    run->passes_before *= text.known / fmax(1, text.sampled);
 }
 
 // A checksum of each tensor's first row, which is enough to tell two models apart.
@@ -67,13 +97,20 @@ static void check_paths(const Options *o) {
 
 // The FLOP/s of real steps with these options.
 static double measure_speed(const Run *run, Options o) {
-    if (o.tokenizer) o.vocab = run->lm.tokenizer.size;
+    o.vocab = shape_for(run, o).vocab;
     o.ngram_rows = 1024;
     Run trial = start_bench(&o, run->trainer);
     double seconds = time_steps(&trial, 1, fmin(2, 0.3 * o.minutes)).median;
     double flops = trial.flops_per_token * (double)step_tokens(&o);
     free_arena(trial.lm.model.arena);
     return flops / seconds;
+}
+
+// The steps of a run that auto does not plan. By the clock, they follow from a measurement.
+static long expected_steps(const Run *run) {
+    const Options *o = &run->options;
+    if (!o->minutes) return o->steps;
+    return (long)(60 * o->minutes * measure_speed(run, *o) / (flops_for(run, *o) * (double)step_tokens(o)));
 }
 
 static Run start_run(const Options *options, const Trainer *trainer) {
@@ -84,17 +121,20 @@ static Run start_run(const Options *options, const Trainer *trainer) {
                .clock_start = working_seconds()};
     Options *o = &run.options;
     if (is_leader()) check_paths(o);
-    if (o->init) adopt_model(&run);
-    else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
+    if (o->init) {
+        adopt_model(&run);
+        adopt_history(&run);
+    } else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     bool fitted = is_auto(o);
-    if (fitted) apply_preset(o);
+    if (fitted) apply_auto(&run);
     else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
 
     Corpus corpus = read_corpus(&run);
+    if (o->init) compare_with_history(&run, &corpus);
     Budget budget = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Budget){0};
     encode_corpus(&run, &corpus, true);
     if (fitted) fit_to_tokens(&run, budget);
-    else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, o->steps), 1 << 18);
+    else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, expected_steps(&run)));
     require_enough_text(&run);
 
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
@@ -108,6 +148,7 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     run.lm.start_token = find_start_token(&run);
     complete_recipe(&run);
     allocate_training(&run);
+    if (fitted) run.fitted = fitted_options(options, o);
     require_same_run_on_ranks(&run);
     create_run_folder(&run);
     return run;

@@ -3,7 +3,7 @@
 #include "../base/system.h"
 #include "matrix.h"
 
-enum { CACHE_LINE = 64, LINE_REALS = CACHE_LINE / sizeof(real), CHUNK_BYTES = 32 << 20 };
+enum { CACHE_LINE = 64, LINE_REALS = CACHE_LINE / sizeof(real) };
 
 typedef struct {
     char *start;
@@ -11,13 +11,12 @@ typedef struct {
 } ArenaChunk;
 
 // {0} is an empty arena. A `counting` arena finds out how much memory something would need: it adds up the bytes that
-// are asked for, but gives every row of every matrix the same memory, `shared_row`.
+// are asked for, but its matrices have no memory, and must not be read or written.
 typedef struct {
     bool counting;
     double bytes;
     ArenaChunk *chunks;
     long chunk_count;
-    real *shared_row;
 } Arena;
 
 static ArenaChunk *add_chunk(Arena *arena, void *start, long size) {
@@ -37,7 +36,10 @@ static void *new_array(Arena *arena, long count, long item_size) {
             chunk = &arena->chunks[i];
             break;
         }
-    if (!chunk) chunk = add_chunk(arena, allocate_pages(MAX(size, CHUNK_BYTES)), MAX(size, CHUNK_BYTES));
+    if (!chunk) {
+        long least = isinf(address_space_limit()) ? 32 << 20 : 1 << 20; // such a limit counts untouched pages too
+        chunk = add_chunk(arena, allocate_pages(MAX(size, least)), MAX(size, least));
+    }
 
     void *array = chunk->start + chunk->used;
     chunk->used += size;
@@ -48,7 +50,6 @@ static void free_arena(Arena *arena) {
     for (long i = 0; i < arena->chunk_count; i++)
         if (arena->chunks[i].size) free_pages(arena->chunks[i].start, arena->chunks[i].size);
         else free(arena->chunks[i].start);
-    free_pages(arena->shared_row, CHUNK_BYTES);
     free(arena->chunks);
     *arena = (Arena){0};
 }
@@ -59,8 +60,8 @@ static void free_arena(Arena *arena) {
 static Matrix new_matrix(Arena *arena, long height, long width) {
     arena->bytes += (double)height * (double)width * sizeof(real);
     if (!arena->counting) return (Matrix){new_array(arena, height * width, sizeof(real)), height, width, width, 1};
-    if (!arena->shared_row) arena->shared_row = allocate_pages(CHUNK_BYTES);
-    return (Matrix){arena->shared_row, height, width, 0, 1};
+    static real nowhere;
+    return (Matrix){&nowhere, height, width, 0, 1};
 }
 
 static int *new_integers(Arena *arena, long count) { return (int *)new_matrix(arena, 1, count).data; }

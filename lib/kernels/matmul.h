@@ -12,8 +12,12 @@
 static bool counting_products;
 static atomic_long products_counted;
 
+INLINE void count_products(long count) {
+    if (counting_products) products_counted += count;
+}
+
 INLINE const Product *counted(const Product *p) {
-    if (counting_products) products_counted += p->c.rows * p->c.columns * p->a.columns;
+    count_products(p->c.rows * p->c.columns * p->a.columns);
     return p;
 }
 

@@ -22,6 +22,8 @@ enum { MANY = 1 << 30 };
     X(optimizer, Choice, "adamw", 0, 0, STEP, "adamw|muon", "how gradients become updates") \
     X(muon_rounds, long, "5", 1, 20, STEP, "N", "of Newton-Schulz, in each step of Muon") \
     X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", "peak learning rate (default: to suit the width and optimizer)") \
+    X(embedding_boost, double, NULL, 1e-6, 1e6, RECIPE, "X", \
+      "a factor on the rate of an untied embedding (default 25; 1 with --init)") \
     X(warmup, long, NULL, 0, 1e9, RECIPE, "N", "steps over which the rate rises (default: a tenth of the run)") \
     X(cooldown, double, "0.5", 0, 1, RECIPE, "X", "share of the run over which the rate falls to zero") \
     X(beta2, double, "0.95", 0, 0.99999, RECIPE, "X", "AdamW's memory of squared gradients") \
@@ -37,6 +39,7 @@ enum { MANY = 1 << 30 };
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
     X(split, Choice, "end", 0, 0, RECIPE, "end|spread", "whether that tenth is the last, or comes from all over") \
     X(text_share, double, "1", 1e-9, 1, RECIPE, "X", "of the rest that is trained on, taken from all over") \
+    X(shuffle, bool, NULL, 0, 0, RECIPE, "", "train on the documents in a random order") \
     X(field, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", \
       "the column or JSON field with the text; A,B joins two (default: text, or else a conversation)") \
     X(turns, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "USER,ASSISTANT", \
@@ -65,6 +68,7 @@ enum { MANY = 1 << 30 };
     X(stop, String, NULL, 0, 0, WRITING, "TEXT", "end just before this text") \
     X(draft, String, NULL, 0, 0, WRITING, "MODEL", "a smaller model that proposes tokens, for speed") \
     X(next, bool, NULL, 0, 0, SAMPLE, "", "list the ten likeliest next tokens, and write nothing") \
+    X(against, String, NULL, 0, 0, SAMPLE, "TEXT", "also say how much of what it writes is in this text") \
     X(per_token, String, NULL, 0, 0, EVAL, "FILE", "write each token and its loss, as CSV") \
     X(attention, String, NULL, 0, 0, SAMPLE, "FILE", "draw each head's attention over the prompt, as SVG") \
     X(hf, String, NULL, 0, 0, EXPORT, "FOLDER", "write a Hugging Face folder") \

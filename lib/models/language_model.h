@@ -27,12 +27,16 @@ static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
     return (Reading){o->field, o->raw, o->lines, .template = tokenizer->template, .turns = o->turns};
 }
 
-// A model that has no <|endoftext|> gets its own end token between documents. It frees the text.
+// A model that has no <|endoftext|> gets its own end token between documents. If the tokenizer has a prefix, that goes
+// before each one but a conversation. It frees the text.
 static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
-    if (lm->tokenizer.end_of_text >= 0 || !lm->end_count) return encode_and_free(&lm->tokenizer, text);
-    Bytes spelled = {0}, end = lm->tokenizer.pieces[lm->end_tokens[0]];
+    const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
+    bool has_own_end = lm->tokenizer.end_of_text < 0 && lm->end_count;
+    if (!prefix && !has_own_end) return encode_and_free(&lm->tokenizer, text);
+    Bytes spelled = {0}, end = has_own_end ? lm->tokenizer.pieces[lm->end_tokens[0]] : bytes_of(END_OF_TEXT);
     for (long at = 0, stop; at <= text->size; at = stop + END_OF_TEXT_SIZE) {
         stop = document_end(text->data, text->size, at);
+        if (prefix && stop > at && !starts_with(text->data + at, TURN_START)) append_format(&spelled, "%s", prefix);
         append(&spelled, text->data + at, stop - at);
         if (stop < text->size) append(&spelled, end.data, end.size);
     }

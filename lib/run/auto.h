@@ -1,24 +1,60 @@
 // --preset auto: a recipe from the text, the minutes and the machine's speed. The time buys FLOPs, and those are shared
-// between the model's size and the tokens that it sees. docs/training.md gives the sweeps behind the numbers.
+// between the model's size and the tokens that it sees. docs/auto.md gives the rule, and what it reaches.
 #pragma once
 #include "corpus.h"
 #include "recipe.h"
 
-static const double TOKENS_PER_WEIGHT = 8; // at least; so about 15, between one width and the next
-static const double MOST_PASSES = 20;      // over the text; more teach next to nothing
-static const double USUAL_SPEED = 1e11;    // FLOP/s of a thread, before it is measured
-
+static const double TOKENS_PER_WEIGHT = 8;  // at least; so about 15, between one width and the next
+static const double LEAST_STEPS = 640;      // a step is small enough for the text to last about this many
+static const double USUAL_SPEED = 1e11;     // FLOP/s of a core, before it is measured
 static const double SHARE_FOR_STEPS = 0.88; // of the time; the rest goes to scoring and saving
+static const double MOST_TABLE_BYTES = 6e8;
 
 // What a run has to work with.
 typedef struct {
-    double seconds, speed, memory;  // for its steps; with --steps, the first two are 0
-    double bytes, tokens, document; // of the text; the last is a document's mean bytes
-    bool conversations;
+    double seconds, speed; // for its steps, and FLOP/s; with --steps, both are 0
+    double memory;
+    double bytes, tokens, document_bytes; // of the text; the last is a mean
+    bool conversations, is_list, suits_bytes;
     long longest_context;
 } Budget;
 
+// The options that go with one width, and the FLOPs of a token with them.
+typedef struct {
+    Options options;
+    double flops;
+} Plan;
+
+static void apply_auto(Run *run) {
+    Options *o = &run->options;
+    Shape shape = o->shape;
+    apply_preset(o);
+    if (!o->init) return;
+
+    o->shape = shape; // the model's own, and all of it counts as given
+    EACH_OPTION (option)
+        if (is_in_shape(option) && option->commands) *was_given(o, option) = !same(option->field, "vocab");
+    if (is_large(&run->lm.model)) return;
+
+    // A small model goes on learning as it began.
+    SUGGEST(o, precision, fastest_precision());
+    if (o->head == UNTIED) SUGGEST(o, embedding_boost, NEW_EMBEDDING_BOOST);
+}
+
+// The fields of the options that were not typed and have been given since, as in "width|dropout".
+static const char *fitted_options(const Options *typed, const Options *o) {
+    Bytes list = {0};
+    append_format(&list, "steps");
+    EACH_OPTION (option)
+        if (*was_given(o, option) && !*was_given(typed, option)) append_format(&list, "|%s", option->field);
+    return list.data;
+}
+
+// ---- The model's size
+// -------------------------------------------------------------------------------------------------
+
 static Shape shape_for(const Run *run, Options o) {
+    if (o.init) return run->lm.model.shape;
     Shape shape = shape_from_options(&o);
     if (o.tokenizer) shape.vocab = run->lm.tokenizer.size;
     return shape;
@@ -26,61 +62,92 @@ static Shape shape_for(const Run *run, Options o) {
 
 static double flops_for(const Run *run, Options o) {
     Shape shape = shape_for(run, o);
-    require_memory(bytes_needed(shape, 1, shape.context, 0), "training",
-                   "try a smaller --context, --width or --layers");
+    shape.ngrams = 1; // tables take memory, and no FLOPs
+    require_memory(bytes_needed(shape, 1, o.context, 0), "training", "try a smaller --context, --width or --layers");
     FREEING Arena arena = {0};
     Model m = new_model(&arena, shape, false);
-    return flops_per_token(&m, new_pass(&arena, &m, 1, shape.context, false));
+    return flops_per_token(&m, new_pass(&arena, &m, 1, o.context, false));
+}
+
+// Past this many tokens, a model only learns its text by heart. A byte is less to learn than a token of a BPE. However
+// small the text is, it takes some steps to learn even its letters.
+static double useful_tokens(const Run *run, double text_tokens) {
+    double passes = run->lm.tokenizer.merge_count ? 20 : 15;
+    return fmax(0, passes - run->passes_before) * text_tokens + 20000;
+}
+
+static void choose_shape(Options *o, const Budget *budget, long width) {
+    if (o->given.width) width = o->width;
+    if (!o->given.heads) o->heads = round_up(MAX(1, width / 32), MAX(1, o->kv_heads));
+    SUGGEST(o, width, round_up(width, 2 * o->heads));
+    long depth = budget->is_list ? 2 : 1; // a list has few facts to store, and gains more from depth than from width
+    SUGGEST(o, layers, depth * MAX(2, (width + 32) / 64));
+    SUGGEST(o, ffn, depth * 2 * o->width);
+
+    // The head's cost grows with the vocabulary, and a small text cannot teach a large one.
+    long vocab = MAX(512, power_of_two_near(fmin(20 * (double)width, 1.3 * sqrt(budget->bytes))));
+    if (!o->tokenizer) SUGGEST(o, vocab, budget->suits_bytes ? 257 : vocab);
+    if (o->like) return;
+    SUGGEST(o, conv, 4);
+    if (!budget->is_list) SUGGEST(o, match, 4); // a list's lines have nothing to copy from each other
+}
+
+// Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents need no
+// long one. A list gets one all the same, with a short window, because each sequence starts by cutting a line in two.
+static void choose_context(Options *o, const Budget *budget, double most_tokens) {
+    bool has_window = MIXER == ATTENTION && !o->like && !budget->conversations;
+    long window = MAX(64, power_of_two_near(1.3 * (double)o->width));
+    double reach = fmin(2 * budget->document_bytes, budget->conversations ? INFINITY : most_tokens / 2);
+    if (budget->is_list && has_window) {
+        window = power_of_two_near(2.5 * budget->document_bytes + 4);
+        reach = most_tokens / 2;
+    }
+
+    long context = MIN(o->like && !budget->conversations ? 2 * window : 1024, MAX(32, power_of_two_near(reach)));
+    SUGGEST(o, context, MAX(1, MIN(context, budget->longest_context)));
+    if (has_window && window < o->context) SUGGEST(o, window, window);
 }
 
 // The options with all the sizes that follow from a width. Those that were given stay.
-static Options sized_by(const Run *run, const Budget *budget, long width) {
+static Plan plan_for(const Run *run, const Budget *budget, long width) {
     Options o = run->options;
-    if (o.given.width) width = o.width;
-    if (!o.given.heads) o.heads = round_up(MAX(1, width / 32), MAX(1, o.kv_heads));
-    SUGGEST(&o, width, round_up(width, 2 * o.heads));
-    SUGGEST(&o, layers, MAX(2, (width + 32) / 64));
-    SUGGEST(&o, ffn, 2 * o.width);
-
-    // The head's cost grows with the vocabulary, and a small text cannot teach a large one.
-    long vocab = power_of_two_near(fmin(20 * (double)width, 1.3 * sqrt(budget->bytes)));
-    if (!o.tokenizer) SUGGEST(&o, vocab, MAX(512, vocab));
-
-    // Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents and
-    // small texts do not need one.
-    long window = MAX(64, power_of_two_near(1.3 * (double)width));
-    double reach = fmin(2 * budget->document, budget->conversations ? INFINITY : budget->tokens / 64);
-    long context = MIN(o.like && !budget->conversations ? 2 * window : 1024, MAX(64, power_of_two_near(reach)));
-    SUGGEST(&o, context, MAX(1, MIN(context, budget->longest_context)));
-    if (MIXER == ATTENTION && !o.like && !budget->conversations && window < o.context) SUGGEST(&o, window, window);
-    if (!o.like) {
-        SUGGEST(&o, conv, 4);
-        SUGGEST(&o, match, 4);
+    double useful = useful_tokens(run, budget->tokens), most_tokens = useful / LEAST_STEPS; // in one step
+    if (!o.init) {
+        choose_shape(&o, budget, width);
+        choose_context(&o, budget, most_tokens);
     }
 
-    long tokens = power_of_two_near(fmin(44 * cbrt(flops_for(run, o) / 6), budget->tokens / 32)); // in a step
-    SUGGEST(&o, batch, round_up(divide_up(MAX(512, tokens), o.context * o.accumulate), rank_count));
-    return o;
+    double flops = flops_for(run, o);
+    if (o.given.steps) most_tokens = fmin(most_tokens, useful / (double)o.steps);
+    long tokens = MAX(64, power_of_two_near(fmin(44 * cbrt(flops / 6), most_tokens)));
+    SUGGEST(&o, batch, round_up(divide_up(tokens, o.context * o.accumulate), rank_count));
+    return (Plan){o, flops};
 }
 
-static double affordable_tokens(const Run *run, const Budget *budget, Options o) {
-    if (o.given.steps) return (double)o.steps * (double)step_tokens(&o);
-    return budget->seconds * budget->speed / flops_for(run, o);
+static double affordable_tokens(const Budget *budget, const Plan *plan) {
+    if (plan->options.given.steps) return (double)plan->options.steps * (double)step_tokens(&plan->options);
+    return budget->seconds * budget->speed / plan->flops;
 }
 
 // The widest model that sees enough tokens for its weights, and leaves half of the memory.
-static Options widest(const Run *run, const Budget *budget) {
-    Options best = sized_by(run, budget, 32);
-    for (long width = 64; width <= 2048 && !run->options.given.width; width += width < 256 ? 32 : 64) {
+static Plan widest(const Run *run, const Budget *budget) {
+    Plan best = plan_for(run, budget, 32);
+    if (run->options.given.width) return best;
+    for (long width = 64; width <= 2048; width += width < 256 ? 32 : 64) {
+        Plan plan = plan_for(run, budget, width);
+        double tokens = fmin(affordable_tokens(budget, &plan), useful_tokens(run, budget->tokens));
+        if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6) break;
+
         Run trial = *run;
-        trial.options = sized_by(run, budget, width);
-        double tokens = fmin(affordable_tokens(run, budget, trial.options), MOST_PASSES * budget->tokens);
-        if (tokens < TOKENS_PER_WEIGHT * flops_for(run, trial.options) / 6) break;
-        if (training_bytes(&trial, shape_for(run, trial.options)) > budget->memory / 2) break;
-        best = trial.options;
+        trial.options = plan.options;
+        if (training_bytes(&trial, shape_for(run, plan.options)) > budget->memory / 2) break;
+        best = plan;
     }
     return best;
 }
+
+// ---- From the text
+// ----------------------------------------------------------------------------------------------------
 
 // The budget as the clock now stands. All ranks take the least that any has.
 static Budget budget_now(const Run *run, Budget budget) {
@@ -90,38 +157,94 @@ static Budget budget_now(const Run *run, Budget budget) {
     return budget;
 }
 
-// First, from the text as it was read: what must be known to turn it into tokens. `measure` gives the FLOP/s of a step.
-static Budget fit_to_text(Run *run, const Corpus *corpus, double (*measure)(const Run *, Options)) {
-    Options *o = &run->options;
+// The mean length of the first words, in bytes.
+static double mean_word(const Bytes *text) {
+    unpack_unicode();
+    long words = 0, size = MIN(text->size, 1 << 16);
+    for (long at = 0; at < size; words++) at += word_length(text->data + at, size - at, false);
+    return (double)size / (double)MAX(1, words);
+}
+
+static Budget measure_text(const Run *run, const Corpus *corpus) {
     const Bytes *text = &corpus->text;
-    if (!o->given.steps) SUGGEST(o, minutes, 1);
-    Budget budget = {.bytes = (double)text->size, .tokens = (double)text->size / 3, .longest_context = MANY};
-    budget.conversations = corpus->conversations;
     long documents = 0, at = 0;
     for (; at < text->size && documents < 1000; documents++)
         at = document_end(text->data, text->size, at) + END_OF_TEXT_SIZE;
-    budget.document = (double)at / (double)MAX(1, documents);
 
-    budget = budget_now(run, budget);
+    Budget budget = {.conversations = corpus->conversations, .longest_context = MANY};
+    budget.document_bytes = fmax(1, (double)at / (double)MAX(1, documents) - END_OF_TEXT_SIZE);
+    budget.bytes = (double)text->size * (budget.document_bytes + 1) / (budget.document_bytes + END_OF_TEXT_SIZE);
+
+    // A BPE needs words that come again and again. A list has none, nor has DNA, and a small text has too few. There
+    // the tables do its work on bytes, unless --like rules them out.
+    budget.is_list = budget.document_bytes < 16;
+    bool is_small = budget.bytes < (run->options.like ? 2e4 : 5e5);
+    budget.suits_bytes = !corpus->conversations && (budget.is_list || is_small || mean_word(text) > 40);
+    budget.tokens = budget.suits_bytes ? budget.bytes : budget.bytes / 3;
+    return budget;
+}
+
+// First, from the text as it was read: what must be known to turn it into tokens. `measure` gives the FLOP/s of a step.
+static Budget fit_to_text(Run *run, const Corpus *corpus, double (*measure)(const Run *, Options)) {
+    Options *o = &run->options;
+    if (!o->given.steps) SUGGEST(o, minutes, 1);
+    Budget budget = budget_now(run, measure_text(run, corpus));
     if (o->minutes) { // the speed depends on the width, so it is measured at a width that is about right
-        budget.speed = most_across_ranks(USUAL_SPEED * (double)thread_count());
-        budget.speed = measure(run, widest(run, &budget));
+        budget.speed = most_across_ranks(USUAL_SPEED * (double)busy_cores);
+        budget.speed = measure(run, widest(run, &budget).options);
     }
 
-    Options fitted = widest(run, &budget);
-    if (!o->tokenizer) SUGGEST(o, vocab, fitted.vocab);
-    if (budget.conversations) SUGGEST(o, context, fitted.context);
-    double excess = budget.tokens / fmax(2 * affordable_tokens(run, &budget, fitted), 1e6); // is not worth encoding
+    Plan plan = widest(run, &budget);
+    if (!o->tokenizer && !o->init) SUGGEST(o, vocab, plan.options.vocab);
+    if (budget.conversations && !o->init) SUGGEST(o, context, plan.options.context);
+    if (!budget.conversations && budget.document_bytes < (double)plan.options.context / 2) SUGGEST(o, shuffle, true);
+
+    // Text that the run will never reach is not worth encoding.
+    double excess = budget.tokens / fmax(2 * affordable_tokens(&budget, &plan), 1e6);
     if (excess > 2) SUGGEST(o, text_share, round_to_digits(1 / (double)power_of_two_near(excess), 2));
     return budget;
 }
 
-static void stop_when_text_is_used(Options *o, long steps, double seconds) {
-    notice("this text is too small to use %g minute%s, so the run stops early, after about %s; more text would "
-           "give a better model",
-           o->minutes, o->minutes == 1 ? "" : "s", describe_seconds(seconds));
-    o->minutes = o->given.minutes = 0;
-    SUGGEST(o, steps, steps);
+// ---- From the tokens
+// --------------------------------------------------------------------------------------------------
+
+// A run by the clock ends early if its text is used up. Returns the steps that it will then have in all.
+static long cap_steps(Run *run, double steps) {
+    Options *o = &run->options;
+    double useful = ceil(useful_tokens(run, (double)run->text.count) / (double)step_tokens(o));
+    if (!o->minutes || steps <= useful) return MAX(1, lround(steps));
+    run->ends_by_steps = true;
+    o->steps = (long)useful;
+    return o->steps;
+}
+
+// What depends on how often the text is seen. The schedule runs from first_step to `steps`, and takes `seconds`.
+static void fit_to_passes(Run *run, long steps, double seconds) {
+    Options *o = &run->options;
+    double text = (double)run->text.count, own_steps = (double)(steps - run->first_step);
+    double useful = useful_tokens(run, text) / text, passes = passes_over_text(run, steps);
+
+    // Steps past the useful ones, which --steps may ask for, are shorter, so that the weights travel no further in all.
+    // A model that has been trained is disturbed less, and the less so, the shorter its further training is.
+    double gentleness = fmin(1, useful / passes);
+    if (run->first_step) gentleness *= fmin(1, sqrt(own_steps / (double)run->first_step)) / 2;
+    else if (o->init) gentleness *= 0.5;
+    passes = run->passes_before + fmin(passes, useful);
+    double rate = is_large(&run->lm.model) && o->init ? 2 * usual_rate(run) : rate_for_new_model(o);
+    SUGGEST(o, lr, round_to_digits(gentleness * rate, 2));
+    if (o->ngrams > 1 || o->match) fit_table_rates(o, passes, gentleness * new_table_rate(o));
+
+    // Weight decay is set so that weights shrink to a fifth, e^-1.6, over one pass through the text.
+    double steps_in_pass = text / (double)step_tokens(o), full_rate = o->lr / gentleness;
+    bool has_bpe = run->lm.tokenizer.merge_count; // bytes are harder to learn by heart, so they need less of both
+    double most_decay = has_bpe ? 1 : 0.3, dropout = (has_bpe ? 0.1 : 0.06) * log2(passes / 6);
+    SUGGEST(o, weight_decay, round_to_digits(fmax(0.01, fmin(most_decay, 1.6 / (full_rate * steps_in_pass))), 2));
+    SUGGEST(o, dropout, round(100 * fmin(0.3, fmax(0, dropout))) / 100);
+    SUGGEST(o, warmup, power_of_two_near(own_steps / 20));
+
+    // Each evaluation may save the model, tables and all. Only a model that may overfit needs many.
+    double evaluations = passes > 10 ? 10 : fmax(2, fmin(4, seconds / 15));
+    SUGGEST(o, eval_every, (long)ceil(own_steps / evaluations));
 }
 
 // Then, from its tokens: the shape, the tables, and what keeps the model from learning the text by heart.
@@ -130,24 +253,41 @@ static void fit_to_tokens(Run *run, Budget budget) {
     budget = budget_now(run, budget);
     budget.tokens = (double)run->text.count;
     budget.longest_context = longest_context(run);
-    *o = widest(run, &budget);
+    Plan plan = widest(run, &budget);
+    *o = plan.options;
 
-    double tokens = affordable_tokens(run, &budget, *o), useful = MOST_PASSES * budget.tokens;
-    bool too_small = o->minutes && tokens > 1.5 * useful;
-    if (too_small) tokens = useful;
-    long steps = MAX(1, lround(tokens / (double)step_tokens(o)));
-    double seconds = tokens * flops_for(run, *o) / (o->minutes ? budget.speed : 2 * USUAL_SPEED);
-    if (too_small) stop_when_text_is_used(o, steps, seconds / SHARE_FOR_STEPS);
+    double affordable = affordable_tokens(&budget, &plan) / (double)step_tokens(o);
+    long steps = cap_steps(run, affordable);
+    double seconds = (double)(steps * step_tokens(o)) * plan.flops / (o->minutes ? budget.speed : 2 * USUAL_SPEED);
+    if (affordable > 1.5 * (double)steps && o->minutes)
+        notice("this text is too small to use %s, so the run stops early, after about %s; more text would give a "
+               "better model",
+               count_with("minute", o->minutes), describe_seconds(seconds / SHARE_FOR_STEPS));
 
     // Every save writes the tables, so their bytes follow the seconds.
-    double passes = tokens / budget.tokens, bytes = fmin(3e6 * seconds, fmin(1e9, budget.memory / 8));
-    if (!o->like) SUGGEST(o, ngrams, passes > 3 ? 2 : 3);
-    if (o->ngrams > 1 || o->match) fit_tables(run, passes, bytes / (double)(4 * o->width * MAX(1, o->ngrams - 1)));
+    if (!o->like) SUGGEST(o, ngrams, run->lm.tokenizer.merge_count || budget.is_list ? 3 : 5);
+    double row_bytes = (double)(4 * o->width * MAX(1, o->ngrams - 1));
+    long rows = power_of_two_near(fmin(budget.tokens, 3e6 * fmax(seconds, 15) / row_bytes));
+    rows = MIN(rows, (long)(fmin(MOST_TABLE_BYTES, budget.memory / 8) / row_bytes) / 1024 * 1024);
+    if (o->ngrams > 1) SUGGEST(o, ngram_rows, MAX(1024, rows));
+    fit_to_passes(run, steps, seconds);
+}
 
-    // Weight decay is set so that weights shrink to a fifth, e^-1.6, over one pass through the text.
-    double steps_in_pass = budget.tokens / (double)step_tokens(o), rate = o->lr ? o->lr : usual_rate(run);
-    SUGGEST(o, weight_decay, round_to_digits(fmax(0.01, fmin(1, 1.6 / (rate * steps_in_pass))), 1));
-    SUGGEST(o, dropout, fmin(0.3, floor(fmax(0, 2 * log2(passes / 5))) / 20));
-    SUGGEST(o, warmup, power_of_two_near((double)steps / 20));
-    SUGGEST(o, eval_every, power_of_two_near((double)steps / fmax(2, fmin(10, seconds / 15))));
+// For a resume with a new length: chooses again what auto chose from the old one. False if the text is used up.
+static bool refit(Run *run) {
+    Options *o = &run->options;
+    double pace = (double)run->step / fmax(run->seconds, 1e-3); // steps a second
+    double more = o->minutes ? pace * (60 * o->minutes - run->seconds) : (double)(o->steps - run->step);
+    long steps = run->step ? cap_steps(run, (double)run->step + more) : o->steps;
+    if (run->ends_by_steps && (double)steps < 1.1 * (double)run->step) {
+        o->steps = MAX(steps, run->step + 1);
+        return false;
+    }
+
+    for (const char **field =
+             WORDS("lr", "ngram_lr", "ngram_dropout", "weight_decay", "dropout", "warmup", "eval_every");
+         *field; field++)
+        if (is_one_of(*field, run->fitted)) *was_given(o, find_option(*field)) = false;
+    fit_to_passes(run, steps, run->step ? more / pace : 0);
+    return true;
 }

@@ -36,6 +36,11 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
     if (!isfinite(probe)) fail_diverged(run);
     describe_model(metadata, &run->lm, probe, with_state ? MAX(2, run->reading) : 1);
 
+    if (with_state) { // they are long, so they come last
+        if (run->trained_before) add_metadata(metadata, "trained_before", run->trained_before);
+        add_metadata(metadata, "trained", run->trained);
+    }
+
     SCOPED NamedTensors list = list_saved(&run->lm.model, with_state);
     Folder *folder = &run->folder;
     long tries = 0;
@@ -107,11 +112,15 @@ static Bytes describe_run(const Run *run) {
     if (o->minutes) { // a run by steps saves no time, so that it gives the same bytes every time
         add_number(&metadata, "seconds", run->seconds);
         add_number(&metadata, "first_second", run->first_second);
+        add_number(&metadata, "ends_by_steps", run->ends_by_steps);
     }
     add_number(&metadata, "subset_windows", (double)run->subset_windows);
     add_number(&metadata, "final_loss", run->final.loss);
     add_number(&metadata, "final_tokens", (double)run->final.tokens);
     add_number(&metadata, "final_bits_per_byte", run->final.bits_per_byte);
+    add_number(&metadata, "passes", run->passes_before + passes_over_text(run, run->step));
+    add_number(&metadata, "passes_before", run->passes_before);
+    if (run->fitted) add_metadata(&metadata, "fitted", run->fitted);
     return metadata;
 }
 
@@ -141,6 +150,11 @@ static void create_run_folder(Run *run) {
     save_checkpoint(run);
 }
 
+// NULL if the file has no such key.
+static const char *saved_if_there(const TensorFile *state, const char *key) {
+    return json_get(state->metadata, key) ? format("%s", saved_text(state, key)) : NULL;
+}
+
 // All of a saved run but its tensors and its text; this much can be read whatever the switches.
 static Run read_run_facts(const TensorFile *state, const char *folder) {
     verify_checksum(state);
@@ -150,6 +164,10 @@ static Run read_run_facts(const TensorFile *state, const char *folder) {
     if (!run.options.kv_heads) run.options.kv_heads = run.options.heads; // format 1 had no others
     run.reading = json_get(state->metadata, "reading") ? (long)saved_number(state, "reading", 1, READING) : 1;
     run.options.out = folder;
+    run.fitted = saved_if_there(state, "fitted");
+    run.trained_before = saved_if_there(state, "trained_before");
+    run.ends_by_steps = same(saved_if_there(state, "ends_by_steps"), "1");
+    if (run.trained_before) run.passes_before = saved_number(state, "passes_before", 0, INFINITY);
     run.sources = format("%s", saved_text(state, "sources"));
     run.text_checksum = format("%s", saved_text(state, "text_checksum"));
     if (run.options.init) run.init_checksum = format("%s", saved_text(state, "init_checksum"));

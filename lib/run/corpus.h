@@ -24,8 +24,9 @@ static Corpus read_corpus(Run *run) {
     reading.as_in_format_1 = run->reading == 1;
     if (run->reading >= 3) reading.left_out = o->val;
     Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
+    SCOPED Fingerprint known = read_fingerprint(run->trained_before);
     if (o->val) held_out = read_text(&reading, &o->val, 1);
-    else if (o->split == SPLIT_SPREAD) held_out = split_spread(&text, reading.conversations);
+    else if (o->split == SPLIT_SPREAD) held_out = split_spread(&text, reading.conversations, &known);
     else {
         held_out = split_end(&text, reading.conversations);
         if (!run->step) notice_poor_split(&text, &held_out);
@@ -52,6 +53,8 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
     const Options *o = &run->options;
     remember_sources(run);
     if (o->text_share < 1) thin_text(&c->text, o->text_share);
+    run->trained = saved_fingerprint(&c->text, run->trained_before);
+    if (o->shuffle) shuffle_documents(&c->text);
     if (is_new && o->vocab) run->lm.tokenizer = train_tokenizer(c->text.data, c->text.size, o->vocab, c->conversations);
 
     // A migrated run may find conversations where it once read plain text. Its model has no tokens for their marks, so
@@ -70,8 +73,11 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
         fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
 }
 
+// The held-out text must fill a window too, unless the split is auto's, whose model must not depend on it.
 static long longest_context(const Run *run) {
-    return run->text.counts ? MANY : MIN(run->text.count, run->held_out.count) - 1;
+    if (run->text.counts) return MANY;
+    bool any_will_do = run->options.split == SPLIT_SPREAD && run->held_out.count > 1;
+    return (any_will_do ? run->text.count : MIN(run->text.count, run->held_out.count)) - 1;
 }
 
 static void require_enough_text(Run *run) {
@@ -91,6 +97,7 @@ static int find_start_token(const Run *run) {
     const Tokenizer *tokenizer = &run->lm.tokenizer;
     int line_end = -1;
     if (run->text.counts) return id_of_added(tokenizer, TURN_START);
+    if (id_of_role(tokenizer, PREFIX_TOKEN) >= 0) return id_of_role(tokenizer, PREFIX_TOKEN);
     for (long i = 0; i < MIN(run->text.count, 1000000); i++) {
         int id = token_at(&run->text, i);
         if (is_end_token(&run->lm, id)) return id;

@@ -2,6 +2,8 @@
 #pragma once
 #include "../models/stream.h"
 #include "checkpoint.h"
+#include "hints.h"
+#include "presets.h"
 
 static void notice_passes(double passes) {
     if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
@@ -21,7 +23,7 @@ static void notice_doubts(const Run *run) {
     if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
         notice("the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer", 100 * head_share);
     if (o->lr > 8 * usual_rate(run)) notice("--lr %g is far too high for most runs; %s", o->lr, advice_on_rate(run));
-    if (!o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, o->steps));
+    if (!o->minutes && !run->fitted) notice_passes(passes_over_text(run, o->steps));
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!is_fast_here((Precision)o->precision))
@@ -33,27 +35,41 @@ static void notice_presets(const Run *run) {
     const Options *o = &run->options;
     if (!o->given.preset && !o->given.width && !o->vocab && !o->init && !run->step)
         notice("--preset auto gives a better model in the same time");
-    if (is_auto(o) && !o->like && POS == ROTARY && MIXER == ATTENTION)
-        notice("for a model that `export` takes, add --like %s", BLOCK == PARALLEL ? "gptj" : "llama");
+    if (is_auto(o) && !o->like && !o->init && like_that_exports())
+        notice("for llama.cpp or transformers, at a cost of about 0.2 bits a byte, add --like %s", like_that_exports());
+}
+
+// The parts that the model has, as in "window 128, convolution 4".
+static void announce_parts(const Model *m) {
+    Shape s = m->shape;
+    SCOPED Bytes parts = {0};
+    if (s.window) add_to_list(&parts, format("window %ld", s.window));
+    if (s.conv) add_to_list(&parts, format("convolution %ld", s.conv));
+    if (s.match) add_to_list(&parts, format("match %ld", s.match));
+    if (s.ngrams > 1) add_to_list(&parts, format("n-grams up to %ld", s.ngrams));
+    if (m->ngrams.count)
+        append_format(&parts, "; %s more numbers in tables",
+                      describe_count((double)(m->parameters - dense_parameters(m)), 3));
+    if (parts.size) say(stderr, "parts   %s", parts.data);
 }
 
 static void announce(const Run *run) {
     if (is_muted) return;
     const Options *o = &run->options;
     const Model *m = &run->lm.model;
-    const char *length = o->minutes ? format("%g minutes in steps", o->minutes) : format("%ld steps", o->steps);
+    bool by_steps = !o->minutes || run->ends_by_steps;
+    const char *length =
+        by_steps ? count_with("step", (double)o->steps) : format("%s in steps", count_with("minute", o->minutes));
     const char *memory = describe_bytes(fmax(training_bytes(run, m->shape), peak_megabytes() * 0x1p20));
 
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",
-        describe_count((double)m->parameters, 3), o->layers, o->heads, o->width, o->context);
-    if (o->window || o->conv || m->ngrams.count)
-        say(stderr, "parts   window %ld, convolution %ld, match %ld, n-grams %ld in tables of %s rows", o->window,
-            o->conv, o->match, o->ngrams, describe_count((double)m->shape.ngram_rows, 3));
+        describe_count((double)dense_parameters(m), 3), o->layers, o->heads, o->width, o->context);
+    announce_parts(m);
     say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
     say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld",
         describe_count((double)run->text.count, 3), describe_count((double)run->held_out.count, 3), m->shape.vocab);
     say(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g", length, step_tokens(o), o->lr, o->dropout);
-    say(stderr, "machine about %s of memory, %ld thread%s%s", memory, thread_count(), thread_count() > 1 ? "s" : "",
+    say(stderr, "machine about %s of memory, %s%s", memory, count_with("thread", (double)thread_count()),
         rank_count > 1 ? format(" on each of %d ranks", rank_count) : "");
     say(stderr, "run     %s%s", quoted(o->out), run->step ? format(", from step %ld", run->step) : "");
     notice_doubts(run);
@@ -64,28 +80,43 @@ static void announce_start(Score score) {
     say(stderr, "step     0  held out %.3f, %.3f bits/byte", score.loss, score.bits_per_byte);
 }
 
+static bool is_used_up(const Run *run) { return run->ends_by_steps && run->step >= run->options.steps; }
+
 static void announce_finished(const Run *run) {
-    notice("%s is finished: %ld steps, held-out loss %.4f (%.4f bits per byte). To extend it, add --steps %ld",
-           run->options.out, run->step, run->final.loss, run->final.bits_per_byte, 2 * run->step);
+    const char *more = is_used_up(run) ? "Its text is used up, so only more text would improve it"
+                                       : format("To extend it, add %s", longer_option(run));
+    notice("%s is finished: %s, held-out loss %.4f (%.4f bits per byte). %s", run->options.out,
+           count_with("step", (double)run->step), run->final.loss, run->final.bits_per_byte, more);
+}
+
+// At the pace of the latest steps, or by the clock, whichever ends the run first.
+static double seconds_left(const Run *run, double tokens_per_second) {
+    const Options *o = &run->options;
+    double by_steps = (double)((o->steps - run->step) * step_tokens(o)) / tokens_per_second;
+    if (!o->minutes) return by_steps;
+    return progress(run) == 1 ? 0 : fmin(60 * o->minutes - run->seconds, run->ends_by_steps ? by_steps : INFINITY);
 }
 
 // A terminal gets one line that changes, and keeps the evaluations. A file gets those, and a line every ten seconds.
+// The training loss is the mean of the last 20 steps, and so is the speed.
 static void show_progress(const Run *run) {
     static double last_shown;
     const LogRow *latest = &run->log.rows[run->log.count - 1];
-    const LogRow *earlier = latest - MIN(20, run->log.count - 1); // the loss and the speed are means from there on
     bool evaluated = !isnan(latest->val_loss);
-    if (!evaluated && now() - last_shown < (is_live() ? 0.1 : 10)) return;
+    if (!evaluated && (run->log.count == 1 || now() - last_shown < (is_live() ? 0.1 : 10))) return;
     last_shown = now();
 
     TEMPORARY_STRINGS;
-    LogRow before = earlier > run->log.rows ? earlier[-1] : (LogRow){0};
-    double done = progress(run), loss = 0, rate = (latest->tokens - before.tokens) / (latest->seconds - before.seconds);
-    for (const LogRow *r = earlier; r <= latest; r++) loss += r->train_loss / (double)(latest - earlier + 1);
-    const char *line = format("step %5ld  loss %.3f  %s tokens/s", run->step, loss, describe_count(rate, 3));
-    const char *left = describe_seconds((run->seconds - run->first_second) * (1 - done) / fmax(done, 1e-9));
+    long count = MIN(20, run->log.count);
+    double loss = 0;
+    for (long i = 0; i < count; i++) loss += latest[-i].train_loss / (double)count;
+    LogRow before =
+        run->log.count > 1 ? latest[-MIN(20, run->log.count - 1)] : (LogRow){0}; // step 1 includes the start
+    double rate = (latest->tokens - before.tokens) / (latest->seconds - before.seconds);
 
-    if (!evaluated || !terminal_width(stderr)) line = format("%s  %6s left", line, left);
+    const char *line = format("step %5ld  mean loss %.3f  %s tokens/s", run->step, loss, describe_count(rate, 3));
+    if (!evaluated || !terminal_width(stderr))
+        line = format("%s  %6s left", line, describe_seconds(seconds_left(run, rate)));
     if (evaluated) say(stderr, "%s  held out %.3f, %.3f bits/byte", line, latest->val_loss, latest->val_bits_per_byte);
     else show_status(line);
 }
@@ -105,46 +136,55 @@ static long show_question(const Tokens *held_out, const Tokenizer *tokenizer, in
     return count;
 }
 
+// With settings that read well. A list gets several, since each is one line.
 static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
     if (is_muted) return;
     TEMPORARY_STRINGS;
-    close_line();
-    fputc('\n', to);
+    Options o = default_options();
+    o.temperature = 0.7;
+    o.min_p = 0.1;
+    if (lm->tokenizer.size > 1000 && !run->text.counts) o.repeat_penalty = 1.15; // for words; letters must repeat
+    const char *penalty = o.repeat_penalty > 1 ? format(" --repeat-penalty %g", o.repeat_penalty) : "";
+    say(to, "\nA sample, at --temperature %g --min-p %g%s:\n", o.temperature, o.min_p, penalty);
     int text[CLOSING_TOKENS + 1] = {lm->start_token};
     long asked = show_question(&run->held_out, &lm->tokenizer, text, to), count = MAX(1, asked);
 
-    Options o = default_options();
-    o.seed = run->options.seed;
-    o.tokens = lm->tokenizer.size > 1000 ? CLOSING_TOKENS / 3 : CLOSING_TOKENS + 1 - count;
+    o.tokens = lm->tokenizer.size > 10000 ? CLOSING_TOKENS / 3 : CLOSING_TOKENS + 1 - count;
+    long threads = thread_count();
+    use_threads(busy_cores); // a token is little work, and more threads than cores would make it wait for each
     Writer writer = {.main = new_generator(&lm->model, 1, count + o.tokens)};
-    stream_sample(to, &writer, lm, text, count, &o);
+    for (long n = 0; n < (run->options.lines ? 8 : 1) && o.tokens > 0; n++) {
+        o.seed = n ? (long)(subkey(run->options.seed, n) >> 1) : run->options.seed;
+        forget_from(&writer, 0);
+        stream_sample(to, &writer, lm, text, count, &o);
+        o.tokens -= writer.written;
+    }
     fputc('\n', to);
     fflush(to);
     free_arena(&writer.main.arena);
     free(writer.shown.data);
+    use_threads(threads);
 }
 
 static void stop_early(Run *run, int signal_number) {
     save_checkpoint(run);
-    const char *launcher = rank_count > 1 ? format("mpirun -n %d ", rank_count) : "";
-    if (!is_muted)
-        notice("stopped and saved at step %ld. Go on with:\n  %s%s resume %s%s%s", run->step, launcher, quoted(program),
-               quoted(run->options.out), run->text_piped ? " TEXT" : "", run->val_piped ? " --val TEXT" : "");
+    if (!is_muted) notice("stopped and saved at step %ld. Go on with:\n  %s", run->step, resume_command(run));
     leave_cluster();
     exit(128 + signal_number);
 }
 
-// On one line, to be copied.
-static void print_repeating_command(const Run *run) {
-    Options o = run->options;
-    o.given.minutes = o.given.steps = o.given.label = false;
-    o.given.heads = o.given.precision = true;
-    fprintf(stderr, "To repeat this run by its steps:\n  %s", quoted(program));
-    for (long i = 0; i < o.argument_count; i++) fprintf(stderr, " %s", quoted(o.arguments[i]));
-    EACH_OPTION (option)
-        if (*was_given(&o, option) && (option->commands & SAVED || is_one_of(option->field, "val|tokenizer")))
-            fprintf(stderr, *option->value_name ? " %s %s" : " %s", flag_of(option), quoted(option_text(&o, option)));
-    fprintf(stderr, " --steps %ld\n", run->step);
+// More training is offered only where it can help.
+static void suggest_next(const Run *run) {
+    const Options *o = &run->options;
+    const char *folder = quoted(o->out), *use = format("sample %s --prompt \"The \"", folder);
+    if (run->text.counts) use = format("chat %s", folder);
+    if (o->lines) use = format("sample %s --count 10", folder);
+
+    if (is_auto(o)) fprintf(stderr, "To repeat this run by its steps:\n  %s\n", repeating_command(run));
+    say(stderr, "The curves are in %s. Next:\n  %s %s", quoted(in_folder(o->out, CURVES_FILE)), quoted(program), use);
+    if (run->best_step == run->step && !is_used_up(run))
+        say(stderr, "  %s %s", resume_command(run), longer_option(run));
+    else say(stderr, "A longer run would not help, but more text would. Train on all of it, with --init %s.", folder);
 }
 
 // Scores the best weights on more of the held-out text, saves, and sums up.
@@ -162,15 +202,13 @@ static void finish_run(Run *run) {
     if (run->best_step != run->step)
         say(stdout, "Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are kept.",
             run->best_step, passes_over_text(run, run->best_step));
-    if (o->minutes && !is_auto(o)) notice_passes(passes_over_text(run, run->step));
+    if (o->minutes && !run->fitted) notice_passes(passes_over_text(run, run->step));
+    if (o->minutes && !o->init && run->step < 20)
+        notice("there was time for only %s, so the model has learned next to nothing; give more --minutes",
+               count_with("step", (double)run->step));
     if (run->final.loss > log((double)best.model.shape.vocab))
         notice("that is worse than guessing; %s", o->lr > usual_rate(run) ? advice_on_rate(run) : "try more steps");
 
     show_sample(run, &best, stdout);
-    if (is_auto(o)) print_repeating_command(run);
-    const char *folder = quoted(o->out);
-    const char *use = run->text.counts ? format("chat %s", folder) : format("sample %s --prompt \"The \"", folder);
-    say(stderr, "The curves are in %s. Next:\n  %s %s\n  %s resume %s --steps %ld",
-        quoted(in_folder(o->out, CURVES_FILE)), program, o->lines ? format("sample %s --count 10", folder) : use,
-        program, folder, 2 * run->step);
+    suggest_next(run);
 }

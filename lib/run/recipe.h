@@ -41,18 +41,25 @@ static Shape shape_from_options(Options *o) {
     return s;
 }
 
-// The n-gram tables would soon know a repeated text by heart, so they learn less from each pass as the passes grow.
-static void fit_tables(Run *run, double passes, double most_rows) {
-    Options *o = &run->options;
-    passes = fmax(1, passes);
+// A row's first step has the size of the tables' rate, and must not drown what it is added to. The positions that go
+// with a tied embedding are as small as that is.
+static double new_table_rate(const Options *o) {
+    return o->head == TIED && (POS == SINUSOIDAL || POS == LEARNED) ? 0.03 : 0.3;
+}
 
-    // A row's first step has the size of the rate, and must not drown the token and the position that it is added to.
-    // Those are small beside a tied head.
-    double rate = o->init ? 0.05 : o->head == TIED ? 0.03 : 0.3;
+// The n-gram tables would soon know a repeated text by heart, so they learn less from each pass as the passes grow.
+static void fit_table_rates(Options *o, double passes, double rate) {
+    passes = fmax(1, passes);
     SUGGEST(o, ngram_lr, round_to_digits(rate / sqrt(passes), 1));
     SUGGEST(o, ngram_dropout, round(10 * fmin(0.9, 1 - pow(passes, -0.6))) / 10);
+}
+
+// Outside auto.
+static void fit_tables(Run *run, double passes) {
+    Options *o = &run->options;
+    fit_table_rates(o, passes, o->init ? 0.05 : new_table_rate(o));
     if (o->ngrams == 1) return;
-    if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, most_rows)));
+    if (!o->ngram_rows) o->ngram_rows = MAX(1024, power_of_two_near(fmin((double)run->text.count / 4, 1 << 18)));
     o->given.ngram_rows = true;
 }
 

@@ -25,8 +25,11 @@ struct Run {
     double flops_per_token;
 
     Tokens text, held_out;
-    const char *sources, *text_checksum; // the paths as JSON, and what they held
-    const char *init_checksum;           // of the weights that --init gave
+    const char *sources, *text_checksum;  // the paths as JSON, and what they held
+    const char *init_checksum;            // of the weights that --init gave
+    const char *trained_before, *trained; // fingerprints: of the text that --init's model knew, and of that with ours
+    double passes_before;                 // how often that model had seen this text
+    const char *fitted;                   // the options that --preset auto chose, as in "width|dropout"; else NULL
     bool text_piped, val_piped;
     long reading; // the version of the rules by which its text is read
 
@@ -34,6 +37,7 @@ struct Run {
     double seconds;  // and the time they took, evaluation and saves included
     long first_step; // where the schedule starts: 0, or where the run was extended
     double first_second;
+    bool ends_by_steps;  // a run by the clock also ends at --steps, because its text is used up by then
     long subset_windows; // held-out windows that each evaluation on the way scores
     long best_step;
     double best_loss; // on that subset; infinite before the first evaluation
@@ -70,7 +74,8 @@ static long final_windows(const Run *run) {
 // How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation and saves.
 static double progress(const Run *run) {
     const Options *o = &run->options;
-    if (!o->minutes) return (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
+    double by_steps = (double)(run->step - run->first_step) / (double)(o->steps - run->first_step);
+    if (!o->minutes) return by_steps;
     if (run->step == run->first_step) return 0;
 
     double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
@@ -78,7 +83,8 @@ static double progress(const Run *run) {
     double share = fmin(0.5, scored / trained);        // capped, because early on `trained` is tiny
     double scoring_seconds = run->seconds * share / 3; // a forward is a third of a step
     double spent = run->seconds + scoring_seconds + run->closing_seconds - run->first_second;
-    return fmin(1, spent / (60 * o->minutes - run->first_second));
+    double by_clock = spent / (60 * o->minutes - run->first_second);
+    return fmin(1, run->ends_by_steps ? fmax(by_steps, by_clock) : by_clock);
 }
 
 // Gives the run's model its optimizers with their state, and a pass.
@@ -126,16 +132,26 @@ static int check_clock_and_signals(Run *run) {
     return (int)most_across_ranks(stop_signal);
 }
 
+// The weights that take part in matmuls, which is all but those of the tables.
+static long dense_parameters(const Model *m) {
+    long count = m->parameters;
+    for (long i = 0; i < m->ngrams.count; i++) count -= m->ngrams.tables[i].rows * m->shape.width;
+    return count;
+}
+
 // A step of such a model may take seconds.
-static bool is_large(const Model *m) {
-    return m->parameters - (m->shape.ngrams - 1) * m->shape.ngram_rows * m->shape.width > 1e7;
+static bool is_large(const Model *m) { return dense_parameters(m) > 1e7; }
+
+static const double NEW_EMBEDDING_BOOST = 25; // see choose_optimizer() in train.c
+
+static double rate_for_new_model(const Options *o) {
+    return o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
 }
 
 static double usual_rate(const Run *run) {
     const Options *o = &run->options;
-    double rate = o->optimizer == MUON ? 0.02 : fmin(0.008, 0.003 * 128 / (double)o->width);
-    if (!o->init) return rate;
-    rate /= 6; // trained weights want gentler steps, and long-trained ones gentler still
+    if (!o->init) return rate_for_new_model(o);
+    double rate = rate_for_new_model(o) / 6; // trained weights want gentler steps, and long-trained ones gentler still
     return is_large(&run->lm.model) ? fmin(rate, o->optimizer == MUON ? 5e-4 : 1e-4) : rate;
 }
 

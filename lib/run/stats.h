@@ -9,7 +9,8 @@ static const char STATS_FILE[] = "stats.csv", STATS_PICTURE[] = "stats.svg";
 // Whether the next step may be the run's last. By the clock that is not known, so it is any step near the end.
 static bool may_end_next(const Run *run) {
     const Options *o = &run->options;
-    if (!o->minutes) return run->step + 1 == o->steps;
+    if (run->step + 1 == o->steps) return true;
+    if (!o->minutes) return false;
     double since_last_step = working_seconds() - run->clock_start - run->seconds;
     double seconds_left = (1 - progress(run)) * (60 * o->minutes - run->first_second) - since_last_step;
     return run->step == run->first_step || seconds_left < 0.5 + 4 * run->seconds / (double)run->step;

@@ -1,6 +1,8 @@
 // Setting a part of a text aside, to measure a model on what it has not seen.
 #pragma once
 #include "../base/containers.h"
+#include "../base/random.h"
+#include "fingerprint.h"
 #include "passages.h"
 
 static void shrink_to(Bytes *text, long size) {
@@ -44,15 +46,17 @@ static Bytes split_end(Bytes *text, bool conversations) {
 }
 
 // --split spread: moves out a tenth of the text, or 2 MB of a large one, in passages from all over it. Other copies of
-// those passages are dropped, so that what is held out is not also trained on.
-static Bytes split_spread(Bytes *text, bool conversations) {
+// those passages are dropped, so that what is held out is not also trained on. Nor is any passage chosen that the model
+// has been trained on before, in the text of which `trained` is the fingerprint.
+static Bytes split_spread(Bytes *text, bool conversations, Fingerprint *trained) {
     enum { TRAINED_ON = -1, CHOSEN, MOVED_OUT }; // what `fates` gives for a passage's hash; -1 is an absent key
     SCOPED Lookup fates = {0};
     double share = fmin(0.1, 2e6 / (double)text->size), taken = 0;
     for (Passage p = {text, text->size}; next_passage(&p);) {
         // One bit of the hash rules out half of all passages, so that a text of many copies keeps some for training.
         bool may_be_chosen = p.hash & 2, is_behind = taken < share * (double)p.start;
-        if (may_be_chosen && is_behind) lookup_set(&fates, p.hash, CHOSEN);
+        if (may_be_chosen && is_behind && is_new_to(trained, text->data + p.start, p.end - p.start))
+            lookup_set(&fates, p.hash, CHOSEN);
         if (lookup_get(&fates, p.hash) == CHOSEN) taken += (double)(p.end - p.start + END_OF_TEXT_SIZE);
     }
     if (!fates.count || taken > (double)text->size * 0.8) return split_end(text, conversations);
@@ -79,6 +83,25 @@ static void thin_text(Bytes *text, double share) {
     for (Passage p = {text, (long)(share * (double)text->size)}; next_passage(&p);)
         if ((double)kept.size <= share * (double)p.start) append_passage(&kept, &last, &p);
     shrink_to(text, kept.size);
+}
+
+// --shuffle: puts the documents in a random order, the same every time. In a sorted list a model would learn to
+// predict each line from the one before, which a sample does not have.
+static void shuffle_documents(Bytes *text) {
+    SCOPED long *starts = NULL;
+    long count = 0;
+    for (long at = 0; at < text->size; at = document_end(text->data, text->size, at) + END_OF_TEXT_SIZE)
+        PUSH(starts, count, at);
+
+    Bytes shuffled = {0};
+    append(&shuffled, "", 0);
+    for (; count > 0; count--) {
+        long *drawn = &starts[subkey(0, count) % count];
+        append_document(&shuffled, text->data + *drawn, document_end(text->data, text->size, *drawn) - *drawn);
+        *drawn = starts[count - 1];
+    }
+    free(text->data);
+    *text = shuffled;
 }
 
 // Warns if the held-out loss would mislead: --split end took far from a tenth, or text that is also trained on.

@@ -131,6 +131,7 @@ static void try_tokenizer(const char *data, long size) {
     save_tokenizer(&tokenizer, at_path(written));
     Tokenizer back = load_tokenizer(written);
     REQUIRE(tokenizer_checksum(&back) == tokenizer_checksum(&tokenizer));
+    REQUIRE(id_of_role(&back, PREFIX_TOKEN) == id_of_role(&tokenizer, PREFIX_TOKEN));
     const char text[] = "abab ab<|endoftext|>ba 12";
     Tokens tokens = encode(&tokenizer, text, sizeof text - 1);
     Bytes decoded = {0};
@@ -155,6 +156,14 @@ static void try_safetensors(const char *data, long size) {
         for (long j = 0; j < height * width; j++) REQUIRE(isfinite(values.data[j]));
     }
     if (json_get(file.metadata, "checksum")) verify_checksum(&file);
+}
+
+// A table of 3 by 3 in 4 bits.
+static void try_small(const char *data, long size) {
+    TensorFile file = open_tensors(put("any.safetensors", data, size));
+    Matrix table = new_matrix(&lasting, 3, 3);
+    read_small_table(&file, "t", table);
+    for (long i = 0; i < 9; i++) REQUIRE(isfinite(table.data[i]));
 }
 
 static Bytes tensor_file(const char *header, long size, const void *data, long data_size) {
@@ -195,7 +204,7 @@ static void try_text(const char *data, long size) {
     Bytes text = read_text(&(Reading){0}, (const char *[]){put("input.txt", data, size)}, 1);
     require_utf8(&text);
     REQUIRE(!memchr(text.data, '\r', text.size) && (long)strlen(text.data) == text.size);
-    Bytes held_out = (size % 2 ? split_end : split_spread)(&text, false);
+    Bytes held_out = size % 2 ? split_end(&text, false) : split_spread(&text, false, &(Fingerprint){0});
     require_utf8(&text);
     require_utf8(&held_out);
 }
@@ -289,10 +298,11 @@ static struct Target {
     void (*read)(const char *data, long size);
     Bytes seeds[4];
     long seed_count;
-} targets[] = {{"json", try_json},         {"tokenizer", try_tokenizer}, {"safetensors", try_safetensors},
-               {"metadata", try_metadata}, {"config", try_config},       {"text", try_text},
-               {"lines", try_lines},       {"list", try_list},           {"csv", try_csv},
-               {"record", try_record},     {"template", try_template},   {"log", try_log}};
+} targets[] = {{"json", try_json},   {"tokenizer", try_tokenizer}, {"safetensors", try_safetensors},
+               {"small", try_small}, {"metadata", try_metadata},   {"config", try_config},
+               {"text", try_text},   {"lines", try_lines},         {"list", try_list},
+               {"csv", try_csv},     {"record", try_record},       {"template", try_template},
+               {"log", try_log}};
 
 // The exit status that the program would have: 0 if the input is taken.
 static int try_input(const struct Target *target, const char *data, long size) {
@@ -392,6 +402,13 @@ static void prepare_targets(void) {
                           "\"normalized\":true}],\"normalizer\":{\"type\":\"NFC\"},\"pre_tokenizer\":{\"pretokenizers\""
                           ":[{\"type\":\"Digits\",\"individual_digits\":true},{\"type\":\"ByteLevel\"}]},"
                           "\"model\":{\"vocab\":" VOCAB ",\"merges\":[[\"a\",\"b\"],\"\\u0120 ab\"]}}");
+    ADD_SEED("tokenizer", "{\"added_tokens\":[{\"content\":\"<s>\"}],\"pre_tokenizer\":{\"type\":\"ByteLevel\"},"
+                          "\"post_processor\":{\"single\":[{\"SpecialToken\":{\"id\":\"<s>\"}},{\"Sequence\":{}}]},"
+                          "\"model\":{\"vocab\":" VOCAB ",\"merges\":[]}}");
+    const char *table = "{\"t.scales\":{\"dtype\":\"F32\",\"shape\":[3],\"data_offsets\":[0,12]},"
+                        "\"t.codes\":{\"dtype\":\"U8\",\"shape\":[2,2],\"data_offsets\":[12,16]}}";
+    Bytes small = tensor_file(table, (long)strlen(table), "0123\0\0\0\0wxyzabcd", 16);
+    add_seed("small", small.data, small.size);
     const char *header = "{\"a\":{\"dtype\":\"F16\",\"shape\":[2,2],\"data_offsets\":[0,8]},"
                          "\"b\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[8,12]},"
                          "\"c\":{\"dtype\":\"F32\",\"shape\":[1,1],\"data_offsets\":[12,16]}}";

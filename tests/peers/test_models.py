@@ -321,3 +321,15 @@ def test_start_token_is_exported(tmp_path):
     train("export", tuned, "--hf", folder, "--gguf", gguf)
     assert AutoTokenizer.from_pretrained(folder).encode("ab") == [256, 97, 98]
     assert json.loads(run(LLAMA / "llama-tokenize", "-m", gguf, "-p", "ab", "--ids").stdout) == [256, 97, 98]
+
+
+def test_start_token_goes_before_prompts_and_documents(tmp_path):
+    with_start_token(tmp_path)
+    likeliest = json.loads(train("sample", tmp_path, "--prompt", "ab", "--next", "--json").stdout)[0]
+    theirs = their_logits(load(tmp_path), [256, 97, 98])[-1].softmax(-1)
+    assert_close(theirs[likeliest["id"]], likeliest["probability"], 1e-6)
+    (tmp_path / "text.txt").write_text("ab<|endoftext|>c")
+    ours = json.loads(train("eval", tmp_path, tmp_path / "text.txt", "--json").stdout)["loss"]
+    ids = [256, 97, 98, 256, 256, 99]
+    theirs = torch.nn.functional.cross_entropy(their_logits(load(tmp_path), ids[:-1]), torch.tensor(ids[1:]))
+    assert_close(theirs, ours, 1e-5)
