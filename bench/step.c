@@ -9,7 +9,7 @@ int main(int count, char **words) {
     Run run = start_bench(&options, &TRAINER);
     double flops = (double)step_tokens(&run.options) * run.flops_per_token;
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
-        double median = time_steps(&run, 1, strtod(line, NULL)).median;
+        double median = time_steps(&run, 1, MANY, strtod(line, NULL)).median;
         printf("{\"step_ms\": %g, \"gflops\": %g, \"peak_mb\": %g}\n", 1e3 * median, flops / median / 1e9,
                peak_megabytes());
     }

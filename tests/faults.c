@@ -10,6 +10,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { WRITE, SYNC, RENAME, ALLOCATION, KILL, KINDS };
 static const char *KIND_NAMES[] = {"write", "sync", "rename", "allocation", "kill"};

@@ -47,7 +47,7 @@ refuses 1 'too long' /dev/zero
 for steps in 0 -1 ten 10x "" 99999999999999999999; do refuses 1 'STEPS must be' text.txt "$steps"; done
 
 # ---- Runs, of a smaller model
-sed 's/CONTEXT = 64/CONTEXT = 8/; s/LAYERS = 4/LAYERS = 2/; s/WIDTH = 128/WIDTH = 16/' "$source" >small.c
+sed 's/BATCH = 12/BATCH = 4/; s/CONTEXT = 64/CONTEXT = 8/; s/LAYERS = 4/LAYERS = 2/; s/WIDTH = 128/WIDTH = 16/' "$source" >small.c
 "${CC:-cc}" -O1 small.c -lm -o small
 repeated() { awk -v times="$1" -v text="$2" 'BEGIN { while (times--) printf "%s", text }'; }
 # held_out_loss TEXT STEPS CONDITION

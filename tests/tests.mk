@@ -27,7 +27,8 @@ test-programs: $(TARGET) $(C_TESTS)
 	@:
 
 # Each test starts as soon as its own program is built. The longest come first, so that no core waits at the end.
-LONGEST := training_test gradient_test ablate_test.sh parsers_test auto_test.sh runs_test.sh generation_test
+LONGEST := training_test ablate_test.sh gradient_test auto_test.sh parsers_test minimal_test minimal_test.sh export_test \
+	runs_test.sh commands_test.sh compare_test.sh
 ALL_TESTS := $(notdir $(C_TESTS) $(SHELL_TESTS))
 TEST_RUNS := $(addprefix run-,$(filter $(ALL_TESTS),$(LONGEST)) $(filter-out $(LONGEST),$(ALL_TESTS)))
 RUNNER = TRAIN="$(PROGRAM)" CC="$(CC)" TALLY="$(TEST_BUILD)/tally" sh tests/run.sh

@@ -345,6 +345,37 @@ static void test_reading(void) {
     CHECK(starts_with(read_text(&old, &table, 1).data, "id,") && !old.had_records, "format 1 read no tables");
 }
 
+// For texts of many sizes, as prose and as a list: no passage that a model has seen is held out from it, and new ones
+// are.
+static void what_was_trained_on_is_not_held_out(const char *separator) {
+    Bytes old = {0}, both = {0};
+    long lines = any_between(300, 30000);
+    for (long i = 0; i < lines; i++) append_format(&old, "old %ld%s", any_between(0, 999999999), separator);
+    append(&both, old.data, old.size);
+    if (*separator == '\n') append_format(&both, "%s", END_OF_TEXT);
+    for (long i = 0; i < lines; i++) append_format(&both, "new %ld%s", any_between(0, 999999999), separator);
+
+    const char *saved = saved_fingerprint(&old, NULL);
+    Fingerprint known = read_fingerprint(saved);
+    Bytes held_out = split_spread(&both, false, &known);
+    CHECK(!strstr(held_out.data, "old") && strstr(held_out.data, "new"), "the split of %ld lines", lines);
+
+    Fingerprint of_both = read_fingerprint(saved_fingerprint(&both, saved));
+    CHECK(!is_new_to(&of_both, old.data, old.size) && is_new_to(&of_both, held_out.data, held_out.size),
+          "two fingerprints as one");
+    Fingerprint cut = read_fingerprint(format("%.*s", (int)any_between(0, 40), saved));
+    CHECK(cut.hashes.count <= 4, "a fingerprint that is cut short");
+}
+
+static void shuffling_keeps_every_document(void) {
+    Bytes text = {0};
+    for (int i = 0; i < 100; i++) append_document(&text, format("[%d]", i), (long)strlen(format("[%d]", i)));
+    const char *before = lasting_copy(text.data);
+    shuffle_documents(&text);
+    CHECK(text.size == (long)strlen(before) && !same(text.data, before), "the order is as it was, or the size is not");
+    for (int i = 0; i < 100; i++) CHECK(strstr(text.data, format("[%d]", i)), "document %d is lost", i);
+}
+
 int main(void) {
     check_spread(4000, 4000, "\n");
     check_spread(8000, 4000, "\n");
@@ -360,5 +391,7 @@ int main(void) {
     test_long_text();
     test_cuts();
     test_saving();
+    for (int i = 0; i < 6; i++) what_was_trained_on_is_not_held_out(i % 2 ? "\n" : END_OF_TEXT);
+    shuffling_keeps_every_document();
     return report("text_test");
 }

@@ -42,8 +42,8 @@ typedef struct {
     double total, median; // seconds
 } Timing;
 
-// Takes at least `least_steps` steps, and goes on for at least `least_seconds`.
-static Timing time_steps(Run *run, long least_steps, double least_seconds) {
+// Takes steps for `wanted_seconds`, but at least and at most so many.
+static Timing time_steps(Run *run, long least_steps, long most_steps, double wanted_seconds) {
     SCOPED double *times = NULL;
     double total = 0;
     long steps = 0;
@@ -53,14 +53,14 @@ static Timing time_steps(Run *run, long least_steps, double least_seconds) {
         double seconds = least_across_ranks(working_seconds() - start);
         PUSH(times, steps, seconds);
         total += seconds;
-    } while (steps < least_steps || total < least_seconds);
+    } while (steps < least_steps || (total < wanted_seconds && steps < most_steps));
     return (Timing){steps, total, median_of(times, steps)};
 }
 
 static void bench_command(const Options *o, const Trainer *trainer) {
     Run run = start_bench(o, trainer);
     profiling = o->profile;
-    Timing timing = o->given.steps ? time_steps(&run, o->steps, 0) : time_steps(&run, 5, 3);
+    Timing timing = o->given.steps ? time_steps(&run, o->steps, MANY, 0) : time_steps(&run, 5, MANY, 3);
     if (is_muted) return;
 
     double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();

@@ -100,7 +100,7 @@ static double measure_speed(const Run *run, Options o) {
     o.vocab = shape_for(run, o).vocab;
     o.ngram_rows = 1024;
     Run trial = start_bench(&o, run->trainer);
-    double seconds = time_steps(&trial, 1, fmin(2, 0.3 * o.minutes)).median;
+    double seconds = time_steps(&trial, 1, 100, fmin(2, 0.3 * o.minutes)).median;
     double flops = trial.flops_per_token * (double)step_tokens(&o);
     free_arena(trial.lm.model.arena);
     return flops / seconds;

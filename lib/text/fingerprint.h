@@ -5,7 +5,11 @@
 #include "../base/containers.h"
 #include "documents.h"
 
-enum { SHINGLE = 24, SHINGLES_KEPT = 16384 }; // bytes in a run; and about how many runs a text's sample has
+enum { SHINGLE = 24, SHINGLES_KEPT = 16384 }; // bytes in a run; and about how many runs a large text's sample has
+enum { SPARSENESS = 16 };                     // at most one run in this many is sampled
+enum {
+    SHORT_DOCUMENT = 64
+}; // a document of fewer bytes is hashed whole, and is SPARSENESS times as likely to be sampled
 
 typedef struct {
     Lookup hashes;
@@ -16,23 +20,29 @@ typedef struct {
     double sampled, known;
 } Overlap;
 
+static void match_hash(Fingerprint *f, uint32_t hash, bool adds, Overlap *overlap) {
+    overlap->sampled++;
+    if (lookup_get(&f->hashes, hash) >= 0) overlap->known++;
+    else if (adds) lookup_set(&f->hashes, hash, 0);
+}
+
 // Counts the sampled runs of a text, and those of them that the fingerprint has. With `adds`, it then has them all.
-// A document that is shorter than a run counts as one.
 static Overlap match_fingerprint(Fingerprint *f, const char *text, long size, bool adds) {
     Overlap overlap = {0};
     for (long start = 0, end; start < size; start = end + END_OF_TEXT_SIZE) {
         end = document_end(text, size, start);
-        for (long at = start; at == start || at + SHINGLE <= end; at++) {
-            uint64_t words[3] = {0};
-            if (at + SHINGLE <= end) memcpy(words, text + at, SHINGLE);
-            else memcpy(words, text + at, end - at);
+        if (end - start < SHORT_DOCUMENT) {
+            uint32_t hash = (uint32_t)checksum(0, text + start, end - start) / SPARSENESS;
+            if (hash <= f->limit) match_hash(f, hash, adds, &overlap);
+            continue;
+        }
+
+        for (long at = start; at + SHINGLE <= end; at++) {
+            uint64_t words[3];
+            memcpy(words, text + at, SHINGLE);
             uint32_t hash =
                 (uint32_t)scramble(words[0] + 0x9e3779b97f4a7c15 * words[1] + 0xbf58476d1ce4e5b9 * words[2]);
-            if (hash > f->limit) continue;
-
-            overlap.sampled++;
-            if (lookup_get(&f->hashes, hash) >= 0) overlap.known++;
-            else if (adds) lookup_set(&f->hashes, hash, 0);
+            if (hash <= f->limit) match_hash(f, hash, adds, &overlap);
         }
     }
     return overlap;
@@ -60,7 +70,7 @@ static Fingerprint read_fingerprint(const char *saved) {
 // The fingerprint of a text together with the text of an `earlier` one, which may be NULL.
 static char *saved_fingerprint(const Bytes *text, const char *earlier) {
     SCOPED Fingerprint f = read_fingerprint(earlier);
-    uint32_t limit = (uint32_t)(UINT32_MAX * fmin(1, (double)SHINGLES_KEPT / (double)text->size));
+    uint32_t limit = (uint32_t)(UINT32_MAX * fmin(1.0 / SPARSENESS, (double)SHINGLES_KEPT / (double)text->size));
     f.limit = f.limit ? MIN(f.limit, limit) : limit;
     match_fingerprint(&f, text->data, text->size, true);
 

@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { MOST_BLOCKS = 1 << 16, MOST_ALLOCATION = 4 << 20 };
 static jmp_buf refusal;
