@@ -7,7 +7,7 @@
 auto() {
     folder=$1
     shift
-    "$train" "$@" --preset auto --out "$folder" >"$folder.out" 2>"$folder.err"
+    "$train" "$@" --preset auto --ngram-rows 999 --out "$folder" >"$folder.out" 2>"$folder.err"
 }
 repeat() { eval "$(sed -n '/^To repeat/{n;p;}' "$1.err") --out $1-again"; }
 chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | paste -s -d " " -; }
@@ -24,7 +24,7 @@ check "it samples" "$train" sample one --tokens 400
 check "with a draft too" equal "$("$train" sample one --temperature 0 --tokens 300 --draft three 2>/dev/null)" \
     "$("$train" sample one --temperature 0 --tokens 300 2>/dev/null)"
 
-hold stopped text.txt --preset auto --steps 300 --context 16 --batch 2 --text-share 0.5 --ngram-dropout 0.2
+hold stopped text.txt --preset auto --ngram-rows 999 --steps 300 --context 16 --batch 2 --text-share 0.5 --ngram-dropout 0.2
 kill "$held"
 release
 check "a stopped run resumes" go_on stopped
@@ -109,7 +109,8 @@ check "and change nothing" same_run little spent
 auto little-2 little.txt --minutes 600 --seed 2
 check "compare takes two seeds of auto by the clock as one group" equal "$("$train" compare little little-2 --csv | wc -l)" 2
 check "repeats bring dropout" [ "$(saved little --dropout)" != 0 ]
-check "a run by the clock ends" auto timed "$root/data/stories.txt" --minutes 0.005
+"$train" "$root/data/stories.txt" --preset auto --minutes 0.005 --out timed >timed.out 2>timed.err
+check "a run by the clock ends" test $? = 0
 check "and its command takes as many steps" grep -e "--steps $(rows timed)\$" timed.err
 check "the screen is plain" lacks '1 minutes|window 0|1 steps' timed.err words.err dna.err
 check "and its sample has a heading" grep -q '^A sample' timed.out

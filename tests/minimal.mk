@@ -1,9 +1,12 @@
 # The checks of minimal.c, and the benchmark of what model.h adds to it.
 
-# Its models are tiny, so it would take longer to optimise than to run.
-$(TEST_BUILD)/minimal_test: tests/minimal_test.c minimal.c $(wildcard tests/*.h tests/minimal/*) $(SOURCES)
+# minimal.c has names of the real program's, so it is compiled apart. Its models are too tiny to be worth optimising.
+$(TEST_BUILD)/bridge.o: minimal.c $(wildcard tests/minimal/*)
 	@mkdir -p $(dir $@)
-	$(COMPILE) -O0 $(ALL_VARIANTS) $< tests/minimal/bridge.c $(LDFLAGS) -lm -o $@
+	$(filter-out -fopenmp,$(COMPILE)) -O0 -c tests/minimal/bridge.c -o $@
+
+$(TEST_BUILD)/minimal_test: tests/minimal_test.c $(TEST_BUILD)/bridge.o $(wildcard tests/*.h) $(SOURCES)
+	$(COMPILE) -O0 $(ALL_VARIANTS) $< $(TEST_BUILD)/bridge.o $(LDFLAGS) -lm -o $@
 
 # make gradcheck-minimal [FILE=mine.c] [BLOCK=sequential] [POS=sinusoidal]
 gradcheck-minimal:

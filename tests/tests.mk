@@ -1,6 +1,7 @@
 # The tests. Each tests/*_test.c and tests/*_test.sh is one, and ends with a line "NAME: N passed, N failed".
 TEST_BUILD ?= build/tests
-TEST_JOBS ?= 2
+# Tests often wait for the disk, so two cores keep three of them going.
+TEST_JOBS ?= 3
 C_TESTS := $(patsubst tests/%.c,$(TEST_BUILD)/%,$(wildcard tests/*_test.c))
 SHELL_TESTS := $(wildcard tests/*_test.sh)
 
@@ -14,10 +15,10 @@ $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 
 # For `make test` these share one program. Any test may join them that defines no macro for the sources to see.
 TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_test ideas_test text_test statistics_test \
-	system_test jobs_test saving_test)
-$(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES)
+	system_test jobs_test saving_test minimal_test)
+$(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES) $(TEST_BUILD)/bridge.o
 	@mkdir -p $(dir $@) && sh tests/together.sh $(TOGETHER) >$@.c
-	$(COMPILE) $(LEVEL) $(ALL_VARIANTS) -Itests $@.c $(LDFLAGS) -lm -o $@
+	$(COMPILE) $(LEVEL) $(call if_works,-fno-inline-functions-called-once) $(ALL_VARIANTS) -Itests $@.c $(TEST_BUILD)/bridge.o $(LDFLAGS) -lm -o $@
 
 $(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
 	@mkdir -p $(dir $@)

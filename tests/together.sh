@@ -8,6 +8,8 @@ taken_twice=$(static_names train.c model.h parts/*.h lib/*/*.h tests/*.[ch] | so
 sed -n 's|^#include "|&../|p' train.c # before training.h, which renames whatever is called main
 echo 'static int train_main(int count, char **words); // static, so that the commands that no test calls are dropped'
 echo '#include "training.h"'
+# The tests' own loops are short, and take longer to optimise than to run.
+printf '#if defined(__OPTIMIZE__) && !defined(__clang__)\n#pragma GCC optimize("Og")\n#endif\n'
 for test; do
     clashes=$(static_names "tests/$test.c" | grep -Fx "$taken_twice")
     for name in $clashes; do echo "#define $name ${test}_$name"; done
