@@ -41,10 +41,11 @@ static Shape shape_from_options(Options *o) {
     return s;
 }
 
-// A row's first step has the size of the tables' rate, and must not drown what it is added to. The positions that go
-// with a tied embedding are as small as that is.
+// A row's first step has the size of the tables' rate, and must not drown what it is added to. A tied embedding is
+// small, and so are its positions. It may drown if n-gram tables tell the token too, but nothing tells the position.
 static double new_table_rate(const Options *o) {
-    return o->head == TIED && (POS == SINUSOIDAL || POS == LEARNED) ? 0.03 : 0.3;
+    bool needs_small_rows = o->ngrams == 1 || POS == SINUSOIDAL || POS == LEARNED;
+    return o->head == TIED && needs_small_rows ? 0.03 : 0.3;
 }
 
 // The n-gram tables would soon know a repeated text by heart, so they learn less from each pass as the passes grow.
