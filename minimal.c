@@ -119,7 +119,7 @@ static void rope(float **x, int rows, int direction) {
     for (int t = 0; t < rows; t++)
         for (int i = 0; i < HEAD_SIZE / 2; i++) {
             float turn = direction * angle(t, i, HEAD_SIZE);
-            for (int j = i; j < V; j += HEAD_SIZE) {
+            for (int j = i; j < V; j += HEAD_SIZE) { // Q and K are the columns before V
                 float a = x[t][j], b = x[t][j + HEAD_SIZE / 2];
                 x[t][j] = a * cosf(turn) - b * sinf(turn);
                 x[t][j + HEAD_SIZE / 2] = a * sinf(turn) + b * cosf(turn);
