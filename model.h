@@ -5,6 +5,8 @@
 // make of it, after a layer norm (LN). d_x is the gradient of the loss with respect to x. A backward takes the gradient
 // of its output, gives that of its input, and adds to those of its weights.
 //
+// minimal.c has the same model in plain loops. Here, read block() first: the 300 lines at the top only declare things.
+//
 // From lib/ and parts/, this file uses:
 //   real                          float; double in the gradient check
 //   Shape                         layers, width, ffn, context, vocab, and the other options of parts/shape.h.
@@ -12,7 +14,8 @@
 //   Matrix, row, at               a view of memory, the start of one row, and one element
 //   rows, columns, transposed     views of a view; nothing is copied. In comments, a | b is a and b side by side
 //   clear, copy(to, from)         of whole views
-//   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role
+//   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role, which says how it
+//                                 starts and learns
 //   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
 //                                 its projections, tensors and buffers; and what it sees of one layer
 //   Arena, new_matrix             where memory comes from, and zeros from it
@@ -88,7 +91,7 @@ typedef struct {
     Linear out, down;           // from attention and the FFN back to the stream
     Linear qkv_up, out_down;    // each pair as one matrix, of which the two are views
     Weight own[MOST_PER_MIXER]; // what the mixer has besides; attention has nothing
-    Weight taps, ffn_taps;      // --conv
+    Weight taps, ffn_taps;      // the weights of --conv
 } Layer;
 
 typedef struct {
@@ -134,7 +137,7 @@ static Norm declare_norm(Model *m, const char *owner, const char *name) {
 // With no FFN, the three blocks are one.
 static bool is_parallel(Shape s) { return BLOCK == PARALLEL || !s.ffn; }
 
-// SwiGLU goes up twice: to values, and to their gates.
+// SwiGLU, the activation of Llama and PaLM, has two projections up: to values, and to gates that multiply them.
 static long up_size(Shape s) { return s.activation == SWIGLU ? 2 * s.ffn : s.ffn; }
 
 static void attention(const Mixing *m);

@@ -84,7 +84,10 @@ static void check_gradients(const char *variant, const char *sizes, long sequenc
             Example other = new_example(e.m.shape, sequences, rate);
             fault = fault_in(&other.m, &other.p, &other.m.tensors[i]);
         }
-        CHECK(!fault, "the gradient of %s %s", e.m.tensors[i].name, fault);
+        CHECK(!fault,
+              "the gradient of %s %s.\nThe tensors above it are right, in a model of %ld layers, so look at "
+              "what\nsends a gradient down to it.",
+              e.m.tensors[i].name, fault, e.m.shape.layers);
     }
 }
 
@@ -164,6 +167,21 @@ static void check_threads(const Model *m, const Pass *p) {
     use_threads(1);
 }
 
+// With --accumulate a step has several batches, so a second backward must double every gradient.
+static void check_accumulation(const Model *m, const Pass *p) {
+    Matrix once = gradients_of(m, p);
+    loss_of(m, p, true);
+    Matrix twice = gradients_of(m, p);
+    long first = 0;
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count && !checks_failed; t++) {
+        long size = t->value.rows * t->value.columns;
+        if (!t->lookups) set_scaled(once.data + first, 2, once.data + first, size); // a table's is kept by token
+        CHECK(largest_difference(columns(once, first, size), columns(twice, first, size)) < 1e-10,
+              "backward overwrites the gradient of %s, and must add to it", t->name);
+        first += size;
+    }
+}
+
 static void check_consistency(const char *variant, long layers) {
     enum { SEQUENCES = 7, LENGTH = 35 };
     Model m = random_model(use_variant(variant, format("context=%d layers=%ld", LENGTH, layers)), true),
@@ -193,6 +211,9 @@ static void check_variant(const char *variant, long number) {
     long layers = number % 4 ? 2 : 4; // for forks whose layers differ
     check_gradients(variant, format("context=5 layers=%ld", layers), 2, 0);
     check_gradients(variant, "context=9", 7, 0.3);
+    Example e = new_example(use_variant(variant, format("context=5 layers=%ld", layers)), 2, 0);
+    gradients_of(&e.m, &e.p);
+    check_accumulation(&e.m, &e.p);
     if (checks_failed) return;
 
     check_consistency(variant, layers);

@@ -47,7 +47,8 @@ struct Run {
     struct {
         Statistic *rows; // of stats.csv
         long count;
-        Model before; // the weights before the latest update, while a step is recorded
+        long first_usual; // of this step's records, the first that is not a fork's
+        Model before;     // the weights before the latest update, while a step is recorded
     } stats;
     Folder folder;                 // with MPI, only the leader has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()

@@ -38,6 +38,7 @@ static void record_step(Run *run) {
     if (!recording) return;
     TEMPORARY_STRINGS;
     const Model *m = &run->lm.model;
+    run->stats.first_usual = recorded_count;
     for (long l = 0; l < m->shape.layers; l++)
         RECORD(format("layer.%ld", l), "activation_rms", rms(run->pass.layers[l + 1].x));
 
@@ -80,9 +81,10 @@ static void save_stats(Run *run) {
     if (!run->options.stats) return;
     TEMPORARY_STRINGS;
     record_weights(run);
-    for (long i = 0; i < recorded_count; i++) {
-        recorded[i].step = run->step;
-        PUSH(run->stats.rows, run->stats.count, recorded[i]);
+    for (long i = 0; i < recorded_count; i++) { // a fork's rows from forward and backward go after the usual ones
+        Statistic s = recorded[(run->stats.first_usual + i) % recorded_count];
+        s.step = run->step;
+        PUSH(run->stats.rows, run->stats.count, s);
     }
     recorded_count = 0;
     if (!is_open(&run->folder)) return;
