@@ -42,7 +42,7 @@ typedef struct {
 
 // Files find a tensor by its name, and an optimizer would move a tensor that is listed twice by two steps.
 static void require_new_tensor(const Tensor *listed, long count, Tensor t) {
-    if (!t.value.row_step) return; // it is in a counting arena, and has no memory
+    if (!t.value.row_step) return; // it is in a counting arena, where all share one row
     for (long i = 0; i < count; i++) {
         if (same(listed[i].name, t.name)) fail("model.h declares two tensors named %s; give each its own name", t.name);
         if (listed[i].value.data == t.value.data)

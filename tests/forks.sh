@@ -66,7 +66,7 @@ wrong() {
     check "$1 is named: $(cat first.txt)" grep -q "$2" first.txt
     check "$1 is told on one screen" test "$(wc -l <wrong.txt)" -le 12
 }
-wrong "a missing term in a backward" 'gradient of layer.1.up.bias' 's/return phi + x \* phi/return x * phi/'
+wrong "a missing term in a backward" 'gradient of layer.3.up.bias' 's/return phi + x \* phi/return x * phi/'
 wrong "a position that is a share of the length" 'evaluation computes other' \
     's/^ *memcpy(x, row(m->tokens.value.*/& x[0] += (real)place \/ (real)p->length;/'
 wrong "a position that forgets the cache" 'cached generation computes other' 's/p->position + place/place/'
@@ -79,7 +79,7 @@ wrong "a tensor that forward does not use" 'gradient of layer.3.spare is zero' \
 wrong "a state that is not saved" 'after a resume' \
     's/^ *add_column_sums(w.gain.gradient.data.*/& if (p->dropout == 0.1f) { static int calls; w.gain.gradient.data[0] += calls++; }/'
 
-# Edits without a switch. edited WHAT NOTICE SED-SCRIPT: it changes what is learned, and the run says why it is slower.
+# Edits without a switch. edited WHAT NOTICE SED-SCRIPT: the run says that the edited code runs.
 edited() {
     fresh_fork
     check "$1 is edited" edit "$3"
@@ -87,14 +87,17 @@ edited() {
     check "it trains" train_fork --precision fp32
     cp check.err trained.err
     check "the run says that $1 is edited" grep -q "$2() was edited" trained.err
-    check "the edit of $1 changes the loss" apart "$(last_loss run)" "$(last_loss unedited)"
 }
 last_loss() { tail -n 1 "$1/log.csv" | cut -d , -f 5; }
-apart() { awk -v a="$1" -v b="$2" 'BEGIN { print a, b; exit !(a > 0 && b > 0 && (a - b) ^ 2 > 1e-7) }'; }
+loss_changed() { awk -v a="$(last_loss run)" -v b="$(last_loss unedited)" 'BEGIN { print a, b; exit !(a > 0 && b > 0 && (a - b) ^ 2 > 1e-7) }'; }
 # shellcheck disable=SC2086 # $shape is several words
 ./stock text.txt $shape --steps 60 --precision fp32 --out unedited >/dev/null 2>&1
 edited "the matmul" plain_matmul 's/\*at(p.c, i, j) = total;/*at(p.c, i, j) = MIN(total, 3);/'
-edited "a score over 4" attend 's/scores\[s\] = \(dot(row(h.q, t), row(h.k, s), size) \* scale\)/scores[s] = MIN(4, \1)/'
+check "and training uses the edit" loss_changed
+clamp() { printf %s 's/scores\[s\] = \(dot(row(h.q, t), row(h.k, s), size) \* scale\)/scores[s] = MIN('"$1"', \1)/'; }
+edited "every score over 0" attend "$(clamp 0)"
+check "and training uses the edit" loss_changed
+edited "a score that hardly ever occurs" attend "$(clamp 40)"
 
 fresh_fork
 check "a comment is edited" edit 's/The causal mask:/The mask:/'

@@ -161,10 +161,11 @@ for file in objects.jsonl pairs.csv; do
     cp check.err migrated.err
     check "after a notice" grep -q 'older rules' migrated.err
     check "to reading 3, with its own recipe" equal "$(saved "m-$file" reading) $(saved "m-$file" format_version) $(saved "m-$file" --lr)" "3 3 0.005"
+    # shellcheck disable=SC2016 # awk's fields
     check "from its own weights" awk -F , 'NR == 2 { first = $5 } $1 == 21 { next_loss = $5 } END { exit !(next_loss < first - 0.5) }' "m-$file/log.csv"
     check "its old best model is kept" alike before.safetensors "m-$file/step-20-model.safetensors"
     check "it then resumes like any other" ./new-default resume "m-$file" --steps 31
-    echo '{"text": "more"}' >>$file
+    sed '$d' $file >shorter && mv shorter $file
     train=./new-default
     refuses 1 'the text has changed' resume "m-$file" --steps 32
 done

@@ -201,12 +201,11 @@ static char *add_to_list(Bytes *to, const char *item) { return append_format(to,
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {
-    for (long i = 0; i < place; i++) {
-        choices = strchr(choices, '|');
-        if (!choices) return NULL;
-        choices++;
+    for (long i = 0; i < place && choices; i++) {
+        const char *bar = strchr(choices, '|');
+        choices = bar ? bar + 1 : NULL;
     }
-    return format("%.*s", (int)strcspn(choices, "|"), choices);
+    return choices ? format("%.*s", (int)strcspn(choices, "|"), choices) : NULL;
 }
 
 // -1 if the word is none of them.

@@ -11,13 +11,17 @@ typedef struct {
 } ArenaChunk;
 
 // {0} is an empty arena. A `counting` arena finds out how much memory something would need: it adds up the bytes that
-// are asked for, but its matrices have no memory, and must not be read or written.
+// are asked for, but gives every row of every matrix the same memory, `shared_row`, which a fork may write to.
 typedef struct {
     bool counting;
     double bytes;
     ArenaChunk *chunks;
     long chunk_count;
+    real *shared_row;
 } Arena;
+
+// Pages that are never touched cost nothing, except under `ulimit -v`.
+static long chunk_bytes(void) { return isinf(address_space_limit()) ? 32 << 20 : 1 << 20; }
 
 static ArenaChunk *add_chunk(Arena *arena, void *start, long size) {
     PUSH(arena->chunks, arena->chunk_count, (ArenaChunk){start, size});
@@ -36,10 +40,7 @@ static void *new_array(Arena *arena, long count, long item_size) {
             chunk = &arena->chunks[i];
             break;
         }
-    if (!chunk) {
-        long least = isinf(address_space_limit()) ? 32 << 20 : 1 << 20; // such a limit counts untouched pages too
-        chunk = add_chunk(arena, allocate_pages(MAX(size, least)), MAX(size, least));
-    }
+    if (!chunk) chunk = add_chunk(arena, allocate_pages(MAX(size, chunk_bytes())), MAX(size, chunk_bytes()));
 
     void *array = chunk->start + chunk->used;
     chunk->used += size;
@@ -50,6 +51,7 @@ static void free_arena(Arena *arena) {
     for (long i = 0; i < arena->chunk_count; i++)
         if (arena->chunks[i].size) free_pages(arena->chunks[i].start, arena->chunks[i].size);
         else free(arena->chunks[i].start);
+    free_pages(arena->shared_row, chunk_bytes());
     free(arena->chunks);
     *arena = (Arena){0};
 }
@@ -60,8 +62,8 @@ static void free_arena(Arena *arena) {
 static Matrix new_matrix(Arena *arena, long height, long width) {
     arena->bytes += (double)height * (double)width * sizeof(real);
     if (!arena->counting) return (Matrix){new_array(arena, height * width, sizeof(real)), height, width, width, 1};
-    static real nowhere;
-    return (Matrix){&nowhere, height, width, 0, 1};
+    if (!arena->shared_row) arena->shared_row = allocate_pages(chunk_bytes());
+    return (Matrix){arena->shared_row, height, width, 0, 1};
 }
 
 static int *new_integers(Arena *arena, long count) { return (int *)new_matrix(arena, 1, count).data; }
