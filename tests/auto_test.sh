@@ -97,6 +97,7 @@ awk '/^[A-Z][a-z ,.]*$/ { print "{\"question\": \"Say " NR "\", \"answer\": \"" 
 check "conversations train" auto talk talk.jsonl --steps 2
 head -c 1500 text.txt >little.txt
 check "a text of a page trains" auto little little.txt --minutes 600
+check "with only a tenth held out" grep -q '1350 tokens to train on, 150 held out' little.err
 check "says that it is too small for the time" grep 'too small to use 600 minutes' little.err
 check "and ends by steps" [ "$(saved little step)" = "$(saved little --steps)" ]
 check "with the minutes as a cap" equal "$(chosen little minutes)" 600

@@ -9,7 +9,7 @@ build() { ${MAKE:-make} -s -C fork CFLAGS=-O0 "$@"; }
 fresh_fork() {
     rm -rf fork run
     mkdir fork
-    for part in Makefile train.c model.h parts lib tools tests data; do cp -R "$root/$part" fork; done
+    for part in Makefile minimal.c train.c model.h parts lib tools tests data; do cp -R "$root/$part" fork; done
 }
 apply() { (cd fork && git apply "$root/docs/forks/$1.patch"); }
 # edit SED-SCRIPT: it must change model.h.

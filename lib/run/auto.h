@@ -244,6 +244,7 @@ static void fit_to_passes(Run *run, long steps, double seconds) {
 
     // Each evaluation may save the model, tables and all. Only a model that may overfit needs many.
     double evaluations = passes > 10 ? 10 : fmax(2, fmin(4, seconds / 15));
+    if (o->shuffle) evaluations = 4; // a few held-out lines would favour a model so early that it cannot write one yet
     SUGGEST(o, eval_every, (long)ceil(own_steps / evaluations));
 }
 

@@ -25,11 +25,12 @@ static Corpus read_corpus(Run *run) {
     if (run->reading >= 3) reading.left_out = o->val;
     Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
     SCOPED Fingerprint known = read_fingerprint(run->trained_before);
+    bool is_tiny = text.size < 10000 && run->reading >= 3 && !known.limit; // one passage could be a third of it
     if (o->val) held_out = read_text(&reading, &o->val, 1);
-    else if (o->split == SPLIT_SPREAD) held_out = split_spread(&text, reading.conversations, &known);
+    else if (o->split == SPLIT_SPREAD && !is_tiny) held_out = split_spread(&text, reading.conversations, &known);
     else {
         held_out = split_end(&text, reading.conversations);
-        if (!run->step) notice_poor_split(&text, &held_out);
+        if (!run->step && o->split == SPLIT_END) notice_poor_split(&text, &held_out);
     }
 
     run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));

@@ -55,6 +55,8 @@ static Bytes split_spread(Bytes *text, bool conversations, Fingerprint *trained)
     for (Passage p = {text, text->size}; next_passage(&p);) {
         // One bit of the hash rules out half of all passages, so that a text of many copies keeps some for training.
         bool may_be_chosen = p.hash & 2, is_behind = taken < share * (double)p.start;
+        bool is_fragment = p.end - p.start < MIN(SHORT_DOCUMENT, p.document_end - p.document); // too short to look up
+        if (trained->limit && is_fragment) may_be_chosen = false;
         if (may_be_chosen && is_behind && is_new_to(trained, text->data + p.start, p.end - p.start))
             lookup_set(&fates, p.hash, CHOSEN);
         if (lookup_get(&fates, p.hash) == CHOSEN) taken += (double)(p.end - p.start + END_OF_TEXT_SIZE);
