@@ -53,8 +53,11 @@ check "shared weights save parameters, not FLOPs" grep -q 'Equal: tokens, FLOPs.
 check "a fork records a number of its own" grep -q '^60,layer.1.expert.3,share_of_tokens,' experts.csv
 
 fresh_fork
-for fork in $forks; do check "${fork%:*} applies on top of the others" apply "${fork%:*}"; done
+for name in alibi qk-norm value-residual pool-mixer hybrid shared-layers; do check "$name applies on top of the others" apply $name; done
 check "make test, with the gradient check, passes with all of them" build -j 2 test CFLAGS=-O1
+# How an expert's matmul rounds depends on how many tokens it gets, and some tests in floats ask for the very same bits.
+check "experts applies on top of those" apply experts
+check "and the gradient check passes" build gradcheck EXPERTS=routed CFLAGS=-O1
 
 # wrong WHAT PATTERN SED-SCRIPT: with that edit, the first failure of the check matches the pattern.
 wrong() {

@@ -33,6 +33,9 @@ check "from there on" equal "$(steps_in plain)" 30
 "$train" compare plain watched >table.txt 2>&1
 check "it makes no group of its own" lacks stats table.txt
 
+check "a run that first measures its speed" "$train" text.txt --preset auto --minutes 0.002 --ngram-rows 99 --stats --out timed
+check "has rows for its last step" test "$(value timed "$(rows timed)" final.head weight_rms)"
+
 mkdir taken && echo mine >taken/stats.csv
 refuses 1 'already holds a stats.csv' text.txt --stats --out taken
 report

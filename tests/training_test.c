@@ -282,7 +282,8 @@ static void a_table_follows_its_rule(void) {
           ngram_row(&(Ngrams){.tables = {{.rows = 1000003}}}, &(NgramInput){(int[]){5, 7}, 2}, 0, 1));
 }
 
-// Ablations are paired only if this holds.
+// Ablations are paired only if this holds. Variants have some tensors of their own, so those of one name and size
+// count.
 static void variants_start_from_the_same_weights(void) {
     Shape shape = shape_of("layers=2 heads=2 width=8 ffn=12 context=4 vocab=5");
     Model first = new_model(&lasting, shape, false), reseeded = new_model(&lasting, shape, false);
@@ -290,13 +291,19 @@ static void variants_start_from_the_same_weights(void) {
     initialise(&reseeded, 2);
     CHECK(largest_difference(first.tokens.value, reseeded.tokens.value) > 0, "the seed changes nothing");
     while (next_switches()) {
-        Model other = new_model(&lasting, shape, false);
+        Model other = new_model(new_arena(), shape, false);
         initialise(&other, 1);
-        CHECK(largest_difference(first.tokens.value, other.tokens.value) == 0 &&
-                  largest_difference(first.layers[1].up.weight.value, other.layers[1].up.weight.value) == 0 &&
-                  (MIXER != ATTENTION ||
-                   largest_difference(first.layers[1].qkv.weight.value, other.layers[1].qkv.weight.value) == 0),
-              "%s starts elsewhere", describe_switches());
+        long shared = 0, different = 0;
+        for (const Tensor *a = first.tensors; a < first.tensors + first.tensor_count; a++)
+            for (const Tensor *b = other.tensors; b < other.tensors + other.tensor_count; b++) {
+                if (!same(a->name, b->name) || a->value.rows != b->value.rows || a->value.columns != b->value.columns)
+                    continue;
+                shared++;
+                if (largest_difference(a->value, b->value) != 0) different++;
+            }
+        CHECK(shared >= 8 && !different, "%s starts elsewhere in %ld of %ld tensors", describe_switches(), different,
+              shared);
+        free_model(&other);
     }
 }
 

@@ -29,6 +29,7 @@ static Run start_bench(const Options *options, const Trainer *trainer) {
     allocate_training(&run);
 
     o->steps = MANY;
+    o->stats = false;
     o->given.warmup = true;
     run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};
     int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
