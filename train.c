@@ -183,9 +183,11 @@ static LogRow train_step(Run *run) {
 // ---- The loop -------------------------------------------------------------------------------------------------------
 
 // Validation. Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are
-// the ones kept.
+// the ones kept. With --split none there is no such text, and the last weights are kept.
 static Score evaluate(Run *run) {
     save_stats(run);
+    if (learns_answers(run)) end_if_learned(run);
+    if (!holds_out(run)) return (Score){NAN, NAN};
     Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows, NULL);
     if (!isfinite(score.loss)) fail_diverged(run);
     if (score.loss < run->best_loss) save_best(run, score.loss);
@@ -198,7 +200,7 @@ static bool is_due(const Run *run, long every) { return every && run->step % eve
 static void train(Run *run) {
     const Options *o = &run->options;
     announce(run);
-    if (o->init && !run->step) announce_start(evaluate(run));
+    if (o->init && !run->step && holds_out(run)) announce_start(evaluate(run));
 
     while (progress(run) < 1) {
         LogRow entry = train_step(run);

@@ -315,6 +315,7 @@ static void test_conversations(void) {
     Tokenizer tokenizer = byte_tokenizer();
     add_chat_marks(&tokenizer);
     Tokens ids = encode_and_free(&tokenizer, &chat);
+    mark_replies(&ids, &tokenizer);
     CHECK(cut_conversations(&ids, &tokenizer, 10) == 1, "one is longer than the context");
     CHECK(context_for_conversations(&ids, &tokenizer) == 31, "its last reply ends at token 31");
     for (long i = 0; i < ids.count; i++)

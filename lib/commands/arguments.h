@@ -175,6 +175,7 @@ static Options parse_arguments(int count, char **words) {
     if (o.argument_count > command->most)
         fail_usage("too many arguments (quote one with spaces); the form is: %s", form);
     if (o.given.steps && o.given.minutes) fail_usage("give --steps or --minutes, not both");
+    if (o.val && o.split == SPLIT_NONE) fail_usage("give --val to hold a text out or --split none not to, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");
     return o;

@@ -221,7 +221,8 @@ static long add_trials(Trial **trials, long count, const char *folder) {
     if (found) return count;
 
     Trial trial = read_trial(folder);
-    if (trial.run.final.tokens) PUSH(*trials, count, trial);
+    if (!holds_out(&trial.run)) notice("%s has no held-out loss (--split none), so it is left out", folder);
+    else if (trial.run.final.tokens) PUSH(*trials, count, trial);
     else notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
     return count;
 }

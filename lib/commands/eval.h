@@ -42,6 +42,7 @@ static void eval_command(const Options *o) {
 
     context = MIN(context, tokens.count - 1);
     if (reading.conversations) {
+        mark_replies(&tokens, &lm.tokenizer);
         long cuts = cut_conversations(&tokens, &lm.tokenizer, context);
         notice_cuts(cuts, context, context_for_conversations(&tokens, &lm.tokenizer));
     }

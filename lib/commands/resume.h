@@ -31,6 +31,7 @@ static Corpus read_same_text(Run *run, const Options *typed) {
 
     const char *before = run->text_checksum;
     Corpus corpus = read_corpus(run);
+    split_corpus(run, &corpus);
     if (same(before, run->text_checksum)) return corpus;
 
     // Reading 2 lost parts of some records. Its code is gone, so such a run's text can only be read by today's rules.
@@ -42,7 +43,10 @@ static Corpus read_same_text(Run *run, const Options *typed) {
         run->best_loss = INFINITY; // the held-out text has changed too
         bool has_val_inside = false;
         for (long i = 0; i < o->argument_count; i++) has_val_inside |= o->val && lies_under(o->val, o->arguments[i]);
-        return has_val_inside ? read_corpus(run) : corpus;
+        if (!has_val_inside) return corpus;
+        corpus = read_corpus(run);
+        split_corpus(run, &corpus);
+        return corpus;
     }
     fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s",
          o->arguments[0], o->val ? format(" or %s", o->val) : "", init_command(run));
@@ -107,11 +111,13 @@ static Run resume_run(const Options *typed, const Trainer *trainer) {
         read_same_text(&run, typed);
     }
     if (run.final.tokens) return run;
+    if (saved.final.tokens && is_used_up(&saved) && run.options.minutes) return saved;
 
     require_training_memory(&run, saved_shape(&state));
     run.lm = read_saved_model(&state, folder, true);
     Corpus corpus = read_same_text(&run, typed);
     encode_corpus(&run, &corpus, false);
+    cut_corpus(&run);
     if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
         fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
     bool is_extended = run.options.minutes != saved.options.minutes || run.options.steps != saved.options.steps;

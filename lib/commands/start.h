@@ -33,28 +33,33 @@ static void adopt_model(Run *run) {
     Tokenizer named = o->tokenizer ? load_tokenizer(o->tokenizer) : run->lm.tokenizer;
     if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
         fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
-    if (is_auto(o) && !o->given.context) o->context = s.context;
     if (!o->given.batch) o->batch = is_large(&run->lm.model) ? 4 : 12;
     if (!o->given.steps) o->steps = is_large(&run->lm.model) ? 100 : 500;
 }
 
-// --init with a run of ours: what text its model has seen, and for auto, the optimizer that it is used to.
+// --init with a run of ours: what text its model has seen. For auto, also the optimizer that a model is used to, and
+// its context, unless that was given it by another program.
 static void adopt_history(Run *run) {
-    Options *o = &run->options;
-    if (is_auto(o) && has_file(o->init, CONFIG_FILE) && !has_file(o->init, STATE_FILE))
-        fail_usage("--preset auto can go on from a run of train.c, but not from %s; give no --preset", o->init);
-    if (!has_file(o->init, STATE_FILE)) return;
-    CLOSING TensorFile state = open_saved(o->init, STATE_FILE);
-    run->trained_before = saved_if_there(&state, "trained");
-    if (run->trained_before) run->passes_before = saved_number(&state, "passes", 0, INFINITY);
-    if (is_auto(o) && !o->given.optimizer) read_saved_option(&state, "--optimizer", o, find_option("optimizer"));
+    Options *o = &run->options, past = default_options();
+    past.context = has_file(o->init, CONFIG_FILE) ? 0 : run->lm.model.shape.context;
+    if (has_file(o->init, STATE_FILE)) {
+        CLOSING TensorFile state = open_saved(o->init, STATE_FILE);
+        run->trained_before = saved_if_there(&state, "trained");
+        if (run->trained_before) run->passes_before = saved_number(&state, "passes", 0, INFINITY);
+        read_saved_option(&state, "--optimizer", &past, find_option("optimizer"));
+        read_saved_option(&state, "--context", &past, find_option("context"));
+    } else if (!is_large(&run->lm.model)) past.optimizer = MUON;
+
+    if (!is_auto(o)) return;
+    SUGGEST(o, optimizer, past.optimizer);
+    if (past.context == run->lm.model.shape.context) SUGGEST(o, context, past.context);
 }
 
 // Warns of held-out text that --init's model has been trained on, and counts its passes over the text for training.
 static void compare_with_history(Run *run, const Corpus *c) {
     const char *model = run->options.init;
     SCOPED Fingerprint known = read_fingerprint(run->trained_before);
-    if (!known.limit && is_auto(&run->options))
+    if (!known.limit && is_auto(&run->options) && holds_out(run))
         notice("%s does not say what it was trained on, so it may know the held-out text", model);
     if (!known.limit) return;
 
@@ -130,11 +135,14 @@ static Run start_run(const Options *options, const Trainer *trainer) {
     else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
 
     Corpus corpus = read_corpus(&run);
+    if (fitted && !options->given.split) fit_split(o, &corpus);
+    split_corpus(&run, &corpus);
     if (o->init) compare_with_history(&run, &corpus);
     Budget budget = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Budget){0};
     encode_corpus(&run, &corpus, true);
     if (fitted) fit_to_tokens(&run, budget);
     else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, expected_steps(&run)));
+    cut_corpus(&run);
     require_enough_text(&run);
 
     Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);

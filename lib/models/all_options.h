@@ -37,7 +37,8 @@ enum { MANY = 1 << 30 };
       "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
     X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
-    X(split, Choice, "end", 0, 0, RECIPE, "end|spread", "whether that tenth is the last, or comes from all over") \
+    X(split, Choice, "end", 0, 0, RECIPE, "end|spread|none", \
+      "whether that tenth is the last, comes from all over, or is trained on too") \
     X(text_share, double, "1", 1e-9, 1, RECIPE, "X", "of the rest that is trained on, taken from all over") \
     X(shuffle, bool, NULL, 0, 0, RECIPE, "", "train on the documents in a random order") \
     X(field, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", \
@@ -85,7 +86,7 @@ enum { MANY = 1 << 30 };
 // clang-format on
 
 enum { ADAMW, MUON };
-enum { SPLIT_END, SPLIT_SPREAD };
+enum { SPLIT_END, SPLIT_SPREAD, SPLIT_NONE };
 
 #define WAS_GIVEN(name, ...) bool name;
 typedef struct {

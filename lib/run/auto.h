@@ -9,6 +9,9 @@ static const double LEAST_STEPS = 640;      // a step is small enough for the te
 static const double USUAL_SPEED = 1e11;     // FLOP/s of a core, before it is measured
 static const double SHARE_FOR_STEPS = 0.88; // of the time; the rest goes to scoring and saving
 static const double MOST_TABLE_BYTES = 6e8;
+enum { SMALL_FILE_OF_ANSWERS = 250000 }; // bytes, or about a thousand short conversations
+enum { LEAST_TUNING_TOKENS = 256 };      // in a pretrained model's step; with fewer, AdamW takes as long as the matmuls
+enum { MOST_CONTEXT = 8192 };            // for conversations in a new model
 
 // What a run has to work with.
 typedef struct {
@@ -16,7 +19,7 @@ typedef struct {
     double memory;
     double bytes, tokens, document_bytes; // of the text; the last is a mean
     bool conversations, is_list, suits_bytes;
-    long longest_context;
+    long longest_context, longest_conversation; // in tokens; the last is 0 until the text has been encoded
 } Budget;
 
 // The options that go with one width, and the FLOPs of a token with them.
@@ -24,6 +27,9 @@ typedef struct {
     Options options;
     double flops;
 } Plan;
+
+// A model that has been trained for long. It learns a text in few passes, and has much to forget.
+static bool is_pretrained(const Run *run) { return run->options.init && is_large(&run->lm.model); }
 
 static void apply_auto(Run *run) {
     Options *o = &run->options;
@@ -33,8 +39,9 @@ static void apply_auto(Run *run) {
 
     o->shape = shape; // the model's own, and all of it counts as given
     EACH_OPTION (option)
-        if (is_in_shape(option) && option->commands) *was_given(o, option) = !same(option->field, "vocab");
-    if (is_large(&run->lm.model)) return;
+        if (is_in_shape(option) && option->commands && !is_one_of(option->field, "vocab|context"))
+            *was_given(o, option) = true;
+    if (is_pretrained(run)) return;
 
     // A small model goes on learning as it began.
     SUGGEST(o, precision, fastest_precision());
@@ -50,8 +57,7 @@ static const char *fitted_options(const Options *typed, const Options *o) {
     return list.data;
 }
 
-// ---- The model's size
-// -------------------------------------------------------------------------------------------------
+// ---- The model's size -----------------------------------------------------------------------------------------------
 
 static Shape shape_for(const Run *run, Options o) {
     if (o.init) return run->lm.model.shape;
@@ -61,6 +67,7 @@ static Shape shape_for(const Run *run, Options o) {
 }
 
 static double flops_for(const Run *run, Options o) {
+    if (is_pretrained(run)) return 6 * (double)dense_parameters(&run->lm.model); // a forward pass would take seconds
     Shape shape = shape_for(run, o);
     shape.ngrams = 1; // tables take memory, and no FLOPs
     require_memory(bytes_needed(shape, 1, o.context, 0), "training", "try a smaller --context, --width or --layers");
@@ -73,6 +80,8 @@ static double flops_for(const Run *run, Options o) {
 // small the text is, it takes some steps to learn even its letters.
 static double useful_tokens(const Run *run, double text_tokens) {
     double passes = run->lm.tokenizer.merge_count ? 20 : 15;
+    if (is_pretrained(run)) passes = 3;
+    if (learns_answers(run)) passes = is_pretrained(run) ? 20 : 200;
     return fmax(0, passes - run->passes_before) * text_tokens + 20000;
 }
 
@@ -95,15 +104,17 @@ static void choose_shape(Options *o, const Budget *budget, long width) {
 // Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents need no
 // long one. A list gets one all the same, with a short window, because each sequence starts by cutting a line in two.
 static void choose_context(Options *o, const Budget *budget, double most_tokens) {
-    bool has_window = MIXER == ATTENTION && !o->like && !budget->conversations;
+    bool has_window = MIXER == ATTENTION && !o->like && !o->init && !budget->conversations;
     long window = MAX(64, power_of_two_near(1.3 * (double)o->width));
-    double reach = fmin(2 * budget->document_bytes, budget->conversations ? INFINITY : most_tokens / 2);
+    double reach = fmin(2 * budget->document_bytes, most_tokens / 2);
     if (budget->is_list && has_window) {
         window = power_of_two_near(2.5 * budget->document_bytes + 4);
         reach = most_tokens / 2;
     }
 
-    long context = MIN(o->like && !budget->conversations ? 2 * window : 1024, MAX(32, power_of_two_near(reach)));
+    long context = MIN(o->like ? 2 * window : 1024, MAX(32, power_of_two_near(reach)));
+    if (o->init) context = MAX(context, LEAST_TUNING_TOKENS);
+    if (budget->longest_conversation) context = budget->longest_conversation;
     SUGGEST(o, context, MAX(1, MIN(context, budget->longest_context)));
     if (has_window && window < o->context) SUGGEST(o, window, window);
 }
@@ -112,14 +123,17 @@ static void choose_context(Options *o, const Budget *budget, double most_tokens)
 static Plan plan_for(const Run *run, const Budget *budget, long width) {
     Options o = run->options;
     double useful = useful_tokens(run, budget->tokens), most_tokens = useful / LEAST_STEPS; // in one step
-    if (!o.init) {
-        choose_shape(&o, budget, width);
-        choose_context(&o, budget, most_tokens);
+    if (o.given.steps) most_tokens = fmin(most_tokens, useful / (double)o.steps);
+    if (o.init && !o.given.steps) { // the minutes cannot shrink the model, so they shrink its step
+        double affordable = budget->seconds * budget->speed / (6 * (double)dense_parameters(&run->lm.model));
+        most_tokens = fmin(most_tokens, affordable / LEAST_STEPS);
     }
+    if (!o.init) choose_shape(&o, budget, width);
+    choose_context(&o, budget, o.init ? most_tokens : useful / LEAST_STEPS);
 
     double flops = flops_for(run, o);
-    if (o.given.steps) most_tokens = fmin(most_tokens, useful / (double)o.steps);
-    long tokens = MAX(64, power_of_two_near(fmin(44 * cbrt(flops / 6), most_tokens)));
+    long least_tokens = is_pretrained(run) ? LEAST_TUNING_TOKENS : 64;
+    long tokens = MAX(least_tokens, power_of_two_near(fmin(44 * cbrt(flops / 6), most_tokens)));
     SUGGEST(&o, batch, round_up(divide_up(tokens, o.context * o.accumulate), rank_count));
     return (Plan){o, flops};
 }
@@ -129,25 +143,40 @@ static double affordable_tokens(const Budget *budget, const Plan *plan) {
     return budget->seconds * budget->speed / plan->flops;
 }
 
+static bool fits_in(const Run *run, const Plan *plan, double memory) {
+    Run trial = *run;
+    trial.options = plan->options;
+    return training_bytes(&trial, shape_for(run, plan->options)) <= memory;
+}
+
+// Where even the narrowest model's step is too large for the memory, it gets fewer sequences, and then shorter ones.
+static void fit_to_memory(const Run *run, Plan *plan, double memory) {
+    Options *o = &plan->options;
+    while (!run->options.given.batch && o->batch > rank_count && !fits_in(run, plan, memory))
+        o->batch = round_up(o->batch / 2, rank_count);
+    while (!run->options.given.context && o->context > 32 && !fits_in(run, plan, memory)) o->context /= 2;
+}
+
 // The widest model that sees enough tokens for its weights, and leaves half of the memory.
 static Plan widest(const Run *run, const Budget *budget) {
     Plan best = plan_for(run, budget, 32);
+    fit_to_memory(run, &best, 0.9 * budget->memory);
     if (run->options.given.width) return best;
     for (long width = 64; width <= 2048; width += width < 256 ? 32 : 64) {
         Plan plan = plan_for(run, budget, width);
         double tokens = fmin(affordable_tokens(budget, &plan), useful_tokens(run, budget->tokens));
-        if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6) break;
-
-        Run trial = *run;
-        trial.options = plan.options;
-        if (training_bytes(&trial, shape_for(run, plan.options)) > budget->memory / 2) break;
+        if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6 || !fits_in(run, &plan, budget->memory / 2)) break;
         best = plan;
     }
     return best;
 }
 
-// ---- From the text
-// ----------------------------------------------------------------------------------------------------
+// ---- From the text --------------------------------------------------------------------------------------------------
+
+// A small file of answers is there to be learned, so none is withheld from a model that can learn them.
+static void fit_split(Options *o, const Corpus *corpus) {
+    if (o->init && !o->val && corpus->conversations && corpus->text.size < SMALL_FILE_OF_ANSWERS) o->split = SPLIT_NONE;
+}
 
 // The budget as the clock now stands. All ranks take the least that any has.
 static Budget budget_now(const Run *run, Budget budget) {
@@ -171,7 +200,8 @@ static Budget measure_text(const Run *run, const Corpus *corpus) {
     for (; at < text->size && documents < 1000; documents++)
         at = document_end(text->data, text->size, at) + END_OF_TEXT_SIZE;
 
-    Budget budget = {.conversations = corpus->conversations, .longest_context = MANY};
+    Budget budget = {.conversations = corpus->conversations, .longest_context = MOST_CONTEXT};
+    if (run->options.init) budget.longest_context = run->lm.model.shape.context;
     budget.document_bytes = fmax(1, (double)at / (double)MAX(1, documents) - END_OF_TEXT_SIZE);
     budget.bytes = (double)text->size * (budget.document_bytes + 1) / (budget.document_bytes + END_OF_TEXT_SIZE);
 
@@ -191,12 +221,11 @@ static Budget fit_to_text(Run *run, const Corpus *corpus, double (*measure)(cons
     Budget budget = budget_now(run, measure_text(run, corpus));
     if (o->minutes) { // the speed depends on the width, so it is measured at a width that is about right
         budget.speed = most_across_ranks(USUAL_SPEED * (double)busy_cores);
-        budget.speed = measure(run, widest(run, &budget).options);
+        if (!is_pretrained(run)) budget.speed = measure(run, widest(run, &budget).options);
     }
 
     Plan plan = widest(run, &budget);
     if (!o->tokenizer && !o->init) SUGGEST(o, vocab, plan.options.vocab);
-    if (budget.conversations && !o->init) SUGGEST(o, context, plan.options.context);
     if (!budget.conversations && budget.document_bytes < (double)plan.options.context / 2) SUGGEST(o, shuffle, true);
 
     // Text that the run will never reach is not worth encoding.
@@ -205,17 +234,27 @@ static Budget fit_to_text(Run *run, const Corpus *corpus, double (*measure)(cons
     return budget;
 }
 
-// ---- From the tokens
-// --------------------------------------------------------------------------------------------------
+// ---- From the tokens ------------------------------------------------------------------------------------------------
 
 // A run by the clock ends early if its text is used up. Returns the steps that it will then have in all.
 static long cap_steps(Run *run, double steps) {
     Options *o = &run->options;
     double useful = ceil(useful_tokens(run, (double)run->text.count) / (double)step_tokens(o));
-    if (!o->minutes || steps <= useful) return MAX(1, lround(steps));
-    run->ends_by_steps = true;
-    o->steps = (long)useful;
-    return o->steps;
+    if (o->minutes && (steps > useful || is_pretrained(run))) { // whose speed has only been guessed
+        run->ends_by_steps = true;
+        o->steps = (long)useful;
+    }
+    return MAX(1, lround(o->minutes ? fmin(steps, useful) : steps));
+}
+
+// A pretrained model needs no dropout for its few passes, and weight decay would only wear away what it knows.
+static void fit_tuning(Run *run, double steps, double gentleness) {
+    Options *o = &run->options;
+    SUGGEST(o, lr, round_to_digits(gentleness * usual_rate(run), 2));
+    SUGGEST(o, weight_decay, 0);
+    SUGGEST(o, dropout, 0);
+    SUGGEST(o, warmup, MAX(4, power_of_two_near(steps / 20)));
+    if (!learns_answers(run)) SUGGEST(o, eval_every, (long)ceil(fmax(steps / 4, 100)));
 }
 
 // What depends on how often the text is seen. The schedule runs from first_step to `steps`, and takes `seconds`.
@@ -224,18 +263,26 @@ static void fit_to_passes(Run *run, long steps, double seconds) {
     double text = (double)run->text.count, own_steps = (double)(steps - run->first_step);
     double useful = useful_tokens(run, text) / text, passes = passes_over_text(run, steps);
 
+    double steps_in_pass = text / (double)step_tokens(o);
+    SUGGEST(o, cooldown, learns_answers(run) ? 0.3 : 0.8);
+    if (learns_answers(run)) {
+        SUGGEST(o, dropout, 0);
+        SUGGEST(o, eval_every, (long)ceil(steps_in_pass));
+    }
+
     // Steps past the useful ones, which --steps may ask for, are shorter, so that the weights travel no further in all.
-    // A model that has been trained is disturbed less, and the less so, the shorter its further training is.
     double gentleness = fmin(1, useful / passes);
+    if (is_pretrained(run)) fit_tuning(run, own_steps, gentleness);
+
+    // A model that has been trained is disturbed less, and the less so, the shorter its further training is.
     if (run->first_step) gentleness *= fmin(1, sqrt(own_steps / (double)run->first_step)) / 2;
     else if (o->init) gentleness *= 0.5;
     passes = run->passes_before + fmin(passes, useful);
-    double rate = is_large(&run->lm.model) && o->init ? 2 * usual_rate(run) : rate_for_new_model(o);
-    SUGGEST(o, lr, round_to_digits(gentleness * rate, 2));
+    SUGGEST(o, lr, round_to_digits(gentleness * rate_for_new_model(o), 2));
     if (o->ngrams > 1 || o->match) fit_table_rates(o, passes, gentleness * new_table_rate(o));
 
     // Weight decay is set so that weights shrink to a fifth, e^-1.6, over one pass through the text.
-    double steps_in_pass = text / (double)step_tokens(o), full_rate = o->lr / gentleness;
+    double full_rate = o->lr / gentleness;
     bool has_bpe = run->lm.tokenizer.merge_count; // bytes are harder to learn by heart, so they need less of both
     double most_decay = has_bpe ? 1 : 0.3, dropout = (has_bpe ? 0.1 : 0.06) * log2(passes / 6);
     SUGGEST(o, weight_decay, round_to_digits(fmax(0.01, fmin(most_decay, 1.6 / (full_rate * steps_in_pass))), 2));
@@ -253,14 +300,15 @@ static void fit_to_tokens(Run *run, Budget budget) {
     Options *o = &run->options;
     budget = budget_now(run, budget);
     budget.tokens = (double)run->text.count;
-    budget.longest_context = longest_context(run);
+    budget.longest_context = MIN(budget.longest_context, longest_context(run));
+    if (run->text.counts) budget.longest_conversation = whole_conversations(run);
     Plan plan = widest(run, &budget);
     *o = plan.options;
 
     double affordable = affordable_tokens(&budget, &plan) / (double)step_tokens(o);
     long steps = cap_steps(run, affordable);
     double seconds = (double)(steps * step_tokens(o)) * plan.flops / (o->minutes ? budget.speed : 2 * USUAL_SPEED);
-    if (affordable > 1.5 * (double)steps && o->minutes)
+    if (affordable > 1.5 * (double)steps && o->minutes && !learns_answers(run))
         notice("this text is too small to use %s, so the run stops early, after about %s; more text would give a "
                "better model",
                count_with("minute", o->minutes), describe_seconds(seconds / SHARE_FOR_STEPS));

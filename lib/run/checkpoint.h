@@ -57,7 +57,7 @@ static void save_weights(Run *run, const char *name, Bytes *metadata) {
 
     run->options.out = folder->path;
     if (with_state) unlinkat(folder->handle, STARTING_FILE, 0);
-    else run->save_seconds = now() - start;
+    run->save_seconds[with_state] = now() - start;
     if (!exists_in(folder->handle, STATE_FILE)) run->next_save = 0; // it was deleted, so the next step saves it again
 }
 
@@ -70,14 +70,14 @@ static void save_best(Run *run, double loss) {
     SCOPED Bytes metadata = {0};
     add_number(&metadata, "step", run->step);
     add_number(&metadata, "subset_loss", loss);
-    add_metadata(&metadata, "--split", text_of(&run->options, "split")); // for --init
+    if (holds_out(run)) add_metadata(&metadata, "--split", text_of(&run->options, "split")); // for --init
     save_weights(run, MODEL_FILE, &metadata);
 }
 
 // The best weights, on every rank.
 static LanguageModel load_best(const Run *run) {
     LanguageModel best = run->lm;
-    if (run->best_step == run->step) return best;
+    if (run->best_step == run->step || !holds_out(run)) return best;
 
     best.model = new_model(new_arena(), best.model.shape, false);
     if (is_open(&run->folder)) { // on the other ranks the weights stay zeros, until the sum

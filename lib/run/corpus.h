@@ -18,24 +18,33 @@ typedef struct {
     bool conversations, had_records;
 } Corpus;
 
-static Corpus read_corpus(Run *run) {
-    Options *o = &run->options;
+static Corpus read_corpus(const Run *run) {
+    const Options *o = &run->options;
     Reading reading = reading_for(o, &run->lm.tokenizer);
     reading.as_in_format_1 = run->reading == 1;
     if (run->reading >= 3) reading.left_out = o->val;
-    Bytes text = read_text(&reading, o->arguments, o->argument_count), held_out;
-    SCOPED Fingerprint known = read_fingerprint(run->trained_before);
-    bool is_tiny = text.size < 10000 && run->reading >= 3 && !known.limit; // one passage could be a third of it
-    if (o->val) held_out = read_text(&reading, &o->val, 1);
-    else if (o->split == SPLIT_SPREAD && !is_tiny) held_out = split_spread(&text, reading.conversations, &known);
-    else {
-        held_out = split_end(&text, reading.conversations);
-        if (!run->step && o->split == SPLIT_END) notice_poor_split(&text, &held_out);
-    }
-
-    run->text_checksum = hexadecimal(checksum(checksum(0, text.data, text.size), held_out.data, held_out.size));
-    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
+    Bytes text = read_text(&reading, o->arguments, o->argument_count);
+    Bytes held_out = o->val ? read_text(&reading, &o->val, 1) : (Bytes){0};
     return (Corpus){text, held_out, reading.conversations, reading.had_records};
+}
+
+static Bytes split_off(const Run *run, Bytes *text, bool conversations) {
+    long split = run->options.split;
+    if (split == SPLIT_NONE) return (Bytes){allocate(1, 1)};
+    SCOPED Fingerprint known = read_fingerprint(run->trained_before);
+    bool is_tiny = text->size < 10000 && run->reading >= 3 && !known.limit; // one passage could be a third of it
+    if (split == SPLIT_SPREAD && !is_tiny) return split_spread(text, conversations, &known);
+
+    Bytes held_out = split_end(text, conversations);
+    if (!run->step && split == SPLIT_END) notice_poor_split(text, &held_out);
+    return held_out;
+}
+
+static void split_corpus(Run *run, Corpus *c) {
+    if (!run->options.val) c->held_out = split_off(run, &c->text, c->conversations);
+    uint64_t sum = checksum(checksum(0, c->text.data, c->text.size), c->held_out.data, c->held_out.size);
+    run->text_checksum = hexadecimal(sum);
+    require_ranks_agree(key_for(0, run->text_checksum), "read different text (a pipe reaches only rank 0)");
 }
 
 // Where the text came from, as {"text": [PATH, ...], "val": [PATH]}.
@@ -62,23 +71,36 @@ static void encode_corpus(Run *run, Corpus *c, bool is_new) {
     // it goes on learning them as text.
     if (!is_new && id_of_added(&run->lm.tokenizer, TURN_END) < 0) c->conversations = false;
     if (c->conversations) prepare_for_chat(&run->lm);
-    run->held_out = encode_documents(&run->lm, &c->held_out);
+    if (holds_out(run)) run->held_out = encode_documents(&run->lm, &c->held_out);
     run->text = encode_documents(&run->lm, &c->text);
     if (!c->conversations) return;
+    mark_replies(&run->text, &run->lm.tokenizer);
+    mark_replies(&run->held_out, &run->lm.tokenizer);
+}
 
+// The least context that holds each of the run's conversations.
+static long whole_conversations(const Run *run) {
+    const Tokenizer *tokenizer = &run->lm.tokenizer;
+    return MAX(context_for_conversations(&run->text, tokenizer), context_for_conversations(&run->held_out, tokenizer));
+}
+
+// Once the context is known, conversations get their windows.
+static void cut_corpus(Run *run) {
+    const Options *o = &run->options;
+    if (!run->text.counts) return;
     long cuts = cut_conversations(&run->text, &run->lm.tokenizer, o->context);
     cuts += cut_conversations(&run->held_out, &run->lm.tokenizer, o->context);
-    long enough = context_for_conversations(&run->text, &run->lm.tokenizer);
-    notice_cuts(cuts, o->context, MAX(enough, context_for_conversations(&run->held_out, &run->lm.tokenizer)));
-    if (!run->text.window_count || !run->held_out.window_count)
-        fail("%s is too short: it needs a conversation to train on and one to hold out", o->arguments[0]);
+    notice_cuts(cuts, o->context, whole_conversations(run));
+    if (!run->text.window_count || !scored_text(run)->window_count)
+        fail("%s is too short: it needs a conversation to train on, and one to hold out unless you give --split none",
+             o->arguments[0]);
 }
 
 // The held-out text must fill a window too, unless the split is auto's, whose model must not depend on it.
 static long longest_context(const Run *run) {
     if (run->text.counts) return MANY;
     bool any_will_do = run->options.split == SPLIT_SPREAD && run->held_out.count > 1;
-    return (any_will_do ? run->text.count : MIN(run->text.count, run->held_out.count)) - 1;
+    return (any_will_do ? run->text.count : MIN(run->text.count, scored_text(run)->count)) - 1;
 }
 
 static void require_enough_text(Run *run) {

@@ -4,13 +4,12 @@
 #include "../models/compatibility.h"
 
 // clang-format off
-// What each preset changes from the defaults.
+// What each preset changes from the defaults. For auto, lib/run/auto.h chooses the rest.
 static const struct Preset {
     const char *name, *options;
 } presets[] = {
     {"minute", ""},
-    {"auto",   "optimizer=muon muon_rounds=3 cooldown=0.8 norm=rms activation=relu2 bias=none head=untied "
-               "split=spread"}, // lib/run/auto.h chooses the rest
+    {"auto",   "optimizer=muon muon_rounds=3 norm=rms activation=relu2 bias=none head=untied split=spread"},
     {"coffee", "layers=4 width=192 heads=6 context=128 batch=16 steps=2600 vocab=2048 optimizer=muon cooldown=0.8"},
     {"night",  "layers=6 width=384 heads=6 context=256 batch=16 steps=5000 vocab=4096 optimizer=muon cooldown=0.8"},
     {"sprint", "layers=1 width=64 heads=2 context=16 batch=64 steps=200 vocab=1024 optimizer=muon lr=0.03 warmup=10 "

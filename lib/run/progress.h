@@ -1,12 +1,14 @@
 // What a person sees of a run, from its first line to its last. All of it fits 80 columns.
 #pragma once
 #include "../models/stream.h"
+#include "answers.h"
 #include "checkpoint.h"
 #include "hints.h"
 #include "presets.h"
 
-static void notice_passes(double passes) {
-    if (passes > 4) notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
+static void notice_passes(const Run *run, double passes) {
+    if (passes > 4 && holds_out(run))
+        notice("%.0f passes over the text: the model may memorise it; the best weights are kept", passes);
 }
 
 static bool is_fast_here(Precision precision) {
@@ -23,7 +25,11 @@ static void notice_doubts(const Run *run) {
     if (!o->init && head_share > 0.5 && m->shape.vocab > 4096)
         notice("the head is %.0f%% of this model's cost; --vocab 2048 trains a smaller tokenizer", 100 * head_share);
     if (o->lr > 8 * usual_rate(run)) notice("--lr %g is far too high for most runs; %s", o->lr, advice_on_rate(run));
-    if (!o->minutes && !run->fitted) notice_passes(passes_over_text(run, o->steps));
+    if (!o->minutes && !run->fitted) notice_passes(run, passes_over_text(run, o->steps));
+    if (run->text.counts && holds_out(run) && !o->val && run->text.window_count < 1000)
+        notice("the answers that are held out are not learned; --split none trains on all");
+    if (learns_answers(run))
+        notice("every conversation is trained on, and none is held out");
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!is_fast_here((Precision)o->precision))
@@ -80,13 +86,15 @@ static void announce_start(Score score) {
     say(stderr, "step     0  held out %.3f, %.3f bits/byte", score.loss, score.bits_per_byte);
 }
 
+static const char *name_of_loss(const Run *run) { return holds_out(run) ? "held-out loss" : "training loss"; }
+
 static bool is_used_up(const Run *run) { return run->ends_by_steps && run->step >= run->options.steps; }
 
 static void announce_finished(const Run *run) {
     const char *more = is_used_up(run) ? "Its text is used up, so only more text would improve it"
                                        : format("To extend it, add %s", longer_option(run));
-    notice("%s is finished: %s, held-out loss %.4f (%.4f bits per byte). %s", run->options.out,
-           count_with("step", (double)run->step), run->final.loss, run->final.bits_per_byte, more);
+    notice("%s is finished: %s, %s %.4f (%.4f bits per byte). %s", run->options.out,
+           count_with("step", (double)run->step), name_of_loss(run), run->final.loss, run->final.bits_per_byte, more);
 }
 
 // At the pace of the latest steps, or by the clock, whichever ends the run first.
@@ -121,11 +129,9 @@ static void show_progress(const Run *run) {
     else show_status(line);
 }
 
-// Prints what comes before the first reply of the held-out conversations, and puts it in `text`. Returns its tokens.
+// Prints the end of the question that a text starts with, and puts it in `text`. Returns its tokens.
 static long show_question(const Tokens *held_out, const Tokenizer *tokenizer, int *text, FILE *to) {
-    if (!held_out->counts) return 0;
-    long end = 0;
-    while (!held_out->counts[end]) end++;
+    long end = question_length(held_out);
     long count = MIN(end, CLOSING_TOKENS / 2);
     SCOPED Bytes question = {0};
     for (long i = 0; i < count; i++) {
@@ -141,13 +147,17 @@ static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
     if (is_muted) return;
     TEMPORARY_STRINGS;
     Options o = default_options();
-    o.temperature = 0.7;
+    const Tokens *source = scored_text(run);
+    bool is_known = question_length(source) && is_trained_question(run, source);
+    o.temperature = is_known ? 0 : 0.7;
     o.min_p = 0.1;
     if (lm->tokenizer.size > 1000 && !run->text.counts) o.repeat_penalty = 1.15; // for words; letters must repeat
     const char *penalty = o.repeat_penalty > 1 ? format(" --repeat-penalty %g", o.repeat_penalty) : "";
-    say(to, "\nA sample, at --temperature %g --min-p %g%s:\n", o.temperature, o.min_p, penalty);
+    const char *question = question_length(source) ? ", for a question it was not trained on" : "";
+    if (is_known) say(to, "\nA sample, at --temperature 0, for a question that it was trained on:\n");
+    else say(to, "\nA sample, at --temperature %g --min-p %g%s%s:\n", o.temperature, o.min_p, penalty, question);
     int text[CLOSING_TOKENS + 1] = {lm->start_token};
-    long asked = show_question(&run->held_out, &lm->tokenizer, text, to), count = MAX(1, asked);
+    long asked = show_question(source, &lm->tokenizer, text, to), count = MAX(1, asked);
 
     o.tokens = lm->tokenizer.size > 10000 ? CLOSING_TOKENS / 3 : CLOSING_TOKENS + 1 - count;
     long threads = thread_count();
@@ -177,32 +187,36 @@ static void stop_early(Run *run, int signal_number) {
 static void suggest_next(const Run *run) {
     const Options *o = &run->options;
     const char *folder = quoted(o->out), *use = format("sample %s --prompt \"The \"", folder);
-    if (run->text.counts) use = format("chat %s", folder);
+    if (run->text.counts) use = format("chat %s%s", folder, learns_answers(run) ? " --temperature 0" : "");
     if (o->lines) use = format("sample %s --count 10", folder);
 
     if (is_auto(o)) fprintf(stderr, "To repeat this run by its steps:\n  %s\n", repeating_command(run));
     say(stderr, "The curves are in %s. Next:\n  %s %s", quoted(in_folder(o->out, CURVES_FILE)), quoted(program), use);
+    if (learns_answers(run) && run->final.learned == run->final.windows) return;
     if (run->best_step == run->step && !is_used_up(run))
         say(stderr, "  %s %s", resume_command(run), longer_option(run));
     else say(stderr, "A longer run would not help, but more text would. Train on all of it, with --init %s.", folder);
 }
 
-// Scores the best weights on more of the held-out text, saves, and sums up.
+// Scores the best weights on more text than the evaluations did, saves, and sums up.
 static void finish_run(Run *run) {
     const Options *o = &run->options;
     LanguageModel best = load_best(run);
-    run->final = score_text(&best, run->pass, &run->held_out, o->context, final_windows(run), NULL);
+    run->final = score_text(&best, run->pass, scored_text(run), o->context, final_windows(run), NULL);
     if (!isfinite(run->final.loss)) fail_diverged(run);
     save_checkpoint(run);
     if (is_muted) return;
 
-    say(stdout, "held-out loss %.4f nats a token, %.4f bits per byte, over %ld tokens; %ld steps in %s",
+    say(stdout, "%s %.4f nats a token, %.4f bits per byte, over %ld tokens; %ld steps in %s", name_of_loss(run),
         run->final.loss, run->final.bits_per_byte, run->final.tokens, run->step,
         describe_seconds(working_seconds() - run->clock_start));
     if (run->best_step != run->step)
         say(stdout, "Held-out loss turned up after step %ld (%.1f passes over the text), so those weights are kept.",
             run->best_step, passes_over_text(run, run->best_step));
-    if (o->minutes && !run->fitted) notice_passes(passes_over_text(run, run->step));
+    if (learns_answers(run))
+        say(stdout, "Of the %ld answers that were checked, it knows %ld word for word.", run->final.windows,
+            run->final.learned);
+    if (o->minutes && !run->fitted) notice_passes(run, passes_over_text(run, run->step));
     if (o->minutes && !o->init && run->step < 20)
         notice("there was time for only %s, so the model has learned next to nothing; give more --minutes",
                count_with("step", (double)run->step));

@@ -41,7 +41,7 @@ struct Run {
     long subset_windows; // held-out windows that each evaluation on the way scores
     long best_step;
     double best_loss; // on that subset; infinite before the first evaluation
-    Score final;      // of the best weights, on more of the held-out text; zero until the run ends
+    Score final;      // of the best weights, on more of scored_text(); zero until the run ends
 
     Log log;
     struct {
@@ -52,13 +52,19 @@ struct Run {
     } stats;
     Folder folder;                 // with MPI, only the leader has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()
-    double save_seconds;           // how long the latest save of the model took
+    double save_seconds[2];        // how long the latest saves of the model and of the state took
     double closing_seconds;        // how long the saves at the end of the run will take
 };
 
 static bool is_auto(const Options *o) { return same(o->preset, "auto"); }
 static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
 static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
+
+static bool holds_out(const Run *run) { return run->options.split != SPLIT_NONE; }
+static const Tokens *scored_text(const Run *run) { return holds_out(run) ? &run->held_out : &run->text; }
+
+// Such a run is there to learn its answers by heart, and ends when it has: see answers.h.
+static bool learns_answers(const Run *run) { return run->text.counts && !holds_out(run); }
 
 static double passes_over_text(const Run *run, long steps) {
     return (double)steps * (double)step_tokens(&run->options) / (double)run->text.count;
@@ -79,7 +85,7 @@ static double progress(const Run *run) {
     if (!o->minutes) return by_steps;
     if (run->step == run->first_step) return 0;
 
-    double scored = (double)MIN(final_windows(run) * o->context, run->held_out.count);
+    double scored = (double)MIN(final_windows(run) * o->context, scored_text(run)->count);
     double trained = (double)(run->step * step_tokens(o));
     double share = fmin(0.5, scored / trained);        // capped, because early on `trained` is tiny
     double scoring_seconds = run->seconds * share / 3; // a forward is a third of a step
@@ -129,7 +135,7 @@ static void require_training_memory(const Run *run, Shape shape) {
 static int check_clock_and_signals(Run *run) {
     // A rank cannot tell that it waited for one that was paused, so the least time is the true one.
     run->seconds = least_across_ranks(working_seconds() - run->clock_start);
-    run->closing_seconds = 2 * most_across_ranks(run->save_seconds);
+    run->closing_seconds = most_across_ranks(run->save_seconds[0] + run->save_seconds[1]);
     return (int)most_across_ranks(stop_signal);
 }
 

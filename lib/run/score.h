@@ -7,6 +7,7 @@
 typedef struct {
     double loss, bits_per_byte; // the loss is in nats a token
     long tokens;                // how many were predicted
+    long windows, learned;      // in a learned window, each target is likelier than all other tokens together
 } Score;
 
 // Makes the tokens from `start` on sequence number `sequence` of the batch. Each token's target is the next one.
@@ -27,7 +28,7 @@ static Window window_at(const Tokens *text, long context, long index, long count
 }
 
 typedef struct {
-    double nats, tokens, bytes;
+    double nats, tokens, bytes, learned;
 } Totals;
 
 // Adds the losses of one pass to the totals. If there is a `table`, it gets a row of CSV for each token.
@@ -45,6 +46,13 @@ static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, c
         append_cell(table, piece);
         append_format(table, ",%.6f\n", p->losses.data[t]);
     }
+}
+
+static long learned_sequences(const Pass *p) {
+    long count = 0;
+    for (long s = 0; s < p->sequences; s++)
+        if (maximum(p->losses.data + s * p->length, p->length) < log(2)) count++;
+    return count;
 }
 
 // Makes a batch of these windows. Shorter ones are padded with targets that do not count.
@@ -84,9 +92,11 @@ static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, 
             cross_entropy(&lm->model, &p, 0);
             add_losses(&totals, lm, &p, windows, table);
         }
+        totals.learned += (double)learned_sequences(&p);
     }
 
     close_line();
     double nats = sum_across_ranks(totals.nats), predicted = sum_across_ranks(totals.tokens);
-    return (Score){nats / predicted, nats / log(2) / sum_across_ranks(totals.bytes), (long)predicted};
+    double bytes = sum_across_ranks(totals.bytes), learned = sum_across_ranks(totals.learned);
+    return (Score){nats / predicted, nats / log(2) / bytes, (long)predicted, count, (long)learned};
 }

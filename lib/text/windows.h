@@ -30,11 +30,10 @@ static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
 }
 
 // Gives each document windows of its own, the first from its start, and leaves out those in which nothing counts.
-// Returns how many conversations needed several.
+// Returns how many conversations needed several. Call mark_replies first.
 static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long context) {
     int turn_start = id_of_added(tokenizer, TURN_START);
     long cuts = 0;
-    mark_replies(text, tokenizer);
     for (long start = 0, end = 0; start < text->count - 1; start = ++end) {
         while (end < text->count - 1 && token_at(text, end) != tokenizer->end_of_text) end++;
         long last = end; // the document's last token that counts
@@ -49,7 +48,7 @@ static long cut_conversations(Tokens *text, const Tokenizer *tokenizer, long con
 }
 
 // The least context that cuts no conversation: each then fits in one window, up to the end of its last reply. Other
-// documents may be cut anywhere, and are not measured. Call mark_replies or cut_conversations first.
+// documents may be cut anywhere, and are not measured. Call mark_replies first.
 static long context_for_conversations(const Tokens *text, const Tokenizer *tokenizer) {
     int turn_start = id_of_added(tokenizer, TURN_START);
     long longest = 0, start = 0;
