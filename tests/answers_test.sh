@@ -1,0 +1,62 @@
+#!/bin/sh
+# --split none, and what --preset auto does with conversations and with a pretrained model.
+# shellcheck disable=SC2086 # lists of words
+# shellcheck source=tests/runs.sh
+. "$(dirname "$0")/runs.sh"
+# run RUN ARGUMENT...
+run() {
+    folder=$1
+    shift
+    "$train" "$@" --out "$folder" >"$folder.out" 2>"$folder.err"
+}
+chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | paste -s -d " " -; }
+
+# ---- Nothing held out
+check "--split none trains" run whole text.txt $tiny --steps 6 --eval-every 2 --split none
+check "on all of the text" grep -q '20k tokens to train on, 0 held out' whole.err
+check "and its loss is not called held-out" grep -q '^training loss' whole.out
+check "nor logged as that" equal "$(cut -d, -f6 whole/log.csv | sort -u | paste -s -d ' ' -)" " val_loss"
+check "it keeps the last weights" equal "$(saved whole step model)" 6
+check "and resumes" "$train" resume whole --steps 8
+run parted text.txt $tiny --steps 8
+"$train" compare whole parted --csv >compared.csv 2>compared.err
+check "compare leaves it out, and says so" grep -q 'whole has no held-out loss' compared.err
+refuses 2 'not both' text.txt --split none --val text.txt
+
+# ---- A small file of answers is learned whole
+{
+    echo question,answer
+    for n in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20; do echo "Code $n?,$((n * 37 % 101))"; done
+} >codes.csv
+check "a new model holds some answers out" run base codes.csv --preset auto --steps 2 --width 48 --ngram-rows 999
+check "and names the option that would not" grep -q -e '--split none' base.err
+check "its sample's question is called new" grep -q 'a question it was not trained on' base.out
+
+check "tuning trains" run tuned codes.csv --init base --preset auto --minutes 600
+check "on every answer, and says so" grep -q 'every conversation is trained on' tuned.err
+check "until it knows them" grep -q 'Of the 20 answers that were checked, it knows 20' tuned.out
+check "and no longer" equal "$(grep -c 'knows 20 of 20' tuned.err) $(rows tuned)" "1 $(saved tuned --steps)"
+check "its sample's question is called known" grep -q 'a question that it was trained on' tuned.out
+replies() { for n in 1 10 20; do echo "Code $n?" | "$train" chat tuned --temperature 0 2>/dev/null; done; }
+check "chat repeats the answers" equal "$(replies | grep . | paste -s -d ' ' -)" "37 67 33"
+check "its command runs" eval "$(sed -n '/^To repeat/{n;p;}' tuned.err) --out again"
+check "and gives the same weights" alike tuned/model.safetensors again/model.safetensors
+cp -R tuned spent
+"$train" resume spent --minutes 700 >/dev/null 2>&1
+check "more minutes change nothing" same_run tuned spent
+run typed codes.csv --init base --preset auto --steps 1 --split end
+check "a typed --split wins" equal "$(saved typed --split)" end
+
+# ---- The context is that of the longest conversation
+{ cat codes.csv && echo "\"$(head -c 6000 text.txt | tr -cd 'a-z ')?\",Yes"; } >long.csv
+run long long.csv --preset auto --steps 1 --width 16 --ngram-rows 999 --split none
+check "a long question raises the context" [ "$(saved long --context)" -gt 1024 ]
+check "and is not cut" lacks 'longer than' long.err
+
+# ---- A model of over 10M parameters counts as pretrained
+head -c 600 text.txt >more.txt
+run large text.txt --layers 1 --heads 1 --width 1024 --context 512 --batch 1 --steps 1 --val more.txt
+run gentle codes.csv --init large --preset auto --steps 1
+check "it is tuned gently" equal "$(chosen gentle "split optimizer weight-decay dropout")" "none adamw 0 0"
+check "in sequences as short as the conversations" [ "$(saved gentle --context)" -lt 100 ]
+report
