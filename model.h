@@ -13,7 +13,7 @@
 //                                 head_size is width / heads; kv_heads counts the heads of K and V, which queries share
 //   Matrix, row, at               a view of memory, the start of one row, and one element
 //   rows, columns, transposed     views of a view; nothing is copied. In comments, a | b is a and b side by side
-//   clear, copy(to, from)         of whole views
+//   clear, copy(to, from)         of whole views; clear_rows uses all threads
 //   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role, which says how it
 //                                 starts and learns
 //   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
@@ -531,14 +531,14 @@ static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, l
 static void fill_sinusoids(const Pass *p, double base) {
     TIMED(POS == ROTARY ? "rotary" : "embedding", 0);
     long half = p->sinusoids.columns / 2;
+    SCOPED double *frequencies = allocate(half, sizeof(double));
+    for (long i = 0; i < half; i++) frequencies[i] = pow(base, -2.0 * i / p->sinusoids.columns);
 #pragma omp parallel for
-    for (long i = 0; i < half; i++) {
-        double frequency = pow(base, -2.0 * i / p->sinusoids.columns);
-        for (long t = 0; t < p->length; t++) {
-            row(p->sinusoids, t)[i] = (real)cos((p->position + t) * frequency);
-            row(p->sinusoids, t)[half + i] = (real)sin((p->position + t) * frequency);
+    for (long t = 0; t < p->length; t++)
+        for (long i = 0; i < half; i++) {
+            row(p->sinusoids, t)[i] = (real)cos((p->position + t) * frequencies[i]);
+            row(p->sinusoids, t)[half + i] = (real)sin((p->position + t) * frequencies[i]);
         }
-    }
 }
 
 // In every head of `heads`, turns each pair (x_i, x_{i + half}) by the angle t f_i, where t is the token's position.
@@ -783,7 +783,7 @@ static void forward(const Model *m, const Pass *p) {
 
 // From p->d->normed, which cross_entropy() leaves, to the gradient of every weight.
 static void backward(const Model *m, const Pass *p) {
-    clear(used(p, p->d->x));
+    clear_rows(used(p, p->d->x));
     norm_backward(p, p->d->x, p->d->normed, p->layers[m->shape.layers].x, m->final_norm);
     for (long l = m->shape.layers - 1; l >= 0; l--) block_backward(m, p, l);
     if (p->dropout) dropout(p, p->d->x, p->d->x, (Matrix){0}, 0);
@@ -794,16 +794,17 @@ static void backward(const Model *m, const Pass *p) {
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
-    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = finer(p->precision));
+    matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
     return logits;
 }
 
-// linear_backward for the head, on the rows of logits_of().
+// linear_backward for the head, on the rows of logits_of(). In 8 bits most of d_logits would round to 0, hence dither.
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(rows(p->d->normed, first, d_logits.rows), d_logits, m->head.weight.value, .precision = finer(p->precision));
-    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = finer(p->precision));
+    Matrix d_top = rows(p->d->normed, first, d_logits.rows);
+    matmul(d_top, d_logits, m->head.weight.value, .precision = p->precision, .dithered = true);
+    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = p->precision, .dithered = true);
 }
 
 // One token's loss, -log softmax(logits)[target]. It leaves the loss's gradient in the logits' place:

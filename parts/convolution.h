@@ -8,55 +8,57 @@ typedef struct {
     Matrix history; // in generation, the last taps + SHORT_PASS rows of x, each at its position mod their count
 } ConvolutionInput;
 
-enum { CHANNELS_AT_ONCE = 128 }; // a thread takes this many channels of one sequence
-
 // `taps` is [taps, channels]. `length` and `position` are those of the sequences, as in Mixing.
 static void convolve(Matrix xs, ConvolutionInput kept, Weight taps, real skip, long length, long position) {
     TIMED("convolution", 0);
     Matrix history = kept.history;
-#pragma omp parallel for collapse(2)
-    for (long top = 0; top < xs.rows; top += length)
-        for (long first = 0; first < xs.columns; first += CHANNELS_AT_ONCE) {
-            long n = MIN(CHANNELS_AT_ONCE, xs.columns - first);
-            for (long t = 0; t < length; t++) {
-                real *y = row(xs, top + t) + first, *x = row(kept.input, top + t) + first;
-                set_scaled(x, 1, y, n);
-                set_scaled(y, skip, x, n);
-                for (long j = 0; j < taps.value.rows && j <= position + t; j++) {
-                    const real *w = row(taps.value, j) + first;
-                    const real *earlier =
-                        j <= t ? row(kept.input, top + t - j) : row(history, (position + t - j) % history.rows);
-                    VECTORISED (i, n) y[i] += w[i] * earlier[first + i];
-                }
-                if (history.data) memcpy(row(history, (position + t) % history.rows) + first, x, n * sizeof(real));
-            }
+    copy_rows(rows(kept.input, 0, xs.rows), xs);
+#pragma omp parallel for
+    for (long t = 0; t < xs.rows; t++) {
+        long place = t % length;
+        real *y = row(xs, t);
+        set_scaled(y, skip, y, xs.columns);
+        for (long j = 0; j < taps.value.rows && j <= position + place; j++) {
+            const real *w = row(taps.value, j);
+            const real *earlier = j <= place ? row(kept.input, t - j) : row(history, (position + t - j) % history.rows);
+            VECTORISED (i, xs.columns) y[i] += w[i] * earlier[i];
         }
+    }
+    for (long t = MAX(0, length - history.rows); t < length; t++)
+        copy(rows(history, (position + t) % history.rows, 1), rows(kept.input, t, 1));
 }
 
 //   d_x_t = skip d_y_t + the sum over j of w_j d_y_(t + j)        d_w_j += the sum over t of d_y_(t + j) x_t
-// d_x takes d_y's place. Each sequence has its own sums for d_w, which are then added in order.
+// d_x takes d_y's place, a piece of the rows at a time. A piece needs the first d_y of the next, so those are saved.
+// Each piece has its own sums for d_w, which are then added in order.
 static void convolve_backward(Matrix d_ys, Matrix xs, Weight taps, real skip, long length) {
     TIMED("convolution backward", 0);
-    long count = taps.value.rows, channels = d_ys.columns;
-    Matrix d_taps = scratch(SCRATCH_TWO, d_ys.rows / length, count * channels);
-    clear(d_taps);
-#pragma omp parallel for collapse(2)
-    for (long top = 0; top < d_ys.rows; top += length)
-        for (long first = 0; first < channels; first += CHANNELS_AT_ONCE) {
-            long n = MIN(CHANNELS_AT_ONCE, channels - first);
-            for (long t = 0; t < length; t++) {
-                real d_x[CHANNELS_AT_ONCE], *d_y = row(d_ys, top + t) + first, *x = row(xs, top + t) + first;
-                set_scaled(d_x, skip, d_y, n);
-                for (long j = 0; j < count && t + j < length; j++) {
-                    const real *later = row(d_ys, top + t + j) + first, *w = row(taps.value, j) + first;
-                    real *d_w = row(d_taps, top / length) + j * channels + first;
-                    VECTORISED (i, n) {
-                        d_x[i] += w[i] * later[i];
-                        d_w[i] += later[i] * x[i];
-                    }
+    long count = taps.value.rows, n = d_ys.columns, height = 16 * count, pieces = divide_up(d_ys.rows, height);
+    Matrix room = scratch(SCRATCH_TWO, pieces, 2 * count * n);
+    Matrix d_taps = columns(room, 0, count * n), saved = columns(room, count * n, count * n);
+#pragma omp parallel for
+    for (long piece = 0; piece < pieces; piece++) {
+        clear(rows(d_taps, piece, 1));
+        for (long j = 0, end = (piece + 1) * height; j < count && end + j < d_ys.rows; j++)
+            memcpy(row(saved, piece) + j * n, row(d_ys, end + j), n * sizeof(real));
+    }
+
+#pragma omp parallel for
+    for (long piece = 0; piece < pieces; piece++) {
+        real *d_x = scratch(SCRATCH_ONE, 1, n).data;
+        for (long t = piece * height, end = t + height; t < MIN(end, d_ys.rows); t++) {
+            const real *x = row(xs, t);
+            set_scaled(d_x, skip, row(d_ys, t), n);
+            for (long j = 0, left = length - t % length; j < MIN(count, left); j++) {
+                const real *later = t + j < end ? row(d_ys, t + j) : row(saved, piece) + (t + j - end) * n;
+                real *w = row(taps.value, j), *d_w = row(d_taps, piece) + j * n;
+                VECTORISED (i, n) {
+                    d_x[i] += w[i] * later[i];
+                    d_w[i] += later[i] * x[i];
                 }
-                set_scaled(d_y, 1, d_x, n);
             }
+            set_scaled(row(d_ys, t), 1, d_x, n);
         }
+    }
     add_column_sums(taps.gradient.data, d_taps);
 }

@@ -7,7 +7,7 @@ typedef struct {
     Matrix q, k, v, out;
     Matrix d_q, d_k, d_v, d_out;
     long index, heads; // this head's number, of how many
-    long window;       // how many keys a query sees at most
+    long window;       // see window_of()
 } Head;
 
 static Matrix queries_and_keys(const Mixing *m, Matrix qkv) {
@@ -20,6 +20,12 @@ static Matrix keys_and_values(const Mixing *m, Matrix qkv) {
 
 // Neighbouring query heads share one KV head.
 static long group_size(const Mixing *m) { return m->shape.heads / m->shape.kv_heads; }
+
+// How many keys a query sees at most.
+static long window_of(const Mixing *m) {
+    long keys = m->position + m->length;
+    return m->shape.window ? MIN(m->shape.window, keys) : keys;
+}
 
 static Head head_of(const Mixing *m, long sequence, long head) {
     long size = m->shape.head_size, top = sequence * m->length;
@@ -36,7 +42,7 @@ static Head head_of(const Mixing *m, long sequence, long head) {
                   .d_out = columns(rows(m->d_out, top, m->length), query, size),
                   .index = head,
                   .heads = m->shape.heads,
-                  .window = m->shape.window ? MIN(m->shape.window, kv.rows) : kv.rows};
+                  .window = window_of(m)};
 }
 
 // The multiply-adds of Q K^T and of P V, for the keys that each query may see.

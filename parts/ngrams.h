@@ -55,12 +55,22 @@ static Tensor table_as_tensor(const Ngrams *ngrams, long table) {
     return (Tensor){name, TABLE, ngrams->tables[table], .lookups = &ngrams->lookups[table]};
 }
 
+enum { STRETCH = 16 }; // tokens that are compared at once
+
+static bool stretch_has(const int *tokens, int wanted) {
+    int count = 0;
+    for (int i = 0; i < STRETCH; i++) count += tokens[i] == wanted;
+    return count;
+}
+
 // Looks for the longest earlier run of tokens, up to `most`, that equals the run which ends at `last`; of equally long
 // ones, the latest. Returns the row for that length and the token that followed it, or -1 if there is no such run.
 // The sequence has `before` tokens before `last`.
 static long match_row(const int *last, long before, long most) {
-    long longest = 0, follower = 0;
-    for (long back = 1; back <= MIN(before, MATCH_REACH) && longest < most; back++) {
+    long longest = 0, follower = 0, reach = MIN(before, MATCH_REACH);
+    for (long back = 1; back <= reach && longest < most; back++) {
+        if (back % STRETCH == 1)
+            while (back + STRETCH <= reach && !stretch_has(last - back + 1 - STRETCH, *last)) back += STRETCH;
         if (last[-back] != *last) continue;
         long length = 1;
         while (length < most && back + length <= before && last[-length] == last[-back - length]) length++;
@@ -115,23 +125,23 @@ static void add_ngrams(const Ngrams *ngrams, NgramInput p, Matrix xs) {
 // divides by the gradient's size anyway.
 static void add_ngrams_backward(const Ngrams *ngrams, NgramInput p, Matrix d_xs) {
     TIMED("ngrams", 0);
-    copy(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
+    copy_rows(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
 }
 
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
 static void update_rows(const Tensor *t, const Update *u) {
-    enum { PIECES = 8 }; // a thread takes all the rows whose numbers are the same mod this
+    long pieces = thread_count(); // a thread takes all the rows whose numbers are the same mod this
     const Lookups *lookups = t->lookups;
     long width = t->value.columns, tokens = lookups->gradients.rows;
 #pragma omp for nowait
-    for (long piece = 0; piece < PIECES; piece++) {
+    for (long piece = 0; piece < pieces; piece++) {
         Matrix sums = scratch(SCRATCH_ONE, tokens, width);        // a row for each row of the table that was looked up
         SCOPED long *numbers = allocate(tokens, sizeof *numbers); // which row that is
         SCOPED Lookup places = {0};                               // and the reverse: from a row's number to its sum
         for (long token = 0; token < tokens; token++) {
             long number = lookups->rows[token];
-            if (number < 0 || number % PIECES != piece) continue;
+            if (number < 0 || number % pieces != piece) continue;
             long place = lookup_get(&places, number);
             if (place < 0) {
                 place = places.count;

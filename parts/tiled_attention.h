@@ -1,20 +1,29 @@
 // The fast version of model.h's attend(): the same sums as matmuls, on a patch of the scores at a time.
 //
-// A patch is held transposed, a row for each key and a column for each query. So K and V are read where they lie, and a
-// softmax runs down the columns, for many queries at once. The keys come a patch at a time. Whenever a query's highest
-// score rises, what it has summed so far is scaled down to match. That is FlashAttention's online softmax.
+// A patch is held transposed, a row for each key and a column for each query. So a softmax runs down the columns, for
+// many queries at once. The keys come a patch at a time. Whenever a query's highest score rises, what it has summed so
+// far is scaled down to match. That is FlashAttention's online softmax.
+//
+// A sequence is cut into spans. A thread copies and rounds the keys and values of one span, and then passes the queries
+// of a span over them. Names that end in _t are transposes.
 #pragma once
+#include "../lib/kernels/factors.h"
 #include "heads.h"
 
 static bool tiles_are_allowed; // see fast_versions.h
 
-enum { MOST_QUERIES = 128 }; // in a patch
-enum { SPAN = 768 };         // tokens of a long sequence that one thread takes in backward
+enum { QUERIES = GROUP, PATCH_KEYS = 3 * GROUP }; // in a patch
+enum { SPAN_NUMBERS = 32768 }; // the most in the keys of a span, so that all its copies stay in the L2 cache
 
+// The keys and values of a span, in the forms that the products need.
 typedef struct {
-    long queries, keys; // of a patch
+    long start, end; // which keys these are
     Precision precision;
-} Tiles;
+    Factor k, v;           // to be summed over the head's size
+    Factor k_down, v_down; // and over the keys
+    Matrix d_k, d_v;
+    real *room; // scratch memory that is still free
+} KeySpan;
 
 // A short pass is left to attend(), whose rounding does not depend on how many tokens it gets.
 static bool takes_tiles(const Mixing *m) { return tiles_are_allowed && m->length > SHORT_PASS; }
@@ -23,12 +32,11 @@ static bool takes_tiles(const Mixing *m) { return tiles_are_allowed && m->length
 static long own_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
 static long oldest_key(Head h, long t) { return MAX(0, own_key(h, t) - h.window + 1); }
 
-// A larger patch uses each number more often, which can pay for rounding it to 16 bits. But it also computes more
-// scores that the mask then throws away, so it suits only long windows.
-static Tiles tiles_for(const Mixing *m) {
-    long seen = head_of(m, 0, 0).window;
-    if (seen >= 768 && m->shape.head_size >= 48 && m->precision != FP32 && FAST_INT16) return (Tiles){128, 192, INT16};
-    return (Tiles){seen > 128 ? 64 : 32, seen >= 768 ? 192 : 96, FP32};
+// Queries that look into the span before theirs are copied twice, so a span is a few windows long. A longer one would
+// give fewer threads something to do.
+static long span_of(const Mixing *m) {
+    long most = SPAN_NUMBERS / round_up(m->shape.head_size, GROUP);
+    return round_up(MAX(128, MIN(most, 4 * window_of(m))), GROUP);
 }
 
 // For each query, the log of its softmax's denominator. A head's lie together, so that threads share no cache line.
@@ -47,150 +55,209 @@ static Head some_queries(Head h, long first, long count) {
     return h;
 }
 
-static void scale_columns(Matrix m, const real *scales) {
-    for (long i = 0; i < m.rows; i++)
-        VECTORISED (t, m.columns) row(m, i)[t] *= scales[t];
+// Calls `work` for every span from token `back` on, in every sequence, and in every head or every `step`th. A thread
+// starts with the rows that it has in other operations, and so in its cache. Then it takes what the others have left.
+static void each_span(const Mixing *m, long step, long back, void (*work)(const Mixing *, long, long, long, long)) {
+    long heads = m->shape.heads / step, spans = divide_up(m->length - back, span_of(m));
+    long count = m->sequences * spans * heads, threads = thread_count();
+    SCOPED atomic_bool *is_taken = allocate(count, sizeof *is_taken);
+#pragma omp parallel for
+    for (long own = 0; own < threads; own++)
+        for (long i = 0; i < count; i++) {
+            long n = (own * count / threads + i) % count;
+            if (is_taken[n] || atomic_exchange(&is_taken[n], true)) continue;
+            work(m, n / heads / spans, n % heads * step, back + n / heads % spans * span_of(m), back);
+        }
 }
 
-// The scores of the keys from `key` on. A key that is after its query, or outside the window, scores -infinity.
-// A head's rows lie too far apart for the CPU to prefetch by itself, so the loop also asks for those that come next.
-static void score_patch(Matrix scores, Head h, Matrix q_t, long key, Tiles tiles, bool backward) {
-    thin_matmul(scores, rows(h.k, key, scores.rows), q_t, .precision = tiles.precision);
-    for (long s = 0; s < scores.rows; s++) {
-        int first = (int)(key + s - own_key(h, 0)), end = first + (int)h.window; // the queries that see it
+// The keys that h's queries see in the span that starts `back` tokens before them.
+static KeySpan keys_for(const Mixing *m, Head h, long back, bool backward) {
+    long first = own_key(h, 0) - back, size = h.q.columns;
+    KeySpan keys = {MAX(first, oldest_key(h, 0)), MIN(first + span_of(m), h.k.rows)};
+    keys.precision = m->precision != FP32 && FAST_INT16 ? INT16 : FP32;
+
+    // Backward takes the most: five and a half copies of the span, ten of a patch's queries, and four patches.
+    long count = keys.end - keys.start;
+    long needed = (6 * round_up(count, GROUP) + 10L * QUERIES) * round_up(size, GROUP) + 4L * PATCH_KEYS * QUERIES;
+    keys.room = scratch(SCRATCH_ONE, 1, needed).data;
+    Factor k = new_factor(keys.precision, copy_in(&keys.room, rows(h.k, keys.start, count), 1));
+    Factor v = new_factor(keys.precision, copy_in(&keys.room, rows(h.v, keys.start, count), 1));
+    keys.k = along_rows(&keys.room, k);
+    if (backward) {
+        keys.v = along_rows(&keys.room, v);
+        keys.k_down = along_columns(&keys.room, k);
+        keys.d_k = take_zeros(&keys.room, count, size);
+        keys.d_v = take_zeros(&keys.room, count, size);
+    } else keys.v_down = along_columns(&keys.room, v);
+    return keys;
+}
+
+// The keys of a span that h's queries see, counted from its start and widened to whole tiles.
+static Range seen_by(Head h, const KeySpan *keys) {
+    long first = MAX(0, oldest_key(h, 0) - keys->start), end = MIN(h.k.rows, keys->end) - keys->start;
+    if (first >= end) return (Range){0};
+    return (Range){first / FACTOR_TILE_ROWS * FACTOR_TILE_ROWS, round_up(end, FACTOR_TILE_ROWS)};
+}
+
+static Factor transposed_factor(real **room, Factor f) { return with_matrix(f, transposed_copy(room, f.m)); }
+
+static Factor transposed_rows(Factor f, long first, long count) {
+    return with_matrix(f, transposed(factor_rows(f, first, count).m));
+}
+
+// The scores of the span's keys from number `key` on. One that its query does not see, or padding, is -infinity.
+static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, long key, long count) {
+    Matrix scores = take_matrix(room, count, QUERIES);
+    multiply_factors(scores, factor_rows(keys->k, key, count), q_t, false);
+    for (long s = 0; s < count; s++) {
+        long number = keys->start + key + s;
+        int first = (int)(number - own_key(h, 0)), end = first + (int)h.window; // the queries that see it
+        if (number >= keys->end) end = 0;
         real *score = row(scores, s);
-        if (backward) {
-            fetch_row(h.d_k, key + s);
-            fetch_row(h.d_v, key + s);
-            fetch_row(h.v, key + s + tiles.keys);
-        } else fetch_row(h.v, key + s);
-        fetch_row(h.k, key + s + tiles.keys);
-        if (first > 0 || end < scores.columns)
-            VECTORISED (t, scores.columns) score[t] = (int)t >= first && (int)t < end ? score[t] : -INFINITY;
+        if (first > 0 || end < QUERIES)
+            IN_VECTORS (t, QUERIES) score[t] = (int)t >= first && (int)t < end ? score[t] : -INFINITY;
+    }
+    return scores;
+}
+
+// ---- Forward --------------------------------------------------------------------------------------------------------
+
+static void scale_columns(Matrix m, const real *scales) {
+    for (long i = 0; i < m.rows; i++)
+        IN_VECTORS (t, QUERIES) row(m, i)[t] *= scales[t];
+}
+
+// Four rows at a time, so that no instruction waits for the one before it.
+static void raise_peaks(real *peaks, Matrix patch) {
+    for (long t = 0; t < QUERIES; t += LANES) {
+        Vector peak = load(peaks + t);
+        for (const real *x = patch.data + t; x < row(patch, patch.rows); x += 4L * QUERIES) {
+            Vector upper = larger(load(x), load(x + QUERIES));
+            peak = larger(peak, larger(upper, larger(load(x + 2L * QUERIES), load(x + 3L * QUERIES))));
+        }
+        store(peaks + t, peak);
     }
 }
 
 // For each query it keeps the highest score so far (peak), the sum of e^(score - peak) (total), and that weighted sum
-// of the values (a column of out_t). q_t and out_t are transposes.
-static void attend_tiled(Head h, Tiles tiles, real *log_sums) {
+// of the values (a column of out_t). If it `goes_on` from another span, the log sum serves as a peak whose total is 1.
+static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_on) {
+    Range seen = seen_by(h, keys);
+    if (!seen.end) return;
     long n = h.q.rows, size = h.q.columns;
-    Matrix room = scratch(SCRATCH_ONE, 2 * size + tiles.keys + 2, n);
-    Matrix q_t = rows(room, 0, size), out_t = rows(room, size, size);
-    real peaks[MOST_QUERIES], totals[MOST_QUERIES] = {0}, rescale[MOST_QUERIES];
-    VECTORISED (t, n) peaks[t] = -1e30f;
-    for (long t = 0; t < n; t++) {
-        fetch_row(h.q, t);
-        fetch_row(h.k, own_key(h, t));
-        fetch_row(h.out, t);
+    real *room = keys->room, peaks[QUERIES], totals[QUERIES], rescale[QUERIES];
+    Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root((real)size)));
+    Factor q_t = transposed_factor(&room, along_rows(&room, q));
+    Matrix out = goes_on ? copy_in(&room, h.out, 1) : take_matrix(&room, n, size);
+    Matrix out_t = goes_on ? transposed_copy(&room, out) : take_zeros(&room, size, QUERIES);
+    for (long t = 0; t < QUERIES; t++) {
+        peaks[t] = t >= n ? 1e30f : goes_on ? log_sums[t] : -1e30f; // padding gets no probability
+        totals[t] = goes_on;
     }
-    transpose(q_t, h.q);
-    for (long i = 0; i < size; i++) set_scaled(row(q_t, i), 1 / square_root(size), row(q_t, i), n);
-    clear(out_t);
 
-    for (long key = oldest_key(h, 0); key < h.k.rows; key += tiles.keys) {
-        Matrix patch = rows(room, 2 * size, MIN(tiles.keys, h.k.rows - key));
-        score_patch(patch, h, q_t, key, tiles, false);
-        VECTORISED (t, n) rescale[t] = peaks[t];
-        for (long s = 0; s < patch.rows; s++)
-            VECTORISED (t, n) peaks[t] = MAX(peaks[t], row(patch, s)[t]);
-        VECTORISED (t, n) {
+    for (long key = seen.first; key < seen.end; key += PATCH_KEYS) {
+        real *rest = room;
+        Matrix patch = score_patch(&rest, h, keys, q_t, key, MIN(PATCH_KEYS, seen.end - key));
+        memcpy(rescale, peaks, sizeof peaks);
+        raise_peaks(peaks, patch);
+        IN_VECTORS (t, QUERIES) {
             rescale[t] = exponential(rescale[t] - peaks[t]);
             totals[t] *= rescale[t];
         }
 
         for (long s = 0; s < patch.rows; s++)
-            VECTORISED (t, n) {
+            IN_VECTORS (t, QUERIES) {
                 row(patch, s)[t] = exponential(row(patch, s)[t] - peaks[t]);
                 totals[t] += row(patch, s)[t];
             }
         scale_columns(out_t, rescale);
-        thin_matmul(out_t, transposed(rows(h.v, key, patch.rows)), patch, .plus = out_t, .precision = tiles.precision);
+        Factor weights = along_columns(&rest, new_factor(keys->precision, patch));
+        multiply_factors(out_t, transposed_rows(keys->v_down, key, patch.rows), weights, true);
     }
 
-    VECTORISED (t, n) rescale[t] = 1 / totals[t];
+    IN_VECTORS (t, QUERIES) rescale[t] = 1 / totals[t];
     scale_columns(out_t, rescale);
-    transpose(h.out, out_t);
+    transpose(out, rows(out_t, 0, round_up(size, LANES)));
+    copy_out(h.out, out, 1, false);
     for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + (real)log(totals[t]);
+}
+
+// The queries of one span meet its own keys first, then those of the span before, and so on.
+static void span_forward(const Mixing *m, long sequence, long head, long span, long back) {
+    Head h = some_queries(head_of(m, sequence, head), span, span_of(m));
+    real *log_sums = log_sums_of(m, sequence, head) + span;
+    for (; own_key(h, 0) - back + span_of(m) > oldest_key(h, 0); back += span_of(m)) {
+        KeySpan keys = keys_for(m, h, back, false);
+        for (long t = 0; t < h.q.rows; t += QUERIES)
+            attend_tiled(some_queries(h, t, QUERIES), &keys, log_sums + t, back > 0);
+    }
 }
 
 // Its FLOPs count as those of attend(), without the scores that a patch computes and the mask throws away.
 static void tiled_attention(const Mixing *m) {
-    long counted_before = products_counted;
-    Tiles tiles = tiles_for(m);
-    long step = tiles.queries, patches = divide_up(m->length, step);
-#pragma omp parallel for collapse(3) schedule(dynamic, m->length > SPAN ? 1 : patches)
-    for (long s = 0; s < m->sequences; s++)
-        for (long h = 0; h < m->shape.heads; h++)
-            for (long t = (patches - 1) * step; t >= 0; t -= step) // the short ones last, so threads finish together
-                attend_tiled(some_queries(head_of(m, s, h), t, step), tiles, log_sums_of(m, s, h) + t);
-    products_counted = counted_before;
     count_products(attention_products(m));
+    each_span(m, 1, 0, span_forward);
 }
 
-// The part of the gradients that comes through the keys from `start` up to `end`. P = e^(score - log sum).
-static void attend_tiled_backward(Head h, Tiles tiles, const real *log_sums, long start, long end) {
-    long n = h.q.rows, size = h.q.columns;
-    Matrix room = scratch(SCRATCH_ONE, 3 * size + 2 * tiles.keys + 2, n), wide = scratch(SCRATCH_TWO, 2 * n + 2, size);
-    Matrix q_t = rows(room, 0, size), d_q_t = rows(room, size, size), d_out_t = rows(room, 2 * size, size);
-    Matrix q = rows(wide, 0, n), d_out = rows(wide, n, n);
-    real scale = 1 / square_root((real)size), means[MOST_QUERIES];
-    for (long t = 0; t < n; t++) {
-        fetch_row(h.q, t + 8);
-        fetch_row(h.out, t + 8);
-        fetch_row(h.d_out, t + 8);
-        fetch_row(h.k, own_key(h, t));
-        fetch_row(h.v, own_key(h, t));
-        means[t] = dot(row(h.d_out, t), row(h.out, t), size);
-        VECTORISED (i, size) row(q, t)[i] = row(h.q, t)[i] * scale;
-        VECTORISED (i, size) row(d_out, t)[i] = row(h.d_out, t)[i];
-    }
-    transpose(q_t, q);
-    transpose(d_out_t, d_out);
-    clear(d_q_t);
+// ---- Backward -------------------------------------------------------------------------------------------------------
 
-    for (long key = start; key < end; key += tiles.keys) {
-        long keys = MIN(tiles.keys, end - key);
-        Matrix patch = rows(room, 3 * size, keys), d_scores = rows(room, 3 * size + tiles.keys, keys);
-        Matrix d_k = rows(h.d_k, key, keys), d_v = rows(h.d_v, key, keys);
-        score_patch(patch, h, q_t, key, tiles, true);
-        thin_matmul(d_scores, rows(h.v, key, keys), d_out_t, .precision = tiles.precision);
-        for (long s = 0; s < keys; s++)
-            VECTORISED (t, n) {
+// The part of the gradients that comes through these keys. P = e^(score - log sum).
+static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query_log_sums, bool goes_on) {
+    Range seen = seen_by(h, keys);
+    if (!seen.end) return;
+    long n = h.q.rows, size = h.q.columns;
+    real *room = keys->room, scale = 1 / square_root((real)size), means[QUERIES], log_sums[QUERIES];
+    Factor q = new_factor(keys->precision, copy_in(&room, h.q, scale));
+    Factor d_out = new_factor(keys->precision, copy_in(&room, h.d_out, 1));
+    Matrix out = copy_in(&room, h.out, 1), d_q_t = take_zeros(&room, size, QUERIES);
+    Factor q_t = transposed_factor(&room, along_rows(&room, q)),
+           d_out_t = transposed_factor(&room, along_rows(&room, d_out));
+    Factor q_down = along_columns(&room, with_matrix(q, with_padding(q.m)));
+    Factor d_out_down = along_columns(&room, with_matrix(d_out, with_padding(d_out.m)));
+    for (long t = 0; t < QUERIES; t++) {
+        means[t] = dot(row(d_out.m, t), row(out, t), out.row_step);
+        log_sums[t] = t < n ? query_log_sums[t] : INFINITY; // padding gets no probability
+    }
+
+    for (long key = seen.first; key < seen.end; key += PATCH_KEYS) {
+        real *rest = room;
+        long count = MIN(PATCH_KEYS, seen.end - key);
+        Matrix patch = score_patch(&rest, h, keys, q_t, key, count), d_patch = take_matrix(&rest, count, QUERIES);
+        multiply_factors(d_patch, factor_rows(keys->v, key, count), d_out_t, false);
+        for (long s = 0; s < count; s++)
+            IN_VECTORS (t, QUERIES) {
                 row(patch, s)[t] = exponential(row(patch, s)[t] - log_sums[t]);
-                row(d_scores, s)[t] = row(patch, s)[t] * (row(d_scores, s)[t] - means[t]);
+                row(d_patch, s)[t] = row(patch, s)[t] * (row(d_patch, s)[t] - means[t]);
             }
 
-        thin_matmul(d_v, patch, d_out, .plus = d_v, .precision = tiles.precision);
-        thin_matmul(d_k, d_scores, q, .plus = d_k, .precision = tiles.precision);
-        thin_matmul(d_q_t, transposed(rows(h.k, key, keys)), d_scores, .plus = d_q_t, .precision = tiles.precision);
+        Factor probabilities = new_factor(keys->precision, patch), d_scores = new_factor(keys->precision, d_patch);
+        multiply_factors(rows(keys->d_v, key, count), along_rows(&rest, probabilities), d_out_down, true);
+        multiply_factors(rows(keys->d_k, key, count), along_rows(&rest, d_scores), q_down, true);
+        multiply_factors(d_q_t, transposed_rows(keys->k_down, key, count), along_columns(&rest, d_scores), true);
     }
 
-    transpose(q, d_q_t);
-    for (long t = 0; t < n; t++) add_scaled(row(h.d_q, t), scale, row(q, t), size);
+    transpose(out, rows(d_q_t, 0, round_up(size, LANES)));
+    copy_out(h.d_q, out, scale, goes_on);
 }
 
-// The queries of one span, with the keys of the span that lies `back` tokens before it.
-static void span_backward(const Mixing *m, long sequence, long head, long span, long back) {
-    Head whole = head_of(m, sequence, head);
-    Tiles tiles = tiles_for(m);
-    for (long query = span; query < MIN(span + SPAN, m->length); query += tiles.queries) {
-        Head h = some_queries(whole, query, tiles.queries);
-        long start = MAX(span - back, oldest_key(h, 0)), end = MIN(span - back + SPAN, h.k.rows);
-        if (start < end) attend_tiled_backward(h, tiles, log_sums_of(m, sequence, head) + query, start, end);
+// The queries of one span, in all the heads that share a KV head, with the keys of the span `back` tokens before it.
+static void span_backward(const Mixing *m, long sequence, long first_head, long span, long back) {
+    Head h = some_queries(head_of(m, sequence, first_head), span, span_of(m));
+    if (span - back + span_of(m) <= oldest_key(h, 0)) return;
+    KeySpan keys = keys_for(m, h, back, true);
+    for (long head = first_head; head < first_head + group_size(m); head++) {
+        Head own = some_queries(head_of(m, sequence, head), span, h.q.rows);
+        real *log_sums = log_sums_of(m, sequence, head) + span;
+        for (long t = 0; t < h.q.rows; t += QUERIES)
+            attend_tiled_backward(some_queries(own, t, QUERIES), &keys, log_sums + t, back > 0);
     }
+    copy_out(rows(h.d_k, keys.start, keys.d_k.rows), keys.d_k, 1, back > 0);
+    copy_out(rows(h.d_v, keys.start, keys.d_v.rows), keys.d_v, 1, back > 0);
 }
 
-// No two threads may add to the same row of d_q, d_k or d_v. So the sequence is cut into spans. In the first round each
-// span's queries meet its own keys, in the second those of the span before, and so on.
+// No two threads may add to the same row of d_q, d_k or d_v, so the spans go in rounds. In the first, each span's
+// queries meet its own keys, and every row is written. In the second they meet those of the span before, and add.
 static void tiled_attention_backward(const Mixing *m) {
-#pragma omp parallel for
-    for (long t = 0; t < m->d_in.rows; t++) clear(rows(m->d_in, t, 1));
-
-    for (long back = 0; back < MIN(m->length, head_of(m, 0, 0).window + SPAN); back += SPAN) {
-#pragma omp parallel for collapse(3) schedule(dynamic)
-        for (long s = 0; s < m->sequences; s++)
-            for (long first = 0; first < m->shape.heads; first += group_size(m))
-                for (long span = back; span < m->length; span += SPAN)
-                    for (long h = first; h < first + group_size(m); h++) span_backward(m, s, h, span, back);
-    }
+    for (long back = 0; back < MIN(m->length, window_of(m) - 1 + span_of(m)); back += span_of(m))
+        each_span(m, group_size(m), back, span_backward);
 }

@@ -232,8 +232,8 @@ int main(int count, char **words) {
         printf("That was with %s.\n", briefly(variants[i], *list_variants(NULL)));
         return report("gradient_test");
     }
-    check_fast_attention(*variants, format("layers=1 kv_heads=2 context=%d", SPAN + 70));
-    check_fast_attention(*variants, format("layers=1 window=90 context=%d", 2 * SPAN + 9));
+    check_fast_attention(*variants, format("layers=1 kv_heads=2 context=%d", 128 * 4 + 70));
+    check_fast_attention(*variants, format("layers=1 window=90 context=%d", 2 * 384 + 9));
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

@@ -131,10 +131,10 @@ static void check_helpers(long threads, bool flip_a) {
     Matrix alone = gapped_matrix(m, n, false), helped = copy_of(alone);
     Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, false);
     Tasks one = {0}, shared = {0};
-    multiply_blocks((Product){alone, a, b, .plus = alone}, &one);
+    multiply_blocks((Product){alone, a, b, .plus = alone}, (Prepared){0}, &one);
     use_threads(threads);
 #pragma omp parallel
-    multiply_blocks((Product){helped, a, b, .plus = helped}, &shared);
+    multiply_blocks((Product){helped, a, b, .plus = helped}, (Prepared){0}, &shared);
     CHECK(shared.done == one.done && largest_difference(alone, helped) == 0, "%ld threads on one rectangle", threads);
     free(alone.data);
     free(a.data);
@@ -255,13 +255,12 @@ static void check_attention(long length, long window) {
     free(m.out.data);
 }
 
-// Long sequences take large patches in 16 bits.
-static void check_attention_in_integers(long window) {
-    enum { LENGTH = SPAN + 150, SIZE = 48 };
-    Mixing m[2] = {{.shape = {.heads = 2, .kv_heads = 1, .head_size = SIZE, .window = window}, 1, LENGTH}};
-    m->in = random_matrix(&lasting, LENGTH, 4L * SIZE, "in");
-    m->d_out = random_matrix(&lasting, LENGTH, 2L * SIZE, "d_out");
-    m->buffers = (Matrix[]){new_matrix(&lasting, LENGTH, 2)};
+// Unless --precision is fp32, attention multiplies in 16 bits where that is fast.
+static void check_attention_in_integers(long length, long size, long window) {
+    Mixing m[2] = {{.shape = {.heads = 2, .kv_heads = 1, .head_size = size, .window = window}, .sequences = 1, length}};
+    m->in = random_matrix(&lasting, length, 4 * size, "in");
+    m->d_out = random_matrix(&lasting, length, 2 * size, "d_out");
+    m->buffers = (Matrix[]){new_matrix(&lasting, length, 2)};
     m[1] = m[0];
     m[1].precision = INT8;
     for (int i = 0; i < 2; i++) {
@@ -271,7 +270,9 @@ static void check_attention_in_integers(long window) {
         tiled_attention_backward(&m[i]);
     }
     double error = largest_difference(m[0].out, m[1].out) + largest_difference(m[0].d_in, m[1].d_in);
-    CHECK(error < 1e-3 && (error > 0) == FAST_INT16, "attention in integers is out by %g", error);
+    CHECK(error < 1e-3 && (error > 0) == FAST_INT16,
+          "attention in integers, %ld tokens with heads of %ld and a window of %ld, is out by %g", length, size, window,
+          error);
 }
 
 // An empty product leaves the bias and what is added, and an empty c is left alone.
@@ -296,7 +297,7 @@ static void products_are_counted(void) {
     counting_products = true;
     matmul(c, a, b);
 #pragma omp parallel for
-    for (long i = 0; i < 40; i++) thin_matmul(rows(c, i, 1), rows(a, i, 1), b, .precision = i % 2 ? FP32 : INT16);
+    for (long i = 0; i < 40; i++) matmul(rows(c, i, 1), rows(a, i, 1), b, .precision = i % 2 ? FP32 : INT16);
     counting_products = false;
     CHECK(products_counted == 2L * 40 * 30 * TILE_COLUMNS, "counted %ld products", (long)products_counted);
 }
@@ -349,8 +350,10 @@ int main(void) {
         check_row_operations(any_size(20), n);
     }
     for (int i = 0; i < 24; i++) check_attention(any_size(200), i % 2 ? any_size(100) : 0);
-    check_attention_in_integers(0);
-    check_attention_in_integers(800);
+    check_attention_in_integers(918, 48, 0);
+    check_attention_in_integers(918, 48, 800);
+    for (int i = 0; i < 12; i++)
+        check_attention_in_integers(7 + any_size(300), any_size(70), i % 2 ? 1 + any_size(100) : 0);
     check_empty_matmuls();
     products_are_counted();
     a_counted_matrix_may_be_filled();

@@ -77,9 +77,10 @@ static Matrix new_buffer(Arena *arena, long height, long width) {
 }
 
 enum {
-    SCRATCH_A, // these three belong to the matmul
+    SCRATCH_A, // these four belong to the kernels
     SCRATCH_B,
     SCRATCH_ROUNDING,
+    SCRATCH_PREPARED,
     SCRATCH_ONE, // these two are for any other code
     SCRATCH_TWO,
     SCRATCH_SHARED, // for what a thread shares with the threads that it then starts

@@ -1,13 +1,12 @@
 // The tuned matmul. Threads share out c. A block of b is packed so that it stays in the L2 cache, and a passes over it
 // a few rows at a time. The order of each sum depends only on the sizes, never on the number of threads.
 //
-//   matmul(c, a, b, ...)       takes the fields of a Product
-//   thin_matmul(c, a, b, ...)  the same, for a small b that is in the cache: see multiply_in_place()
+// matmul(c, a, b, ...) takes the fields of a Product.
 #pragma once
 #include "vector.h"
 #include <stdatomic.h>
 
-// While `counting_products` is on, every matmul() and thin_matmul(), on any thread, adds its multiply-adds
+// While `counting_products` is on, every matmul(), on any thread, adds its multiply-adds
 // (rows x columns x depth) to `products_counted`. Change the flag only outside parallel regions.
 static bool counting_products;
 static atomic_long products_counted;
@@ -27,13 +26,11 @@ static void (*replacement_matmul)(Product);
 #ifdef DOUBLE
 static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
 #define matmul(...) plain_matmul(*counted(&(Product){.c = __VA_ARGS__}))
-#define thin_matmul matmul
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
 #else
 #define matmul(...) (replacement_matmul ? replacement_matmul : tuned_matmul)(*counted(&(Product){.c = __VA_ARGS__}))
-#define thin_matmul(...) multiply_thin(counted(&(Product){.c = __VA_ARGS__}))
 #include "dots.h"
 #include <limits.h>
 
@@ -53,47 +50,19 @@ static Product part_of(Product p, long top, long height, long left, long width) 
 
 // ---- Without packing ------------------------------------------------------------------------------------------------
 
-// Tiles read b where it is. They read whole vectors past its last column, so two more rows of b must be readable.
-INLINE void multiply_in_place(const Product *p) {
-    strips_fp32(p, 0, &(Panels){p->b.data, TILE_COLUMNS, p->b.row_step}, NULL);
-}
-
 // When c is a single strip, each number of b is used only once, so packing cannot pay. Only b's ragged edge is packed,
 // because a tile would read past it.
 static void multiply_strip(Product p) {
     long whole = p.c.columns / TILE_COLUMNS * TILE_COLUMNS;
     Product left = part_of(p, 0, p.c.rows, 0, whole), edge = part_of(p, 0, p.c.rows, whole, p.c.columns - whole);
-    multiply_in_place(&left);
+    strips_fp32(&left, 0, &(Panels){p.b.data, TILE_COLUMNS, p.b.row_step}, NULL);
     if (edge.c.columns) {
-        Panels packed = pack(edge.b);
+        Panels packed = pack(FP32, edge.b);
         strips_fp32(&edge, 0, &packed, NULL);
     }
 }
 
-// ---- Block by block -------------------------------------------------------------------------------------------------
-
-// Returns a's rows as words, in scratch memory. Each row's scale is in the column after the last.
-static Matrix round_rows(Precision format, Matrix a) {
-    long words = divide_up(a.columns, numbers_in_word(format));
-    Matrix to = scratch(SCRATCH_A, BLOCK_ROWS, words + 1);
-    if (a.row_step == 1) to = transposed(scratch(SCRATCH_A, words + 1, BLOCK_ROWS));
-    round_columns(format, transposed(to), transposed(a), true);
-    return columns(to, 0, words);
-}
-
-// Up to BLOCK_ROWS rows of a, times a packed block of b.
-static void multiply_rows(Product p, Panels b, PrefetchQueue *queue) {
-    if (p.precision != FP32) {
-        p.a = round_rows(p.precision, p.a);
-        strips_narrow(&p, &b, queue);
-    } else if (p.a.column_step != 1 && p.c.columns > 64) { // a is a transpose, and is read often enough to be packed
-        Panels a = pack_rows(transposed(p.a), TILE_ROWS, SCRATCH_A);
-        p.a = (Matrix){a.data, p.a.rows, p.a.columns, 1, TILE_ROWS};
-        strips_fp32(&p, a.panel_step, &b, queue);
-    } else {
-        strips_fp32(&p, 0, &b, queue);
-    }
-}
+// ---- Blocks ---------------------------------------------------------------------------------------------------------
 
 // The product of the block of b that starts at row k and column j. Past b's last column it is an empty product.
 static Product block_of(Product p, long k, long depth, long j, long width) {
@@ -111,18 +80,112 @@ static Product block_of(Product p, long k, long depth, long j, long width) {
 // A task is BLOCK_ROWS rows of a, from `top` on, times one block of b.
 static long task_height(const Product *block, long top) { return MIN(BLOCK_ROWS, block->c.rows - top); }
 
-// How many of one rectangle's tasks have been taken and finished, by all threads.
-typedef struct {
-    atomic_long taken, done;
-    char padding[2 * CACHE_LINE]; // keeps the next rectangle's counts out of this cache line
-} Tasks;
-
 // Cuts `size` into as few equal pieces as it can, of at most `most` each, and rounds their size up to a multiple.
 static long piece_size(long size, long most, long multiple) {
     if (size <= most) return size;
     long pieces = divide_up(size, most);
     return round_up(divide_up(size, pieces), multiple);
 }
+
+// How deep a block is, and how wide.
+static long block_depth(const Product *p) {
+    return piece_size(p->a.columns, BLOCK_DEPTH * numbers_in_word(p->precision), p->precision == FP32 ? 8 : 64);
+}
+
+static long block_width(const Product *p, long width) {
+    return piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH * numbers_in_word(p->precision) / block_depth(p),
+                      TILE_COLUMNS);
+}
+
+// ---- Preparing an operand once --------------------------------------------------------------------------------------
+
+// Room for `height` rounded rows of a, each with `size` words, laid out as a is.
+static Matrix room_like(Matrix a, real *memory, long height, long size) {
+    if (a.row_step == 1) return (Matrix){memory, height, size, 1, padded(height)};
+    return (Matrix){memory, height, size, padded(size), 1};
+}
+
+// Rounds up to BLOCK_ROWS rows of a. Each row's scale is in the column after its last word.
+static void round_rows(Matrix to, const Product *p) {
+    to.columns = divide_up(p->a.columns, numbers_in_word(p->precision)) + 1;
+    round_columns(p->precision, transposed(to), transposed(p->a), p->dithered ? AS_DITHERED_A : AS_A);
+}
+
+// Every block of b needs the rows of a rounded, and every thread that has rows of c needs b packed. So that this is not
+// done again and again, all threads first do it together, for an operand that is small enough to stay in the cache.
+// What is not prepared is absent. The blocks of the depth lie side by side.
+typedef struct {
+    Matrix a, b;         // a row for each row of a, and for each panel of b
+    long a_step, b_step; // the columns that one block takes
+} Prepared;
+
+enum { MOST_PREPARED = 1 << 19 }; // words of one operand
+
+static Prepared prepare(const Product *p, bool repeats_a, bool repeats_b, bool with_threads) {
+    long depth = block_depth(p), blocks = divide_up(p->a.columns, depth), height = p->c.rows + TILE_ROWS;
+    Prepared ready = {.a_step = padded(divide_up(depth, numbers_in_word(p->precision)) + 1),
+                      .b_step = panel_size(p->precision, depth)};
+    long a_size = padded(height) * padded(blocks * ready.a_step), panels = divide_up(p->c.columns, TILE_COLUMNS);
+    long b_size = panels * blocks * ready.b_step;
+    if (!repeats_a || a_size > MOST_PREPARED || p->precision == FP32) a_size = 0;
+    if (!repeats_b || b_size > MOST_PREPARED) b_size = 0;
+    if (!a_size && !b_size) return ready;
+
+    real *memory = scratch(SCRATCH_PREPARED, 1, a_size + b_size).data;
+    if (a_size) ready.a = room_like(p->a, memory, height, blocks * ready.a_step);
+    if (b_size) ready.b = (Matrix){memory + a_size, panels, blocks * ready.b_step, blocks * ready.b_step, 1};
+#pragma omp parallel if (with_threads)
+    {
+#pragma omp for collapse(2) nowait
+        for (long k = 0; k < blocks; k++)
+            for (long i = 0; i < (a_size ? p->c.rows : 0); i += BLOCK_ROWS) {
+                Product block = block_of(*p, k * depth, depth, 0, 1);
+                block.a = rows(block.a, i, task_height(p, i));
+                round_rows(part(ready.a, i, BLOCK_ROWS, k * ready.a_step, ready.a_step), &block);
+            }
+#pragma omp for collapse(2) nowait
+        for (long k = 0; k < blocks; k++)
+            for (long n = 0; n < ready.b.rows; n++)
+                pack_into(part(ready.b, n, 1, k * ready.b_step, ready.b_step), p->precision,
+                          block_of(*p, k * depth, depth, n * TILE_COLUMNS, TILE_COLUMNS).b);
+    }
+    return ready;
+}
+
+// What is prepared of a block of the depth, from row `top` of a and column `left` of b on.
+static Prepared prepared_from(Prepared ready, long top, long left, long block) {
+    ready.a = part(ready.a, top, ready.a.rows - top, block * ready.a_step, ready.a_step);
+    ready.b = part(ready.b, left / TILE_COLUMNS, 0, block * ready.b_step, ready.b_step);
+    return ready;
+}
+
+// ---- Block by block -------------------------------------------------------------------------------------------------
+
+// Up to BLOCK_ROWS rows of a, times a packed block of b. `rounded` has those rows if they are prepared.
+static void multiply_rows(Product p, Matrix rounded, Panels b, PrefetchQueue *queue) {
+    if (p.precision != FP32) {
+        long words = divide_up(p.a.columns, numbers_in_word(p.precision));
+        if (!rounded.data) {
+            rounded = room_like(p.a, scratch(SCRATCH_A, BLOCK_ROWS, words + 1).data, BLOCK_ROWS, words + 1);
+            round_rows(rounded, &p);
+        }
+        p.a = columns(rounded, 0, words);
+        strips_narrow(&p, &b, queue);
+    } else if (p.a.column_step != 1 && p.c.columns > 64) { // a is a transpose, and is read often enough to be packed
+        Matrix a = scratch(SCRATCH_A, BLOCK_ROWS / TILE_ROWS, p.a.columns * TILE_ROWS);
+        pack_rows(a, transposed(p.a), TILE_ROWS);
+        p.a = (Matrix){a.data, p.a.rows, p.a.columns, 1, TILE_ROWS};
+        strips_fp32(&p, a.row_step, &b, queue);
+    } else {
+        strips_fp32(&p, 0, &b, queue);
+    }
+}
+
+// How many of one rectangle's tasks have been taken and finished, by all threads.
+typedef struct {
+    atomic_long taken, done;
+    char padding[2 * CACHE_LINE]; // keeps the next rectangle's counts out of this cache line
+} Tasks;
 
 // The rows of a to prefetch during the task at `top`. Rounding or packing reads all of a task's rows at its start, so
 // then they are the next task's. Rows that are read in place are prefetched two strips before their use.
@@ -134,10 +197,8 @@ static Matrix upcoming_rows(const Product *block, const Product *next_block, lon
 }
 
 // Takes p's tasks in order until none is left. Other threads may be taking them too.
-static void multiply_blocks(Product p, Tasks *tasks) {
-    long most_depth = BLOCK_DEPTH * numbers_in_word(p.precision);
-    long depth = piece_size(p.a.columns, most_depth, p.precision == FP32 ? 8 : 64);
-    long width = piece_size(p.c.columns, BLOCK_COLUMNS * most_depth / depth, TILE_COLUMNS);
+static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
+    long depth = block_depth(&p), width = block_width(&p, p.c.columns);
     long tasks_per_block = divide_up(p.c.rows, BLOCK_ROWS), task = tasks->taken++, end = 0;
     for (long j = 0; j < p.c.columns; j += width)
         for (long k = 0; k < p.a.columns; k += depth) {
@@ -148,15 +209,20 @@ static void multiply_blocks(Product p, Tasks *tasks) {
             bool deepest = k + depth >= p.a.columns;
             Product block = block_of(p, k, depth, j, width);
             Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
-            Panels b = p.precision == FP32 ? pack(block.b) : pack_narrow(p.precision, block.b);
+            Prepared ready = prepared_from(prepared, 0, j, k / depth);
+            Panels b = ready.b.data ? panels_in(ready.b) : pack(p.precision, block.b);
             while (tasks->done < first) sched_yield(); // another thread may still be adding the previous block to c
 
             PrefetchQueue queue = {0};
             for (; task < end; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
-                queue.a = all_lines_of(upcoming_rows(&block, &next, top));
-                if (task == MAX(first, end - 3)) queue.b = all_lines_of(next.b); // during the last three tasks
-                multiply_rows(part_of(block, top, task_height(&block, top), 0, block.c.columns), b, &queue);
+                if (ready.a.data)
+                    queue.a = all_lines_of(rows(ready.a, top + BLOCK_ROWS, task_height(&block, top + BLOCK_ROWS)));
+                else queue.a = all_lines_of(upcoming_rows(&block, &next, top));
+                if (task == MAX(first, end - 3) && !ready.b.data)
+                    queue.b = all_lines_of(next.b); // during the last three tasks
+                Product task_rows = part_of(block, top, task_height(&block, top), 0, block.c.columns);
+                multiply_rows(task_rows, rows(ready.a, top, BLOCK_ROWS), b, &queue);
                 tasks->done++;
             }
         }
@@ -165,9 +231,9 @@ static void multiply_blocks(Product p, Tasks *tasks) {
 // ---- Threads --------------------------------------------------------------------------------------------------------
 
 // Does what is left of one rectangle of c. A single strip is a single task.
-static void multiply_rectangle(Product p, bool one_strip, Tasks *tasks) {
+static void multiply_rectangle(Product p, Prepared prepared, bool one_strip, Tasks *tasks) {
     if (!one_strip) {
-        multiply_blocks(p, tasks);
+        multiply_blocks(p, prepared, tasks);
         return;
     }
     bool is_taken = tasks->taken++ > 0;
@@ -213,25 +279,23 @@ static void tuned_matmul(Product p) {
     bool one_strip = m <= TILE_ROWS && (p.a.column_step == 1 || p.b.column_step == 1);
     bool worth_threads = m * n * depth >= 16384 && !inside_threads();
     long threads = worth_threads ? thread_count() : 1;
+    Rectangle size = rectangle_for(&p, threads);
+    long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
+    Prepared prepared = {0};
+    if (!one_strip) prepared = prepare(&p, block_width(&p, size.width) < n, size.height<m, threads> 1);
     if (threads < 2) {
-        multiply_rectangle(p, one_strip, &(Tasks){0});
+        multiply_rectangle(p, prepared, one_strip, &(Tasks){0});
         return;
     }
 
-    Rectangle size = rectangle_for(&p, threads);
-    long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
     SCOPED Tasks *tasks = allocate(count, sizeof *tasks);
 #pragma omp parallel for
     for (long own = 0; own < threads; own++)
         for (long i = own; i < own + MIN(count, 4); i++) {
             long number = i % count, top = number / across * size.height, left = number % across * size.width;
             Product rectangle = part_of(p, top, MIN(size.height, m - top), left, MIN(size.width, n - left));
-            multiply_rectangle(rectangle, one_strip, &tasks[number]);
+            multiply_rectangle(rectangle, prepared_from(prepared, top, left, 0), one_strip, &tasks[number]);
         }
 }
 
-INLINE void multiply_thin(const Product *p) {
-    if (p->precision == FP32) multiply_in_place(p);
-    else tuned_matmul(*p); // rounding needs packing
-}
 #endif

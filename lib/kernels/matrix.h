@@ -14,6 +14,10 @@ typedef struct {
     long rows, columns, row_step, column_step;
 } Matrix;
 
+typedef struct {
+    long first, end; // the end is one past the last
+} Range;
+
 // What a matmul rounds a and b to, in the order of --precision's values. c is always fp32.
 typedef enum { FP32, BF16, INT16, INT8, AUTO_PRECISION } Precision;
 
@@ -23,6 +27,7 @@ typedef struct {
     const real *bias;
     Matrix plus;
     Precision precision;
+    bool dithered;  // in int8, a is rounded up or down at random, so that many small numbers keep their sum
     bool symmetric; // c is symmetric, so what lies above its diagonal need not be computed
     long diagonal;  // for a part of such a c: the column at which the diagonal crosses its first row
 } Product;

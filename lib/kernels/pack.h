@@ -69,9 +69,8 @@ OUTLINE void transpose(Matrix to, Matrix from) {
 
 // ---- Packing --------------------------------------------------------------------------------------------------------
 
-// Copies m, whose rows are contiguous, into panels of `width` columns.
-INLINE Panels pack_rows(Matrix m, long width, int slot) {
-    Matrix panels = scratch(slot, divide_up(m.columns, width), m.rows * width);
+// Copies m, whose rows are contiguous, into panels of `width` columns. Each row of `panels` takes one.
+INLINE void pack_rows(Matrix panels, Matrix m, long width) {
     long whole = m.columns / width, rest = m.columns % width;
     for (long k = 0; k < m.rows; k++) {
         for (long n = 0; n < whole; n++) {
@@ -80,24 +79,11 @@ INLINE Panels pack_rows(Matrix m, long width, int slot) {
         }
         if (rest) set_scaled(row(panels, whole) + k * width, 1, row(m, k) + whole * width, rest);
     }
-    return (Panels){panels.data, panels.row_step, width};
 }
 
 // The columns of b that go into panel n.
 static Matrix panel_columns(Matrix b, long n) {
     return columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
-}
-
-// Copies a block of b into panels as wide as a tile, so that a tile reads its panel straight through.
-OUTLINE Panels pack(Matrix b) {
-    if (b.column_step == 1) return pack_rows(b, TILE_COLUMNS, SCRATCH_B);
-
-    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), b.rows * TILE_COLUMNS);
-    for (long n = 0; n < panels.rows; n++) {
-        Matrix source = panel_columns(b, n);
-        transpose((Matrix){row(panels, n), b.rows, source.columns, TILE_COLUMNS, 1}, transposed(source));
-    }
-    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
 }
 
 // a's bytes are stored with the zero point added, which adds zero point x (the sum of b's column) to each dot product.
@@ -110,20 +96,39 @@ static void add_zero_point_corrections(Matrix panel, long words) {
     memcpy(row(panel, words + 1), sums, sizeof sums);
 }
 
-// Like pack(), but rounds. A panel holds its rows of words, a row of scales, and a row of zero-point corrections.
-static Panels pack_narrow(Precision format, Matrix b) {
+// A panel holds its rows of words, and if they are rounded, a row of scales and a row of zero-point corrections.
+static long panel_size(Precision format, long depth) {
+    return (divide_up(depth, numbers_in_word(format)) + 2) * TILE_COLUMNS;
+}
+
+static Panels panels_in(Matrix room) { return (Panels){room.data, room.row_step, TILE_COLUMNS}; }
+
+// Copies a block of b into panels as wide as a tile, so that a tile reads its panel straight through.
+OUTLINE void pack_into(Matrix panels, Precision format, Matrix b) {
+    if (format == FP32 && b.column_step == 1) {
+        pack_rows(panels, b, TILE_COLUMNS);
+        return;
+    }
+
     long words = divide_up(b.rows, numbers_in_word(format));
-    Matrix panels = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), (words + 2) * TILE_COLUMNS);
-    for (long n = 0; n < panels.rows; n++) {
+    for (long n = 0; n < divide_up(b.columns, TILE_COLUMNS); n++) {
         Matrix source = panel_columns(b, n), panel = {row(panels, n), words + 1, source.columns, TILE_COLUMNS, 1};
-        if (b.column_step == 1) {
-            round_columns(format, panel, source, false);
+        if (format == FP32) {
+            transpose(panel, transposed(source));
+        } else if (b.column_step == 1) {
+            round_columns(format, panel, source, AS_B);
         } else { // rounding first leaves less to transpose
             Matrix panel_transposed = scratch(SCRATCH_A, source.columns, words + 1);
-            round_columns(format, transposed(panel_transposed), source, false);
+            round_columns(format, transposed(panel_transposed), source, AS_B);
             transpose(panel, panel_transposed);
         }
         if (format == INT8 && A_ZERO_POINT > 0) add_zero_point_corrections(panel, words);
     }
-    return (Panels){panels.data, panels.row_step, TILE_COLUMNS};
+}
+
+// The same, in the thread's scratch memory.
+static Panels pack(Precision format, Matrix b) {
+    Matrix room = scratch(SCRATCH_B, divide_up(b.columns, TILE_COLUMNS), panel_size(format, b.rows));
+    pack_into(room, format, b);
+    return panels_in(room);
 }

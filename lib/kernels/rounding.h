@@ -13,6 +13,9 @@
 enum { BLOCK_ROWS = 8 * TILE_ROWS };          // the rows of a that the matmul takes at once
 enum { MOST_DEPTH = 768, MOST_ROUNDED = 64 }; // the most rows and columns that are rounded at once
 
+// What a block is in its product. Only int8 tells them apart.
+typedef enum { AS_A, AS_DITHERED_A, AS_B } Operand;
+
 INLINE long numbers_in_word(Precision format) {
     if (format == FP32) return 1;
     return format == INT8 ? 4 : 2;
@@ -36,10 +39,10 @@ typedef struct {
 } ColumnSizes;
 
 // A column that holds a NaN or an infinity gets a scale of NaN, which shows in every sum that the column enters.
-INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long depth) {
+INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long depth, Operand as) {
     real peak = float_of(MAX(peak_bits, bits_of(1e-33f))); // a column of zeros needs a scale that has an inverse
     if (peak == INFINITY) peak = NAN;
-    if (format == INT8) return peak * (1.0f / 127);
+    if (format == INT8) return peak * (as == AS_DITHERED_A ? 1.0f / 126 : 1.0f / 127); // noise needs room
 
     // sqrt(2^31) is 46341, and rounding adds less than 14 to the length.
     real by_length = square_root(squares) * (1.0f / 46300), by_peak = peak * (1.0f / 32767);
@@ -49,11 +52,12 @@ INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long d
 }
 
 // Runs on to the end of the last vector, so the arrays must have room for that.
-OUTLINE void choose_scales(Precision format, real *scales, real *inverses, const ColumnSizes *sizes, Matrix m) {
+OUTLINE void choose_scales(Precision format, real *scales, real *inverses, const ColumnSizes *sizes, Matrix m,
+                           Operand as) {
     for (long first = 0; first < m.columns; first += LANES)
         VECTORISED (lane, LANES) {
             long j = first + lane;
-            scales[j] = scale_for(format, sizes->peaks[j], sizes->squares[j], m.rows);
+            scales[j] = scale_for(format, sizes->peaks[j], sizes->squares[j], m.rows, as);
             inverses[j] = 1 / scales[j];
         }
 }
@@ -77,20 +81,32 @@ INLINE uint32_t rounded_pair(Precision format, real low, real high, real inverse
     return format == BF16 ? pair : pair - bits_of(ROUNDER);
 }
 
+// x / scale, plus noise between -1/2 and 1/2. Rounded to the nearest, that is right on average (stochastic rounding).
+// The noise is a hash of x's own bits, so it is the same on any thread, and 0 for 0.
+INLINE real with_noise(real x, real inverse_scale) {
+    return x * inverse_scale + (real)(int32_t)(bits_of(x) * 0x9e3779b1u) * 0x1p-32f;
+}
+
+// Two numbers in a row of four bytes, at bits 0 and 16.
+INLINE uint32_t two_bytes(real low, real high, real inverse_scale, Operand as) {
+    if (as != AS_DITHERED_A) return rounded_pair(INT8, low, high, inverse_scale);
+    return rounded_pair(INT8, with_noise(low, inverse_scale), with_noise(high, inverse_scale), 1);
+}
+
 // One word, from element j of each of two or four sources. In int8 the bytes come from sources 0, 2, 1 and 3, so
 // neighbours in a word are half a column apart. Flipping an integer's top bit takes off the half range that rounded()
 // added, which a's bytes keep if the CPU wants them unsigned.
-INLINE uint32_t word_of(Precision format, const real *const *sources, long j, real inverse_scale, bool is_a) {
-    uint32_t word = rounded_pair(format, sources[0][j], sources[1][j], inverse_scale);
-    if (format == BF16) return word;
-    if (format == INT16) return word ^ 0x80008000;
+INLINE uint32_t word_of(Precision format, const real *const *sources, long j, real inverse_scale, Operand as) {
+    if (format == BF16) return rounded_pair(BF16, sources[0][j], sources[1][j], inverse_scale);
+    if (format == INT16) return rounded_pair(INT16, sources[0][j], sources[1][j], inverse_scale) ^ 0x80008000;
 
-    word += rounded_pair(format, sources[2][j], sources[3][j], inverse_scale) << 8;
-    return is_a && A_ZERO_POINT > 0 ? word : word ^ 0x80808080;
+    uint32_t word = two_bytes(sources[0][j], sources[1][j], inverse_scale, as);
+    word += two_bytes(sources[2][j], sources[3][j], inverse_scale, as) << 8;
+    return as != AS_B && A_ZERO_POINT > 0 ? word : word ^ 0x80808080;
 }
 
 // For an m and a `to` whose columns are contiguous in memory.
-INLINE void round_column_major(Precision format, Matrix to, Matrix m, bool is_a) {
+INLINE void round_column_major(Precision format, Matrix to, Matrix m, Operand as) {
     long words = to.rows - 1, padded_rows = words * numbers_in_word(format);
     long half = padded_rows / 2, pairs = MAX(0, m.rows - half);
     real scales[MOST_ROUNDED], inverses[MOST_ROUNDED], padded_column[MOST_DEPTH + 4];
@@ -101,13 +117,13 @@ INLINE void round_column_major(Precision format, Matrix to, Matrix m, bool is_a)
         if (format == BF16) continue;
 
         uint32_t peak = 0;
-        for (long k = 0; k < pairs; k++) peak = raise_peak(peak, x[k], x[k + half], format == INT8 && !is_a);
+        for (long k = 0; k < pairs; k++) peak = raise_peak(peak, x[k], x[k + half], format == INT8 && as == AS_B);
         UNROLLED (i, 3) // the numbers whose neighbour is padding
             if (pairs + i < MIN(half, m.rows)) peak = raise_peak(peak, x[pairs + i], 0, false);
         sizes.peaks[j] = peak;
         if (format == INT16) sizes.squares[j] = dot(x, x, m.rows);
     }
-    choose_scales(format, scales, inverses, &sizes, m);
+    choose_scales(format, scales, inverses, &sizes, m, as);
 
     for (long j = 0; j < m.columns; j++) {
         const real *x = at(m, 0, j);
@@ -118,7 +134,7 @@ INLINE void round_column_major(Precision format, Matrix to, Matrix m, bool is_a)
         const real *sources[4] = {x, x + words, x + 2 * words, x + 3 * words};
         Word *column = (Word *)at(to, 0, j);
         real inverse = inverses[j];
-        VECTORISED (w, words) column[w] = word_of(format, sources, w, inverse, is_a);
+        VECTORISED (w, words) column[w] = word_of(format, sources, w, inverse, as);
         *at(to, words, j) = scales[j];
     }
 }
@@ -128,7 +144,7 @@ enum { ROUNDING_GROUP = MIN((int)LINE_REALS, (int)TILE_COLUMNS) };
 
 // For an m and a `to` whose rows are contiguous in memory, and have room to the end of their last group. Loops over
 // whole groups need no code for a remainder, which would take several times as long to compile.
-INLINE void round_row_major(Precision format, Matrix to, Matrix m, bool is_a) {
+INLINE void round_row_major(Precision format, Matrix to, Matrix m, Operand as) {
     static const real zeros[MOST_ROUNDED];
     long words = to.rows - 1, half = words * numbers_in_word(format) / 2;
     real inverses[MOST_ROUNDED] = {0};
@@ -139,45 +155,44 @@ INLINE void round_row_major(Precision format, Matrix to, Matrix m, bool is_a) {
             for (long first = 0; first < m.columns; first += ROUNDING_GROUP) {
                 __builtin_prefetch(x + 16 * m.row_step + first);
                 __builtin_prefetch(y + 16 * m.row_step + first);
-                UNROLLED (v, ROUNDING_GROUP / LANES)
-                    VECTORISED (lane, LANES) {
-                        long j = first + v * LANES + lane;
-                        sizes.peaks[j] = raise_peak(sizes.peaks[j], x[j], y[j], format == INT8 && !is_a);
-                        if (format == INT16) sizes.squares[j] += x[j] * x[j] + y[j] * y[j];
-                    }
+                IN_VECTORS (lane, ROUNDING_GROUP) {
+                    long j = first + lane;
+                    sizes.peaks[j] = raise_peak(sizes.peaks[j], x[j], y[j], format == INT8 && as == AS_B);
+                    if (format == INT16) sizes.squares[j] += x[j] * x[j] + y[j] * y[j];
+                }
             }
         }
-    choose_scales(format, row(to, words), inverses, &sizes, m);
+    choose_scales(format, row(to, words), inverses, &sizes, m, as);
 
     for (long w = 0; w < words; w++) {
         const real *sources[4];
         UNROLLED (i, 4) sources[i] = i * words + w < m.rows ? row(m, i * words + w) : zeros;
         Word *line = (Word *)row(to, w);
         for (long first = 0; first < m.columns; first += ROUNDING_GROUP)
-            UNROLLED (v, ROUNDING_GROUP / LANES)
-                VECTORISED (lane, LANES) {
-                    long j = first + v * LANES + lane;
-                    line[j] = word_of(format, sources, j, inverses[j], is_a);
-                }
+            IN_VECTORS (lane, ROUNDING_GROUP) {
+                long j = first + lane;
+                line[j] = word_of(format, sources, j, inverses[j], as);
+            }
     }
 }
 
-INLINE void round_as(Precision format, Matrix to, Matrix m, bool is_a) {
-    if (m.column_step == 1) round_row_major(format, to, m, is_a);
-    else round_column_major(format, to, m, is_a);
+INLINE void round_as(Precision format, Matrix to, Matrix m, Operand as) {
+    if (m.column_step == 1) round_row_major(format, to, m, as);
+    else round_column_major(format, to, m, as);
 }
 
 // Rounds up to MOST_ROUNDED columns. `to` is laid out like m, with a row for each word and a last row for the scales.
-OUTLINE void round_columns(Precision format, Matrix to, Matrix m, bool is_a) {
+OUTLINE void round_columns(Precision format, Matrix to, Matrix m, Operand as) {
     if (m.column_step == 1 && m.columns % ROUNDING_GROUP) { // scratch rows have room to the end of a cache line
         Matrix roomy = scratch(SCRATCH_ROUNDING, m.rows, m.columns);
         copy(roomy, m);
         m = roomy;
     }
 
-    // Each call is compiled for its own constants. Only int8 tells a from b.
-    if (format == BF16) round_as(BF16, to, m, false);
-    else if (format == INT16) round_as(INT16, to, m, false);
-    else if (is_a) round_as(INT8, to, m, true);
-    else round_as(INT8, to, m, false);
+    // Each call is compiled for its own constants.
+    if (format == BF16) round_as(BF16, to, m, AS_A);
+    else if (format == INT16) round_as(INT16, to, m, AS_A);
+    else if (as == AS_A) round_as(INT8, to, m, AS_A);
+    else if (as == AS_B) round_as(INT8, to, m, AS_B);
+    else round_as(INT8, to, m, AS_DITHERED_A);
 }

@@ -30,6 +30,11 @@ typedef real Quad __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(r
 // A loop whose iterations do not depend on each other, so that it may run in vectors.
 #define VECTORISED(i, count) _Pragma("omp simd") for (long i = 0; i < (count); i++)
 
+// The same for a constant count of whole vectors, with no loop left over them.
+#define IN_VECTORS(i, count)                                                                                           \
+    UNROLLED (vector, (count) / LANES)                                                                                 \
+    _Pragma("omp simd") for (long i = (long)vector * LANES; i < (long)(vector + 1) * LANES; i++)
+
 // The matmul computes a tile of c at once. Its sums fill the vector registers, except for the few that hold a and b:
 // 12 sums on a CPU with 16 registers, and 24 on one with 32.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
@@ -52,6 +57,10 @@ INLINE Vector load_some(const real *x, long count, real rest) {
 }
 
 INLINE void store_some(real *x, long count, Vector v) {
+    if (count >= LANES) {
+        store(x, v);
+        return;
+    }
     VECTORISED (i, LANES)
         if ((int)i < (int)count) x[i] = v[i];
 }
@@ -97,35 +106,64 @@ INLINE void add_scaled(real *y, real scale, const real *x, long n) {
     VECTORISED (i, n) y[i] += scale * x[i];
 }
 
-// The maximum in each lane. A comparison of vectors gives a mask: all ones where it holds.
+// a > b ? a : b, in each lane. A comparison of vectors gives a mask: all ones where it holds. x86 has one instruction
+// for all of that, which gcc does not find.
 INLINE Vector larger(Vector a, Vector b) {
+#if defined(__AVX__) && (VECTOR_BYTES < 64 || defined(__AVX512F__)) && !defined(DOUBLE)
+    __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "vm"(b));
+    return a;
+#else
     __typeof__(a > b) take_a = a > b;
     return (Vector)((take_a & (__typeof__(take_a))a) | (~take_a & (__typeof__(take_a))b));
+#endif
 }
 
-static real maximum(const real *x, long n) {
-    Vector lanes = load_some(x, n, -INFINITY);
-    for (long i = LANES; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
-
-    // Folds the lanes into four, and those into one. A vector of doubles may have only two.
+// Folds the lanes into four, and those into one. A vector of doubles may have only two.
+INLINE real largest_lane(Vector lanes) {
     Quad most = {lanes[0], lanes[1], lanes[2 % LANES], lanes[3 % LANES]};
     UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], lanes[j + 4]);
     return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
 }
 
-// totals[j] += the sum of column j. A thread owns whole columns, so the order of each sum is fixed.
+// Four vectors at a time, so that no instruction waits for the one before it.
+static real maximum(const real *x, long n) {
+    Vector lanes = load_some(x, n, -INFINITY);
+    long i = LANES;
+    for (; i + 4L * LANES <= n; i += 4L * LANES) {
+        Vector first = larger(load(x + i), load(x + i + LANES));
+        lanes = larger(lanes, larger(first, larger(load(x + i + 2L * LANES), load(x + i + 3L * LANES))));
+    }
+    for (; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
+    return largest_lane(lanes);
+}
+
+// totals[j] += the sum of column j. Pieces of a fixed height are summed apart, and then added in order.
 static void add_column_sums(real *totals, Matrix m) {
     if (!totals) return; // the gradient of a bias that the model does not have
-    long share = round_up(divide_up(m.columns, thread_count()), LINE_REALS);
+    enum { HEIGHT = 48 };
+    Matrix pieces = scratch(SCRATCH_PREPARED, divide_up(m.rows, HEIGHT), m.columns);
 #pragma omp parallel for
-    for (long first = 0; first < m.columns; first += share) {
-        long n = MIN(share, m.columns - first), i = 0, step = m.row_step;
-        for (; i + 4 <= m.rows; i += 4) { // four rows for each load and store of the totals
-            const real *x = row(m, i) + first;
-            VECTORISED (j, n) totals[first + j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
+    for (long piece = 0; piece < pieces.rows; piece++) {
+        long i = piece * HEIGHT, end = MIN(i + HEIGHT, m.rows), step = m.row_step;
+        real *sums = memset(row(pieces, piece), 0, m.columns * sizeof(real));
+        for (; i + 4 <= end; i += 4) { // four rows for each load and store of the sums
+            const real *x = row(m, i);
+            VECTORISED (j, m.columns) sums[j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
         }
-        for (; i < m.rows; i++) add_scaled(totals + first, 1, row(m, i) + first, n);
+        for (; i < end; i++) add_scaled(sums, 1, row(m, i), m.columns);
     }
+    for (long piece = 0; piece < pieces.rows; piece++) add_scaled(totals, 1, row(pieces, piece), m.columns);
+}
+
+// copy() and clear() for a matrix with a row for each token, whose rows the threads share out as they do elsewhere.
+static void copy_rows(Matrix to, Matrix from) {
+#pragma omp parallel for
+    for (long i = 0; i < to.rows; i++) memcpy(row(to, i), row(from, i), to.columns * sizeof(real));
+}
+
+static void clear_rows(Matrix m) {
+#pragma omp parallel for
+    for (long i = 0; i < m.rows; i++) memset(row(m, i), 0, m.columns * sizeof(real));
 }
 
 #ifdef DOUBLE

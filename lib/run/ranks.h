@@ -65,10 +65,6 @@ static double most_across_ranks(double x) {
 
 static double least_across_ranks(double x) { return -most_across_ranks(-x); }
 
-typedef struct {
-    long first, end;
-} Range;
-
 // Which of `count` things this rank takes.
 static Range share_of_this_rank(long count) {
     return (Range){count * this_rank / rank_count, count * (this_rank + 1) / rank_count};
