@@ -351,7 +351,7 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
 
     p.layers = new_layers(arena, m, tokens, false);
 
-    long logit_rows = MAX(256, 2000000 / s.vocab); // 8 MB of them, but enough rows for a fast matmul
+    long logit_rows = MAX(256, 1000000 / s.vocab); // 4 MB of them, but enough rows for a fast matmul
     p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
     p.losses = new_matrix(arena, 1, tokens);
     if (training) {

@@ -131,7 +131,7 @@ static void add_ngrams_backward(const Ngrams *ngrams, NgramInput p, Matrix d_xs)
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
 static void update_rows(const Tensor *t, const Update *u) {
-    long pieces = thread_count(); // a thread takes all the rows whose numbers are the same mod this
+    long pieces = round_up(8, thread_count()); // a thread takes all the rows whose numbers are the same mod this
     const Lookups *lookups = t->lookups;
     long width = t->value.columns, tokens = lookups->gradients.rows;
 #pragma omp for nowait
