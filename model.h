@@ -23,6 +23,7 @@
 //   scratch                       a thread's own memory, for a moment's use
 //   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
 //   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
+//   fetch_ahead(m, t)             asks the cache for a row that comes soon after row t; it changes no result
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
 //   TIMED, RECORD                 count a function in `bench --profile`, and add a number to --stats
 #pragma once
@@ -387,9 +388,10 @@ static void linear(const Pass *p, Matrix y, Matrix x, Linear w) { linear_plus(p,
 static void linear_backward_plus(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w, Matrix plus) {
     TIMED("linear backward", 4 * token_count(p) * d_y.columns * x.columns);
     d_y = used(p, d_y);
+    Precision precision = for_gradients(p->precision);
     add_column_sums(w.bias.gradient.data, d_y);
-    matmul(w.weight.gradient, transposed(d_y), used(p, x), .plus = w.weight.gradient, .precision = p->precision);
-    matmul(used(p, d_x), d_y, w.weight.value, .plus = used(p, plus), .precision = p->precision);
+    matmul(w.weight.gradient, transposed(d_y), used(p, x), .plus = w.weight.gradient, .precision = precision);
+    matmul(used(p, d_x), d_y, w.weight.value, .plus = used(p, plus), .precision = precision);
 }
 
 static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w) {
@@ -428,6 +430,7 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_ONE, 1, n).data;
+        fetch_ahead(xs, t);
         real scale = centre(p, centred, row(xs, t), n);
         real mean_d_z = p->shape.norm == RMS_NORM ? 0 : dot(gain, d_y, n) / (real)n;
         VECTORISED (i, n) {
@@ -464,6 +467,8 @@ static void activate(const Pass *p, Matrix ys, Matrix xs) {
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *y = row(ys, t), *x = row(xs, t);
+        fetch_ahead(xs, t);
+        fetch_ahead(ys, t);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) y[i] = gelu(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -482,6 +487,8 @@ static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *x = row(xs, t);
+        fetch_ahead(xs, t);
+        fetch_ahead(d_xs, t);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) d_x[i] = d_y[i] * gelu_slope(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -550,6 +557,7 @@ static void rope(const Mixing *m, Matrix heads, real direction) {
 #pragma omp parallel for
     for (long t = 0; t < heads.rows; t++) {
         const real *cosine = row(m->sinusoids, t % m->length), *sine = cosine + half;
+        fetch_ahead(heads, t);
         for (real *x = row(heads, t); x < row(heads, t) + heads.columns; x += m->shape.head_size)
             VECTORISED (i, half) {
                 real a = x[i], b = x[i + half];
@@ -801,10 +809,11 @@ static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
 // linear_backward for the head, on the rows of logits_of(). In 8 bits most of d_logits would round to 0, hence dither.
 static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_logits) {
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
-    add_column_sums(m->head.bias.gradient.data, d_logits);
     Matrix d_top = rows(p->d->normed, first, d_logits.rows);
-    matmul(d_top, d_logits, m->head.weight.value, .precision = p->precision, .dithered = true);
-    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = p->precision, .dithered = true);
+    Precision precision = for_gradients(p->precision);
+    add_column_sums(m->head.bias.gradient.data, d_logits);
+    matmul(d_top, d_logits, m->head.weight.value, .precision = precision, .dithered = true);
+    matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
 }
 
 // One token's loss, -log softmax(logits)[target]. It leaves the loss's gradient in the logits' place:

@@ -269,6 +269,7 @@ static Rectangle rectangle_for(const Product *p, long threads) {
 // Each thread computes one rectangle of c, and then helps with the next three, because cores are seldom equally fast.
 static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, depth = p.a.columns;
+    if (p.precision == MIXED) p.precision = AT_LEAST_16_BITS;
     if (!m || !n) return;
     if (!depth) {
         for (long i = 0; i < m; i++)
@@ -281,8 +282,8 @@ static void tuned_matmul(Product p) {
     long threads = worth_threads ? thread_count() : 1;
     Rectangle size = rectangle_for(&p, threads);
     long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
-    Prepared prepared = {0};
-    if (!one_strip) prepared = prepare(&p, block_width(&p, size.width) < n, size.height<m, threads> 1);
+    bool repeats_a = block_width(&p, size.width) < n, repeats_b = size.height < m;
+    Prepared prepared = one_strip ? (Prepared){0} : prepare(&p, repeats_a, repeats_b, threads > 1);
     if (threads < 2) {
         multiply_rectangle(p, prepared, one_strip, &(Tasks){0});
         return;

@@ -18,8 +18,11 @@ typedef struct {
     long first, end; // the end is one past the last
 } Range;
 
-// What a matmul rounds a and b to, in the order of --precision's values. c is always fp32.
-typedef enum { FP32, BF16, INT16, INT8, AUTO_PRECISION } Precision;
+// What a matmul rounds a and b to, in the order of --precision's values. c is always fp32. MIXED has at least 16 bits,
+// but gradients need only 8: see for_gradients().
+typedef enum { FP32, BF16, INT16, INT8, MIXED, AUTO_PRECISION } Precision;
+
+static inline Precision for_gradients(Precision precision) { return precision == MIXED ? INT8 : precision; }
 
 // c = a b + bias + plus. The last two may be left out; `bias` is one row, and `plus` may be c itself.
 typedef struct {

@@ -96,6 +96,9 @@ INLINE void fetch_row(Matrix m, long i) {
     for (long j = 0; j < m.columns; j += LINE_REALS) prefetch_to_l2(row(m, i) + j);
 }
 
+// For a loop over the rows of m that is at row i. The CPU soon prefetches a long row by itself, but not its start.
+INLINE void fetch_ahead(Matrix m, long i) { fetch_row(columns(m, 0, MIN(m.columns, 48L * LINE_REALS)), i + 2); }
+
 // y = scale x
 INLINE void set_scaled(real *y, real scale, const real *x, long n) {
     VECTORISED (i, n) y[i] = scale * x[i];

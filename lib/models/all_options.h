@@ -33,7 +33,7 @@ enum { MANY = 1 << 30 };
     X(ngram_lr, double, NULL, 1e-12, 1e30, STEP, "X", "the tables' peak rate (default: lower as the text repeats)") \
     X(ngram_dropout, double, NULL, 0, 0.99, STEP, "X", "share of their rows dropped (default: more as it repeats)") \
     X(seed, long, "1", 0, 9e15, RECIPE | WRITING, "N", "the same seed gives the same result") \
-    X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|auto", \
+    X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|mixed|auto", \
       "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
     X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
     X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \

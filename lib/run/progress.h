@@ -14,7 +14,7 @@ static void notice_passes(const Run *run, double passes) {
 static bool is_fast_here(Precision precision) {
     if (precision == BF16) return NATIVE_BF16;
     if (precision == INT16) return FAST_INT16;
-    if (precision == INT8) return FAST_INT8;
+    if (precision == INT8 || precision == MIXED) return FAST_INT8;
     return true;
 }
 
@@ -28,8 +28,7 @@ static void notice_doubts(const Run *run) {
     if (!o->minutes && !run->fitted) notice_passes(run, passes_over_text(run, o->steps));
     if (run->text.counts && holds_out(run) && !o->val && run->text.window_count < 1000)
         notice("the answers that are held out are not learned; --split none trains on all");
-    if (learns_answers(run))
-        notice("every conversation is trained on, and none is held out");
+    if (learns_answers(run)) notice("every conversation is trained on, and none is held out");
     if (step_sequences(o) % rank_count)
         notice("some ranks will wait; --batch %ld would keep them all busy", round_up(o->batch, rank_count));
     if (!is_fast_here((Precision)o->precision))

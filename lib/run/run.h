@@ -98,7 +98,7 @@ static double progress(const Run *run) {
 static void allocate_training(Run *run) {
     Model *m = &run->lm.model;
     if (run->options.precision == AUTO_PRECISION) // a long-trained model has outliers that 8 bits serve badly
-        run->options.precision = run->options.init ? finer(fastest_precision()) : fastest_precision();
+        run->options.precision = run->options.init && FAST_INT8 ? MIXED : fastest_precision();
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
         run->trainer->choose_optimizer(&run->options, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
