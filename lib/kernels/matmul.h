@@ -80,6 +80,12 @@ static Product block_of(Product p, long k, long depth, long j, long width) {
 // A task is BLOCK_ROWS rows of a, from `top` on, times one block of b.
 static long task_height(const Product *block, long top) { return MIN(BLOCK_ROWS, block->c.rows - top); }
 
+// How many of a list of tasks have been taken and finished, by all threads.
+typedef struct {
+    atomic_long taken, done;
+    char padding[2 * CACHE_LINE]; // keeps the next list's counts out of this cache line
+} Tasks;
+
 // Cuts `size` into as few equal pieces as it can, of at most `most` each, and rounds their size up to a multiple.
 static long piece_size(long size, long most, long multiple) {
     if (size <= most) return size;
@@ -121,7 +127,7 @@ typedef struct {
 
 enum { MOST_PREPARED = 1 << 19 }; // words of one operand
 
-static Prepared prepare(const Product *p, bool repeats_a, bool repeats_b, bool with_threads) {
+static Prepared room_to_prepare(const Product *p, bool repeats_a, bool repeats_b) {
     long depth = block_depth(p), blocks = divide_up(p->a.columns, depth), height = p->c.rows + TILE_ROWS;
     Prepared ready = {.a_step = padded(divide_up(depth, numbers_in_word(p->precision)) + 1),
                       .b_step = panel_size(p->precision, depth)};
@@ -134,21 +140,6 @@ static Prepared prepare(const Product *p, bool repeats_a, bool repeats_b, bool w
     real *memory = scratch(SCRATCH_PREPARED, 1, a_size + b_size).data;
     if (a_size) ready.a = room_like(p->a, memory, height, blocks * ready.a_step);
     if (b_size) ready.b = (Matrix){memory + a_size, panels, blocks * ready.b_step, blocks * ready.b_step, 1};
-#pragma omp parallel if (with_threads)
-    {
-#pragma omp for collapse(2) nowait
-        for (long k = 0; k < blocks; k++)
-            for (long i = 0; i < (a_size ? p->c.rows : 0); i += BLOCK_ROWS) {
-                Product block = block_of(*p, k * depth, depth, 0, 1);
-                block.a = rows(block.a, i, task_height(p, i));
-                round_rows(part(ready.a, i, BLOCK_ROWS, k * ready.a_step, ready.a_step), &block);
-            }
-#pragma omp for collapse(2) nowait
-        for (long k = 0; k < blocks; k++)
-            for (long n = 0; n < ready.b.rows; n++)
-                pack_into(part(ready.b, n, 1, k * ready.b_step, ready.b_step), p->precision,
-                          block_of(*p, k * depth, depth, n * TILE_COLUMNS, TILE_COLUMNS).b);
-    }
     return ready;
 }
 
@@ -157,6 +148,24 @@ static Prepared prepared_from(Prepared ready, long top, long left, long block) {
     ready.a = part(ready.a, top, ready.a.rows - top, block * ready.a_step, ready.a_step);
     ready.b = part(ready.b, left / TILE_COLUMNS, 0, block * ready.b_step, ready.b_step);
     return ready;
+}
+
+// Takes pieces until none is left, and then waits for those that other threads have taken.
+static void prepare(const Product *p, Prepared ready, Tasks *tasks) {
+    long depth = block_depth(p), of_a = ready.a.data ? divide_up(p->c.rows, BLOCK_ROWS) : 0;
+    long in_block = of_a + ready.b.rows, pieces = in_block * divide_up(p->a.columns, depth);
+    if (!pieces) return;
+    for (long piece; (piece = tasks->taken++) < pieces; tasks->done++) {
+        long k = piece / in_block, top = piece % in_block * BLOCK_ROWS, panel = piece % in_block - of_a;
+        Product block = block_of(*p, k * depth, depth, MAX(0, panel) * TILE_COLUMNS, TILE_COLUMNS);
+        if (panel >= 0) {
+            pack_into(prepared_from(ready, 0, panel * TILE_COLUMNS, k).b, p->precision, block.b);
+        } else {
+            block.a = rows(block.a, top, task_height(p, top));
+            round_rows(rows(prepared_from(ready, 0, 0, k).a, top, BLOCK_ROWS), &block);
+        }
+    }
+    while (tasks->done < pieces) sched_yield();
 }
 
 // ---- Block by block -------------------------------------------------------------------------------------------------
@@ -180,12 +189,6 @@ static void multiply_rows(Product p, Matrix rounded, Panels b, PrefetchQueue *qu
         strips_fp32(&p, 0, &b, queue);
     }
 }
-
-// How many of one rectangle's tasks have been taken and finished, by all threads.
-typedef struct {
-    atomic_long taken, done;
-    char padding[2 * CACHE_LINE]; // keeps the next rectangle's counts out of this cache line
-} Tasks;
 
 // The rows of a to prefetch during the task at `top`. Rounding or packing reads all of a task's rows at its start, so
 // then they are the next task's. Rows that are read in place are prefetched two strips before their use.
@@ -283,20 +286,24 @@ static void tuned_matmul(Product p) {
     Rectangle size = rectangle_for(&p, threads);
     long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
     bool repeats_a = block_width(&p, size.width) < n, repeats_b = size.height < m;
-    Prepared prepared = one_strip ? (Prepared){0} : prepare(&p, repeats_a, repeats_b, threads > 1);
+    Prepared prepared = one_strip ? (Prepared){0} : room_to_prepare(&p, repeats_a, repeats_b);
+    Tasks preparing = {0};
     if (threads < 2) {
+        prepare(&p, prepared, &preparing);
         multiply_rectangle(p, prepared, one_strip, &(Tasks){0});
         return;
     }
 
     SCOPED Tasks *tasks = allocate(count, sizeof *tasks);
 #pragma omp parallel for
-    for (long own = 0; own < threads; own++)
+    for (long own = 0; own < threads; own++) {
+        prepare(&p, prepared, &preparing);
         for (long i = own; i < own + MIN(count, 4); i++) {
             long number = i % count, top = number / across * size.height, left = number % across * size.width;
             Product rectangle = part_of(p, top, MIN(size.height, m - top), left, MIN(size.width, n - left));
             multiply_rectangle(rectangle, prepared_from(prepared, top, left, 0), one_strip, &tasks[number]);
         }
+    }
 }
 
 #endif
