@@ -57,9 +57,10 @@ static Tensor table_as_tensor(const Ngrams *ngrams, long table) {
 
 enum { STRETCH = 16 }; // tokens that are compared at once
 
-static bool stretch_has(const int *tokens, int wanted) {
+// Whether a run that ends in this stretch may equal the one that ends at `last`, over more than `longest` tokens.
+static bool may_be_longer(const int *stretch, const int *last, long longest) {
     int count = 0;
-    for (int i = 0; i < STRETCH; i++) count += tokens[i] == wanted;
+    for (int i = 0; i < STRETCH; i++) count += (stretch[i] == *last) & (stretch[i - longest] == last[-longest]);
     return count;
 }
 
@@ -69,8 +70,9 @@ static bool stretch_has(const int *tokens, int wanted) {
 static long match_row(const int *last, long before, long most) {
     long longest = 0, follower = 0, reach = MIN(before, MATCH_REACH);
     for (long back = 1; back <= reach && longest < most; back++) {
-        if (back % STRETCH == 1)
-            while (back + STRETCH <= reach && !stretch_has(last - back + 1 - STRETCH, *last)) back += STRETCH;
+        if ((back & (STRETCH - 1)) == 1)
+            while (back + STRETCH + longest <= reach && !may_be_longer(last - back + 1 - STRETCH, last, longest))
+                back += STRETCH;
         if (last[-back] != *last) continue;
         long length = 1;
         while (length < most && back + length <= before && last[-length] == last[-back - length]) length++;

@@ -4,10 +4,11 @@
 #include "corpus.h"
 #include "recipe.h"
 
-static const double TOKENS_PER_WEIGHT = 8;  // at least; so about 15, between one width and the next
+static const double TOKENS_PER_WEIGHT = 6;  // at least; so about 12, between one width and the next
 static const double LEAST_STEPS = 640;      // a step is small enough for the text to last about this many
 static const double USUAL_SPEED = 1e11;     // FLOP/s of a core, before it is measured
-static const double SHARE_FOR_STEPS = 0.88; // of the time; the rest goes to scoring and saving
+static const double SHARE_FOR_STEPS = 0.92; // of the time; the rest goes to scoring and saving
+static const double BRIEF = 1e13;           // FLOPs, or about 40 seconds of two cores
 static const double MOST_TABLE_BYTES = 6e8;
 enum { SMALL_FILE_OF_ANSWERS = 250000 }; // bytes, or about a thousand short conversations
 enum { LEAST_TUNING_TOKENS = 256 };      // in a pretrained model's step; with fewer, AdamW takes as long as the matmuls
@@ -85,16 +86,24 @@ static double useful_tokens(const Run *run, double text_tokens) {
     return fmax(0, passes - run->passes_before) * text_tokens + 20000;
 }
 
+// In a brief run the tables learn most of what is learned, so one wide layer that sees more tokens does better than
+// two.
+static bool is_brief(const Options *o, const Budget *budget) {
+    return o->minutes && budget->seconds * budget->speed < BRIEF && !budget->suits_bytes && !budget->conversations &&
+           !o->like;
+}
+
 static void choose_shape(Options *o, const Budget *budget, long width) {
     if (o->given.width) width = o->width;
     if (!o->given.heads) o->heads = round_up(MAX(1, width / 32), MAX(1, o->kv_heads));
     SUGGEST(o, width, round_up(width, 2 * o->heads));
     long depth = budget->is_list ? 2 : 1; // a list has few facts to store, and gains more from depth than from width
-    SUGGEST(o, layers, depth * MAX(2, (width + 32) / 64));
+    SUGGEST(o, layers, is_brief(o, budget) ? 1 : depth * MAX(2, (width + 32) / 64));
     SUGGEST(o, ffn, depth * 2 * o->width);
 
     // The head's cost grows with the vocabulary, and a small text cannot teach a large one.
-    long vocab = MAX(512, power_of_two_near(fmin(20 * (double)width, 1.3 * sqrt(budget->bytes))));
+    double ids_per_width = is_brief(o, budget) ? 10 : 20;
+    long vocab = MAX(512, power_of_two_near(fmin(ids_per_width * (double)width, 1.3 * sqrt(budget->bytes))));
     if (!o->tokenizer) SUGGEST(o, vocab, budget->suits_bytes ? 257 : vocab);
     if (o->like) return;
     SUGGEST(o, conv, 4);
@@ -105,7 +114,7 @@ static void choose_shape(Options *o, const Budget *budget, long width) {
 // long one. A list gets one all the same, with a short window, because each sequence starts by cutting a line in two.
 static void choose_context(Options *o, const Budget *budget, double most_tokens) {
     bool has_window = MIXER == ATTENTION && !o->like && !o->init && !budget->conversations;
-    long window = MAX(64, power_of_two_near(1.3 * (double)o->width));
+    long window = is_brief(o, budget) ? 64 : MAX(64, power_of_two_near(1.3 * (double)o->width));
     double reach = fmin(2 * budget->document_bytes, most_tokens / 2);
     if (budget->is_list && has_window) {
         window = power_of_two_near(2.5 * budget->document_bytes + 4);
@@ -133,7 +142,8 @@ static Plan plan_for(const Run *run, const Budget *budget, long width) {
 
     double flops = flops_for(run, o);
     long least_tokens = is_pretrained(run) ? LEAST_TUNING_TOKENS : 64;
-    long tokens = MAX(least_tokens, power_of_two_near(fmin(44 * cbrt(flops / 6), most_tokens)));
+    long wanted = 1024 * MAX(1, lround(46 * cbrt(flops / 6) / 1024));
+    long tokens = MAX(least_tokens, MIN(wanted, power_of_two_near(most_tokens)));
     SUGGEST(&o, batch, round_up(divide_up(tokens, o.context * o.accumulate), rank_count));
     return (Plan){o, flops};
 }
@@ -157,14 +167,15 @@ static void fit_to_memory(const Run *run, Plan *plan, double memory) {
     while (!run->options.given.context && o->context > 32 && !fits_in(run, plan, memory)) o->context /= 2;
 }
 
-// The widest model that sees enough tokens for its weights, and leaves half of the memory.
+// The widest model that sees enough tokens for its weights, and leaves half of the memory. Where the text runs out, its
+// tokens have come many times, and count for less.
 static Plan widest(const Run *run, const Budget *budget) {
     Plan best = plan_for(run, budget, 32);
     fit_to_memory(run, &best, 0.9 * budget->memory);
     if (run->options.given.width) return best;
-    for (long width = 64; width <= 2048; width += width < 256 ? 32 : 64) {
+    for (long width = 64; width <= (is_brief(&run->options, budget) ? 128 : 2048); width += width < 256 ? 32 : 64) {
         Plan plan = plan_for(run, budget, width);
-        double tokens = fmin(affordable_tokens(budget, &plan), useful_tokens(run, budget->tokens));
+        double tokens = fmin(affordable_tokens(budget, &plan), 0.75 * useful_tokens(run, budget->tokens));
         if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6 || !fits_in(run, &plan, budget->memory / 2)) break;
         best = plan;
     }
@@ -316,7 +327,7 @@ static void fit_to_tokens(Run *run, Budget budget) {
     // Every save writes the tables, so their bytes follow the seconds.
     if (!o->like) SUGGEST(o, ngrams, run->lm.tokenizer.merge_count || budget.is_list ? 3 : 5);
     double row_bytes = (double)(4 * o->width * MAX(1, o->ngrams - 1));
-    long rows = power_of_two_near(fmin(budget.tokens, 3e6 * fmax(seconds, 15) / row_bytes));
+    long rows = power_of_two_near(fmin(budget.tokens, 6e6 * fmax(seconds, 10) / row_bytes));
     rows = MIN(rows, (long)(fmin(MOST_TABLE_BYTES, budget.memory / 8) / row_bytes) / 1024 * 1024);
     if (o->ngrams > 1) SUGGEST(o, ngram_rows, MAX(1024, rows));
     fit_to_passes(run, steps, seconds);

@@ -75,5 +75,6 @@ static void complete_recipe(Run *run) {
     // How many held-out windows an evaluation on the way can afford, given the steps between two of them.
     long between = timed ? o->eval_every : MIN(o->eval_every, o->steps);
     long affordable = (long)(SUBSET_SHARE * (double)(between * step_sequences(o)));
-    run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));
+    long most_tokens = is_auto(o) && o->minutes && o->minutes < 1 ? 30000 : 100000;
+    run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(most_tokens, o->context), affordable));
 }

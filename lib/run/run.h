@@ -71,11 +71,12 @@ static double passes_over_text(const Run *run, long steps) {
 }
 
 // The evaluations on the way, and the final one, score at most these shares of the tokens that were trained on.
-// Scoring a token costs a third of training on it, so evaluation stays under a tenth of the time.
-static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22;
+// Where auto has minutes to make the best of, the final one is shorter.
+static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22, SHORT_FINAL_SHARE = 0.06;
 
 static long final_windows(const Run *run) {
-    return MAX(run->subset_windows, (long)(FINAL_SHARE * (double)run->step * (double)step_sequences(&run->options)));
+    double share = run->fitted && run->options.minutes ? SHORT_FINAL_SHARE : FINAL_SHARE;
+    return MAX(run->subset_windows, (long)(share * (double)run->step * (double)step_sequences(&run->options)));
 }
 
 // How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation and saves.
@@ -88,7 +89,7 @@ static double progress(const Run *run) {
     double scored = (double)MIN(final_windows(run) * o->context, scored_text(run)->count);
     double trained = (double)(run->step * step_tokens(o));
     double share = fmin(0.5, scored / trained);        // capped, because early on `trained` is tiny
-    double scoring_seconds = run->seconds * share / 3; // a forward is a third of a step
+    double scoring_seconds = run->seconds * share / 2; // a forward in fp32 takes about half as long as a step in int8
     double spent = run->seconds + scoring_seconds + run->closing_seconds - run->first_second;
     double by_clock = spent / (60 * o->minutes - run->first_second);
     return fmin(1, run->ends_by_steps ? fmax(by_steps, by_clock) : by_clock);

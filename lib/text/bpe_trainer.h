@@ -61,7 +61,7 @@ typedef struct {
     Lookup indices;
 } WordCounts;
 
-static void count_word(WordCounts *counted, const char *word, long length, long text_size) {
+static void count_word(WordCounts *counted, const char *word, long length, long times) {
     uint64_t key;
     long index = lookup_string(&counted->indices, counted->words, word, length, &key);
     if (index < 0) {
@@ -74,27 +74,59 @@ static void count_word(WordCounts *counted, const char *word, long length, long 
         counted->counts[index] = 0;
         counted->bytes += kept;
         lookup_set(&counted->indices, key, index);
-        if (counted->size % (1 << 16) == 0) require_room_to_learn(text_size, counted->size, counted->bytes);
     }
-    counted->counts[index]++;
+    counted->counts[index] += times;
 }
 
-static WordCounts count_words(const char *text, long size, bool conversations) {
-    Meter meter = start_meter("counting words");
-    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
-    long seen = 0;
+static WordCounts count_chunk(const char *text, long size, bool conversations) {
+    WordCounts counted = {0};
     for (long at = 0, after_mark; at < size; at = after_mark) {
         long end = next_mark(text, size, at, conversations, &after_mark);
         while (at < end) {
             long length = word_length(text + at, end - at, false);
-            if (length > 1) count_word(&counted, text + at, length, size); // one byte holds no pair
-            if (++seen % (1 << 20) == 0) show_meter(&meter, (double)at / (double)size);
+            if (length > 1) count_word(&counted, text + at, length, 1); // one byte holds no pair
             at += length;
         }
     }
+    return counted;
+}
+
+// The first place from `at` on that is between words, and inside no mark.
+static long next_border(const char *text, long size, long at) {
+    while (at < size &&
+           (!is_word_border(text, size, at) || memchr(text + at - END_OF_TEXT_SIZE, '<', END_OF_TEXT_SIZE)))
+        at++;
+    return MIN(at, size);
+}
+
+// Each round gives every thread a chunk. Their counts are added in order, so the words are in the order of the text.
+static WordCounts count_words(const char *text, long size, bool conversations) {
+    enum { CHUNK = 1 << 20 };
+    Meter meter = start_meter("counting words");
+    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
+    long threads = thread_count();
+    SCOPED long *cuts = allocate(threads + 1, sizeof *cuts);
+    SCOPED WordCounts *chunks = allocate(threads, sizeof *chunks);
+    while (cuts[threads] < size) {
+        cuts[0] = cuts[threads];
+        show_meter(&meter, (double)cuts[0] / (double)size);
+        for (long t = 0; t < threads; t++) cuts[t + 1] = next_border(text, size, cuts[t] + CHUNK);
+#pragma omp parallel for
+        for (long t = 0; t < threads; t++)
+            chunks[t] = count_chunk(text + cuts[t], cuts[t + 1] - cuts[t], conversations);
+
+        for (WordCounts *chunk = chunks; chunk < chunks + threads; chunk++) {
+            for (long w = 0; w < chunk->size; w++)
+                count_word(&counted, chunk->words[w].data, chunk->words[w].size, chunk->counts[w]);
+            counted.overflow |= chunk->overflow;
+            free(chunk->words);
+            free(chunk->counts);
+            free(chunk->indices.slots);
+        }
+        require_room_to_learn(size, counted.size, counted.bytes);
+    }
     if (counted.overflow)
         notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
-    require_room_to_learn(size, counted.size, counted.bytes);
     free(counted.indices.slots);
     return counted;
 }
