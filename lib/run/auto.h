@@ -8,7 +8,6 @@ static const double TOKENS_PER_WEIGHT = 6;  // at least; so about 12, between on
 static const double LEAST_STEPS = 640;      // a step is small enough for the text to last about this many
 static const double USUAL_SPEED = 1e11;     // FLOP/s of a core, before it is measured
 static const double SHARE_FOR_STEPS = 0.92; // of the time; the rest goes to scoring and saving
-static const double BRIEF = 1e13;           // FLOPs, or about 40 seconds of two cores
 static const double MOST_TABLE_BYTES = 6e8;
 enum { SMALL_FILE_OF_ANSWERS = 250000 }; // bytes, or about a thousand short conversations
 enum { LEAST_TUNING_TOKENS = 256 };      // in a pretrained model's step; with fewer, AdamW takes as long as the matmuls
@@ -19,7 +18,7 @@ typedef struct {
     double seconds, speed; // for its steps, and FLOP/s; with --steps, both are 0
     double memory;
     double bytes, tokens, document_bytes; // of the text; the last is a mean
-    bool conversations, is_list, suits_bytes;
+    bool conversations, is_list, suits_bytes, is_brief;
     long longest_context, longest_conversation; // in tokens; the last is 0 until the text has been encoded
 } Budget;
 
@@ -86,23 +85,16 @@ static double useful_tokens(const Run *run, double text_tokens) {
     return fmax(0, passes - run->passes_before) * text_tokens + 20000;
 }
 
-// In a brief run the tables learn most of what is learned, so one wide layer that sees more tokens does better than
-// two.
-static bool is_brief(const Options *o, const Budget *budget) {
-    return o->minutes && budget->seconds * budget->speed < BRIEF && !budget->suits_bytes && !budget->conversations &&
-           !o->like;
-}
-
 static void choose_shape(Options *o, const Budget *budget, long width) {
     if (o->given.width) width = o->width;
     if (!o->given.heads) o->heads = round_up(MAX(1, width / 32), MAX(1, o->kv_heads));
     SUGGEST(o, width, round_up(width, 2 * o->heads));
     long depth = budget->is_list ? 2 : 1; // a list has few facts to store, and gains more from depth than from width
-    SUGGEST(o, layers, is_brief(o, budget) ? 1 : depth * MAX(2, (width + 32) / 64));
+    SUGGEST(o, layers, budget->is_brief ? 1 : depth * MAX(2, (width + 32) / 64));
     SUGGEST(o, ffn, depth * 2 * o->width);
 
     // The head's cost grows with the vocabulary, and a small text cannot teach a large one.
-    double ids_per_width = is_brief(o, budget) ? 10 : 20;
+    double ids_per_width = budget->is_brief ? 10 : 20;
     long vocab = MAX(512, power_of_two_near(fmin(ids_per_width * (double)width, 1.3 * sqrt(budget->bytes))));
     if (!o->tokenizer) SUGGEST(o, vocab, budget->suits_bytes ? 257 : vocab);
     if (o->like) return;
@@ -114,7 +106,7 @@ static void choose_shape(Options *o, const Budget *budget, long width) {
 // long one. A list gets one all the same, with a short window, because each sequence starts by cutting a line in two.
 static void choose_context(Options *o, const Budget *budget, double most_tokens) {
     bool has_window = MIXER == ATTENTION && !o->like && !o->init && !budget->conversations;
-    long window = is_brief(o, budget) ? 64 : MAX(64, power_of_two_near(1.3 * (double)o->width));
+    long window = budget->is_brief ? 64 : MAX(64, power_of_two_near(1.3 * (double)o->width));
     double reach = fmin(2 * budget->document_bytes, most_tokens / 2);
     if (budget->is_list && has_window) {
         window = power_of_two_near(2.5 * budget->document_bytes + 4);
@@ -173,7 +165,7 @@ static Plan widest(const Run *run, const Budget *budget) {
     Plan best = plan_for(run, budget, 32);
     fit_to_memory(run, &best, 0.9 * budget->memory);
     if (run->options.given.width) return best;
-    for (long width = 64; width <= (is_brief(&run->options, budget) ? 128 : 2048); width += width < 256 ? 32 : 64) {
+    for (long width = 64; width <= (budget->is_brief ? 128 : 2048); width += width < 256 ? 32 : 64) {
         Plan plan = plan_for(run, budget, width);
         double tokens = fmin(affordable_tokens(budget, &plan), 0.75 * useful_tokens(run, budget->tokens));
         if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6 || !fits_in(run, &plan, budget->memory / 2)) break;
@@ -222,6 +214,11 @@ static Budget measure_text(const Run *run, const Corpus *corpus) {
     bool is_small = budget.bytes < (run->options.like ? 2e4 : 5e5);
     budget.suits_bytes = !corpus->conversations && (budget.is_list || is_small || mean_word(text) > 40);
     budget.tokens = budget.suits_bytes ? budget.bytes : budget.bytes / 3;
+
+    // In a minute of one core, the tables learn most of what is learned. One wide layer then does better than two.
+    double core_minutes = run->options.minutes * sum_across_ranks((double)busy_cores);
+    budget.is_brief =
+        is_within(core_minutes, 1e-9, 1) && !budget.suits_bytes && !corpus->conversations && !run->options.like;
     return budget;
 }
 
@@ -300,8 +297,10 @@ static void fit_to_passes(Run *run, long steps, double seconds) {
     SUGGEST(o, dropout, round(100 * fmin(0.3, fmax(0, dropout))) / 100);
     SUGGEST(o, warmup, power_of_two_near(own_steps / 20));
 
-    // Each evaluation may save the model, tables and all. Only a model that may overfit needs many.
+    // Each evaluation may save the model, tables and all. Only a model that may overfit needs many. Every run ends with
+    // one, and where the clock decides when that is, the half keeps another from coming just before it.
     double evaluations = passes > 10 ? 10 : fmax(2, fmin(4, seconds / 15));
+    if (passes <= 10 && o->minutes && !run->ends_by_steps) evaluations = fmin(4, 1 + floor(seconds / 20)) - 0.5;
     if (o->shuffle) evaluations = 4; // a few held-out lines would favour a model so early that it cannot write one yet
     SUGGEST(o, eval_every, (long)ceil(own_steps / evaluations));
 }
