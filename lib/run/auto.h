@@ -81,7 +81,7 @@ static double flops_for(const Run *run, Options o) {
 static double useful_tokens(const Run *run, double text_tokens) {
     double passes = run->lm.tokenizer.merge_count ? 20 : 15;
     if (is_pretrained(run)) passes = 3;
-    if (learns_answers(run)) passes = is_pretrained(run) ? 20 : 200;
+    if (learns_answers(run)) passes = is_pretrained(run) ? 40 : 200;
     return fmax(0, passes - run->passes_before) * text_tokens + 20000;
 }
 
@@ -255,9 +255,11 @@ static long cap_steps(Run *run, double steps) {
     return MAX(1, lround(o->minutes ? fmin(steps, useful) : steps));
 }
 
-// A pretrained model needs no dropout for its few passes, and weight decay would only wear away what it knows.
+// A pretrained model needs no dropout for its few passes, and weight decay would only wear away what it knows. It
+// learns answers by heart nearly as soon at a third of the rate, and then forgets far less.
 static void fit_tuning(Run *run, double steps, double gentleness) {
     Options *o = &run->options;
+    if (learns_answers(run)) gentleness *= 0.3;
     SUGGEST(o, lr, round_to_digits(gentleness * usual_rate(run), 2));
     SUGGEST(o, weight_decay, 0);
     SUGGEST(o, dropout, 0);

@@ -65,6 +65,7 @@ static void announce(const Run *run) {
     bool by_steps = !o->minutes || run->ends_by_steps;
     const char *length =
         by_steps ? count_with("step", (double)o->steps) : format("%s in steps", count_with("minute", o->minutes));
+    if (o->minutes && run->ends_by_steps) length = format("at most %s", length);
     const char *memory = describe_bytes(fmax(training_bytes(run, m->shape), peak_megabytes() * 0x1p20));
 
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",

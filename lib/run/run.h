@@ -76,7 +76,8 @@ static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22, SHORT_FINAL_SHARE =
 
 static long final_windows(const Run *run) {
     double share = run->fitted && run->options.minutes ? SHORT_FINAL_SHARE : FINAL_SHARE;
-    return MAX(run->subset_windows, (long)(share * (double)run->step * (double)step_sequences(&run->options)));
+    long least = learns_answers(run) ? MAX(run->subset_windows, 100) : run->subset_windows;
+    return MAX(least, (long)(share * (double)run->step * (double)step_sequences(&run->options)));
 }
 
 // How far the run has come, from 0 to 1. By the clock, it leaves time for the last evaluation and saves.
