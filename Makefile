@@ -15,10 +15,31 @@ endif
 if_works = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null >/dev/null 2>&1 && echo '$(1)')
 if_links = $(shell f=`mktemp` && echo 'int main(void) { return 0; }' | \
 	$(CC) -Werror -x c - $(1) -o "$$f" >/dev/null 2>&1 && echo '$(1)'; rm -f "$$f")
-# musl-gcc links an OpenMP that cannot load, so the probe is run, unless nothing from this compiler runs here.
-if_openmp_runs = $(shell exec 2>/dev/null; f=`mktemp`; \
-	try() { echo "int main(void) { return $$1; }" | $(CC) -x c - $$2 -o "$$f"; }; \
-	try 'omp_get_level()' '-fopenmp -include omp.h' && { "$$f" || { try 0 && ! "$$f"; }; } && echo -fopenmp; rm -f "$$f")
+# Whether the compiler $(1) gives threads with the flags $(2) and the libraries $(3). musl-gcc links an OpenMP that cannot
+# load, so the probe is run, unless nothing from this compiler runs here.
+has_openmp = $(shell exec 2>/dev/null; f=`mktemp`; \
+	try() { echo "int main(void) { return $$1; }" | $(1) -x c - $$2 -o "$$f"; }; \
+	try 'omp_get_level()' '$(2) -include omp.h $(3)' && { "$$f" || { try 0 && ! "$$f"; }; } && echo yes; rm -f "$$f")
+ifeq ($(origin OPENMP),undefined)
+OPENMP := $(if $(call has_openmp,$(CC),-fopenmp),-fopenmp)
+# Apple's clang has no OpenMP of its own. It can use Homebrew's libomp, or else Homebrew's gcc can take its place.
+ifeq ($(OPENMP),)
+BREW := $(or $(HOMEBREW_PREFIX),$(shell brew --prefix 2>/dev/null),$(wildcard /opt/homebrew),/usr/local)
+BREW_OPENMP := -Xpreprocessor -fopenmp -I$(BREW)/opt/libomp/include
+BREW_LIBOMP := -L$(BREW)/opt/libomp/lib -Wl,-rpath,$(BREW)/opt/libomp/lib -lomp
+BREW_GCC := $(if $(filter default,$(origin CC)),$(lastword $(sort $(wildcard $(BREW)/bin/gcc-[1-9][0-9]))))
+ifneq ($(and $(wildcard $(BREW)/opt/libomp),$(call has_openmp,$(CC),$(BREW_OPENMP),$(BREW_LIBOMP))),)
+OPENMP := $(BREW_OPENMP)
+override LDFLAGS += $(BREW_LIBOMP)
+else ifneq ($(and $(BREW_GCC),$(call has_openmp,$(BREW_GCC),-fopenmp)),)
+CC := $(BREW_GCC)
+OPENMP := -fopenmp
+else
+OPENMP := $(call if_works,-fopenmp-simd)
+endif
+endif
+endif
+FOR_THREADS = $(if $(filter Darwin,$(shell uname)),run: brew install libomp && make,use gcc or install clang's libomp.)
 ifeq ($(origin ARCH),undefined)
 ARCH := $(or $(call if_works,-march=native -mprefer-vector-width=512),$(call if_works,-mcpu=native))
 # Below -O2, gcc needs this to clear the wide registers before a call. Without it, libm is ten times slower on Intel.
@@ -33,9 +54,6 @@ CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O2)
 # With link-time optimisation, gcc compiles the one translation unit in pieces, on all cores. Small pieces keep the
 # cores evenly busy. clang, which would gain nothing, refuses these flags.
 LTO ?= $(call if_links,-flto=auto --param=lto-min-partition=5000)
-endif
-ifeq ($(origin OPENMP),undefined)
-OPENMP := $(or $(if_openmp_runs),$(call if_works,-fopenmp-simd))
 endif
 # These let loops vectorise, and unlike -ffast-math they reorder no sum and keep NaN and infinity.
 MATH = -ffp-contract=fast -fno-math-errno -fno-trapping-math
@@ -71,8 +89,7 @@ $(TARGET): $(SOURCES)
 	@mkdir -p build "`dirname "$(PROGRAM)"`" && rm -f $(STAMP)
 	$(BUILD) $(LTO) -o "$(BIN)"
 	@echo $(BUILD) >$(STAMP)
-	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, use gcc \
-	(on macOS: brew install gcc, then make CC=gcc-15), or install clang's libomp." >&2)
+	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, $(FOR_THREADS)" >&2)
 
 run: $(TARGET)
 	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.plain.txt --preset auto --minutes 0.8 --vocab 2048 $(ARGS)

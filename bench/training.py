@@ -1,8 +1,9 @@
-"""Times a training step beside PyTorch's fastest mode and the machine's ceiling, in alternation. Prints Markdown."""
+"""Times a training step in alternation with PyTorch's fastest mode, or with an earlier commit's. Prints Markdown."""
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,18 @@ SHAPES = {
     "gpt2": "12,12,768,64,4,50257",
     "long": "4,4,256,2048,1,256",
 }
+# These have parts that torch_step.py lacks. The first two are what 0.2.0's auto chose for a minute and for an hour.
+AUTO = (
+    "--optimizer=muon --muon-rounds=3 --norm=rms --activation=relu2 --bias=none --head=untied --conv=4 --match=4 "
+    "--ngrams=3 --ngram-rows=131072"
+)
+LLAMA = "--kv-heads=3 --ffn=1536 --norm=rms --activation=swiglu --bias=none --precision=mixed"
+RECIPES = {
+    "minute": ("PARALLEL", "2,3,96,1024,2,2048", f"{AUTO} --ffn=192 --window=128"),
+    "hour": ("PARALLEL", "4,8,256,1024,8,4096", f"{AUTO} --ffn=512 --window=256"),
+    "smollm2": ("SEQUENTIAL", "30,9,576,256,4,49152", LLAMA),
+}
+EARLIER = "build/bench/earlier"
 Result = dict[str, float]
 TURN_SECONDS = 0.3
 
@@ -47,9 +60,9 @@ class Contestant:
         return statistics.median(result[key] for result in self.results)
 
 
-def ours(build: str, shape: str, *more: str) -> Contestant:
+def ours(build: str, shape: str, *more: str, folder: str = ".") -> Contestant:
     sizes = (f"--{name}={size}" for name, size in zip(OPTIONS, shape.split(","), strict=True))
-    return Contestant([f"build/bench/step-{build}", "bench", *sizes, *more])
+    return Contestant([f"{folder}/build/bench/step-{build}", "bench", *sizes, *more])
 
 
 def fastest_pytorch(shape: str, modes: list[str], mixer: str = "attention") -> tuple[str, Contestant]:
@@ -100,23 +113,63 @@ def time_shape(name: str, modes: list[str], rounds: int) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def build_earlier(commit: str) -> None:
+    shutil.rmtree(EARLIER, ignore_errors=True)
+    Path(EARLIER).mkdir()
+    subprocess.run(["tar", "-xC", EARLIER], input=subprocess.check_output(["git", "archive", commit]), check=True)
+    programs = ["build/bench/step-SEQUENTIAL", "build/bench/step-PARALLEL"]
+    subprocess.run(["make", "-s", "-j2", "-C", EARLIER, *programs], check=True)
+
+
+def time_recipe(name: str, rounds: int, with_earlier: bool) -> None:
+    """Beside the earlier commit, or else beside one thread."""
+    build, shape, options = RECIPES.get(name, ("SEQUENTIAL", SHAPES.get(name, name), ""))
+    today = ours(build, shape, *options.split())
+    if with_earlier:  # the releases fine-tune in int16
+        other = ours(build, shape, *options.replace("=mixed", "=int16").split(), folder=EARLIER)
+    else:
+        other = ours(build, shape, *options.split(), "--threads=1")
+    both = [today, other]
+    for _ in range(rounds):
+        for contestant in both:
+            contestant.take_turn()
+        both.reverse()
+    for contestant in both:
+        contestant.process.communicate()
+    speed = f"{today.median('step_ms'):.1f} | {today.median('gflops'):.0f} | {speed_up(today, other)}"
+    print(f"| {name} | {speed} | {today.median('peak_mb'):.0f} / {other.median('peak_mb'):.0f} |", flush=True)
+
+
 def main() -> None:
     bf16 = "avx512_bf16" in cpu_flags() and "amx_bf16" not in cpu_flags()  # we have nothing for AMX
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=f"names, or {','.join(OPTIONS)}")
+    parser.add_argument("shapes", nargs="*", default=[*SHAPES, *RECIPES], help=f"names, or {','.join(OPTIONS)}")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--modes", default="eager,compile" + (",eager-bf16,compile-bf16" if bf16 else ""))
     parser.add_argument("--matmul", nargs=3, default=[], metavar=("M", "N", "K"), help="of the matmul timed first")
+    parser.add_argument("--against", metavar="COMMIT", help="time every shape beside that commit, not beside PyTorch")
     arguments = parser.parse_args()
     if arguments.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
     print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds(*arguments.matmul)}\n")
-    print(
-        "| shape | ms a step | GFLOP/s | against PyTorch | in fp32, and its share of the ceiling | MB, ours / PyTorch "
-        "| parallel against sequential | all threads against one |\n|---|---|---|---|---|---|---|---|"
-    )
-    for name in arguments.shapes:
+    with_pytorch = [name for name in arguments.shapes if name not in RECIPES and not arguments.against]
+    others = [name for name in arguments.shapes if name not in with_pytorch]
+    if with_pytorch:
+        print(
+            "| shape | ms a step | GFLOP/s | against PyTorch | in fp32, and its share of the ceiling "
+            "| MB, ours / PyTorch | parallel against sequential | all threads against one |"
+        )
+        print("|---" * 8 + "|")
+    for name in with_pytorch:
         time_shape(name, arguments.modes.split(","), arguments.rounds)
+
+    if arguments.against:
+        build_earlier(arguments.against)
+    if others:
+        other = arguments.against or "one thread"
+        print(f"\n| shape | ms a step | GFLOP/s | against {other} | MB, ours / {other} |\n" + "|---" * 5 + "|")
+    for name in others:
+        time_recipe(name, arguments.rounds, bool(arguments.against))
 
 
 if __name__ == "__main__":

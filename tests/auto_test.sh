@@ -45,7 +45,7 @@ check "the model that it promises is exportable" "$train" export stock --hf stoc
 check "its model can be tuned" "$train" text.txt --init one --steps 1 --out tuned
 check "with the same text held out" equal "$(saved tuned text_checksum)" "$(saved one text_checksum)"
 refuses 2 'no --preset but auto' text.txt --init one --preset coffee
-check "so can its export" auto imported text.txt --init stock-hf --steps 1
+check "so can its export" "$train" text.txt --init stock-hf --preset auto --steps 1 --out imported
 
 # ---- Making a model better
 tail -c 9000 "$root/data/stories.txt" >more.txt

@@ -27,7 +27,7 @@ sed 's/the/да/g' book.txt | iconv -f UTF-8 -t WINDOWS-1251 >russian.txt
 commands_of() { sed -n '/^```sh/,/^```$/{/^```/!p;}' "$1" | sed 's/  *# .*//'; }
 shortened() {
     sed -E -e 's/(--steps [0-9]+)00/\1/; s/--minutes [0-9. ]*[0-9]/--minutes 0.01/; s/(--tokens|-n) [0-9]{2,}/\1 4/' \
-        -e '/^\.\/train.*--init/s/$/ --steps 1 --batch 1 --context 64/' \
+        -e '/^\.\/train.*--init/{s/ --minutes [0-9.]*//; s/$/ --steps 1 --batch 1 --context 64/;}' \
         -e '/^make ablate/{s/ARGS="[^"]*"//; s/$/ CFLAGS=-O0 SEEDS=2 ARGS="--steps 1 --layers 1 --width 16 --batch 1"/;}' \
         -e 's/^make run$/& ARGS="--minutes 0.01"/; s/^python bench\/generation/CFLAGS=-O0 &/' \
         -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \
@@ -39,7 +39,7 @@ run_line() { sh -c "$1" </dev/null; }
 
 # A mirror may lack the chat model. A small one of ours then stands in, so that the lines after its download still run.
 chat_model=HuggingFaceTB/SmolLM2-135M-Instruct
-stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --out ours; ./train export ours --hf smol"
+stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --out ours; ./train export ours --hf runs/smol"
 if hf download $chat_model config.json >/dev/null 2>&1; then
     available() { cat; }
 else

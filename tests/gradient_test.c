@@ -232,8 +232,9 @@ int main(int count, char **words) {
         printf("That was with %s.\n", briefly(variants[i], *list_variants(NULL)));
         return report("gradient_test");
     }
-    check_fast_attention(*variants, format("layers=1 kv_heads=2 context=%d", 128 * 4 + 70));
-    check_fast_attention(*variants, format("layers=1 window=90 context=%d", 2 * 384 + 9));
+    check_fast_attention(*variants, "layers=1 kv_heads=2 context=1100"); // each of these has several spans
+    check_fast_attention(*variants, "layers=1 window=90 context=777");
+    check_gradients(*variants, "layers=1 conv=3 context=37", 3, 0); // the convolution's pieces end inside sequences
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

@@ -116,6 +116,57 @@ static void check_not_finite(Precision precision, real bad, bool flipped) {
               precision, bad);
 }
 
+// Like a row of d_logits: one number is large, and all the others together weigh as much.
+static void check_dither(bool flipped) {
+    enum { HEIGHT = 200, DEPTH = 700 };
+    Matrix a = gapped_matrix(HEIGHT, DEPTH, flipped), ones = gapped_matrix(DEPTH, 1, false);
+    Matrix c = gapped_matrix(HEIGHT, 1, false), threaded = copy_of(c);
+    for (long k = 0; k < DEPTH; k++) {
+        *row(ones, k) = 1;
+        for (long i = 0; i < HEIGHT; i++) *at(a, i, k) = k == i ? -1 : (1 + *at(a, i, k)) / (DEPTH - 1);
+    }
+
+    double means[2] = {0};
+    for (int dithered = 0; dithered < 2; dithered++) {
+        use_threads(1);
+        matmul(c, a, ones, .precision = INT8, .dithered = dithered);
+        for (long i = 0; i < HEIGHT; i++) means[dithered] += *row(c, i) / HEIGHT;
+    }
+    // A row's sum is 0, with a deviation of 0.08, so the limit is four standard errors.
+    CHECK(means[0] < -0.9 && fabs(means[1]) < 0.023, "the mean is %g without dither, and %g with", means[0], means[1]);
+    use_threads(5);
+    matmul(threaded, a, ones, .precision = INT8, .dithered = true);
+    CHECK(largest_difference(c, threaded) == 0, "dither depends on the threads");
+}
+
+// The forward pass has at least 16 bits, and the gradients have 8.
+static void check_mixed_precision(void) {
+    Matrix x = random_matrix(&lasting, 20, 30, "x"), d_y = random_matrix(&lasting, 20, 40, "d_y"), y[2], d_x[2];
+    Linear w = {{random_matrix(&lasting, 40, 30, "w"), new_matrix(&lasting, 40, 30)}};
+    for (int i = 0; i < 2; i++) {
+        y[i] = copy_of(d_y);
+        d_x[i] = copy_of(x);
+        linear(&(Pass){.sequences = 1, .length = 20, .precision = i ? AT_LEAST_16_BITS : MIXED}, y[i], x, w);
+        linear_backward(&(Pass){.sequences = 1, .length = 20, .precision = i ? INT8 : MIXED}, d_x[i], d_y, x, w);
+    }
+    CHECK(largest_difference(y[0], y[1]) == 0 && largest_difference(d_x[0], d_x[1]) == 0, "--precision mixed");
+}
+
+// The rows and columns that come nearest to an overflow: all alike, or with one number that is not zero.
+static void check_factors(long depth, bool alike, real size) {
+    real *room = new_matrix(&lasting, 8 * GROUP, round_up(depth, GROUP)).data;
+    Matrix a = take_zeros(&room, GROUP, depth), b = take_zeros(&room, depth, GROUP),
+           c = take_matrix(&room, GROUP, GROUP);
+    long count = alike ? depth : 1;
+    for (long k = 0; k < count; k++)
+        for (long i = 0; i < GROUP; i++) row(a, i)[k] = row(b, k)[i] = size;
+    Factor left = along_rows(&room, new_factor(INT16, a)), right = along_columns(&room, new_factor(INT16, b));
+    multiply_factors(c, left, right, false);
+    double want = (double)size * size * (double)count, got = *at(c, GROUP - 1, GROUP - 1);
+    CHECK(isnan(size) ? isnan(got) : fabs(got - want) <= 1e-3 * want, "factors of depth %ld give %g, not %g", depth,
+          got, want);
+}
+
 // Integer sums are exact, so every CPU and every emulation must give these very bytes.
 static void int8_is_the_same_everywhere(void) {
     Matrix a = random_matrix(&lasting, 13, 701, "a"), b = random_matrix(&lasting, 701, 70, "b"),
@@ -343,6 +394,10 @@ int main(void) {
             check_not_finite(precision, (real[]){NAN, -INFINITY, float_of(0x7fffffff)}[i / 2], i % 2);
     }
     int8_is_the_same_everywhere();
+    check_dither(false);
+    check_dither(true);
+    check_mixed_precision();
+    for (int i = 0; i < 20; i++) check_factors(any_size(512), i % 2, (real[]){1, -3e-9f, 7e8f, 0, NAN}[i % 5]);
     for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
     for (int i = 0; i < 20; i++) check_prefetching(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) {

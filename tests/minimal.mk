@@ -3,7 +3,7 @@
 # minimal.c has names of the real program's, so it is compiled apart. Its models are too tiny to be worth optimising.
 $(TEST_BUILD)/bridge.o: minimal.c $(wildcard tests/minimal/*)
 	@mkdir -p $(dir $@)
-	$(filter-out -fopenmp,$(COMPILE)) -O0 -c tests/minimal/bridge.c -o $@
+	$(filter-out -Xpreprocessor -fopenmp,$(COMPILE)) -O0 -c tests/minimal/bridge.c -o $@
 
 $(TEST_BUILD)/minimal_test: tests/minimal_test.c $(TEST_BUILD)/bridge.o $(wildcard tests/*.h) $(SOURCES)
 	$(COMPILE) -O0 $(ALL_VARIANTS) $< $(TEST_BUILD)/bridge.o $(LDFLAGS) -lm -o $@

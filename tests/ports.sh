@@ -61,6 +61,41 @@ fi
 check "the gradient check works with two doubles to a vector" \
     make -s -C "$root" TEST_BUILD="$work/narrow" ARCH=-march=x86-64 gradcheck BLOCK=parallel POS=rotary MIXER=attention
 
+# ---- macOS, which is not here. zig has its headers and libraries, so the program can be compiled and linked for it.
+zig="${PYTHON:-python3} -m ziglang"
+if $zig version >/dev/null 2>&1; then
+    check "it links for macOS" make -s -C "$root" BIN="$work/macos" CC="$zig cc -target aarch64-macos" ARCH= OPENMP= CFLAGS=-O0
+    check "into a Mach-O program" equal "$(od -An -tx1 -N4 macos | tr -d ' ')" cffaedfe
+else
+    skip "it links for macOS: there is no ziglang in ${PYTHON:-python3}"
+fi
+
+# A stand-in for a Mac: a clang that takes -fopenmp only as Apple's does, and a Homebrew that is empty at first.
+mkdir -p mac brew/bin brew/opt
+cat >mac/cc <<'END'
+#!/bin/sh
+case " $* " in *" -Xpreprocessor -fopenmp "*) ;; *" -fopenmp "*) exit 1 ;; esac
+exec clang "$@"
+END
+printf '#!/bin/sh\necho Darwin\n' >mac/uname
+printf '#!/bin/sh\necho "%s"\n' "$work/brew" >mac/brew
+chmod +x mac/*
+on_mac() { PATH=$work/mac:$PATH make -C "$root" BIN="$work/mac/train" CFLAGS=-O0 "$@"; }
+on_mac -n >mac.out
+check "without Homebrew's OpenMP, make names the command for it" grep -q 'one core.*brew install libomp && make' mac.out
+ln -s "$(command -v gcc)" brew/bin/gcc-15
+on_mac -n >mac.out
+check "it finds Homebrew's gcc" grep -q "^$work/brew/bin/gcc-15 .* -fopenmp " mac.out
+on_mac -n CC=cc >mac.out
+check "but keeps a compiler that was given" grep -q 'one core' mac.out
+mkdir -p brew/opt/libomp/lib
+ln -s "$(dirname "$(clang -print-file-name=include/omp.h)")" brew/opt/libomp/include
+ln -s "$(clang -print-file-name=libomp.so.5)" brew/opt/libomp/lib/libomp.so
+check "it builds with Homebrew's libomp" on_mac
+cp check.out mac.out
+check "and Apple's compiler" grep -q '^cc .*-Xpreprocessor -fopenmp' mac.out
+check "into a program with threads" sh -c 'mac/train --version | grep "^threads: 2"'
+
 # ---- By hand, as one file, from the tarball and from a clone
 build_each_once
 # shipped NAME: installs from the folder NAME-source into NAME.

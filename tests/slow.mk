@@ -36,7 +36,7 @@ bench-mpi: mpi-program
 	@sh bench/mpi.sh
 
 test-ports:
-	@sh tests/ports.sh
+	@PYTHON="$(PYTHON)" sh tests/ports.sh
 
 $(TEST_BUILD)/parsers_test: tests/fuzz/targets.h
 build/fuzz/fuzzer: $(wildcard tests/fuzz/*.[ch]) $(SOURCES)

@@ -261,6 +261,19 @@ static void a_match_is_the_longest_then_the_latest(void) {
     CHECK(match_row(text + 10, 10, 1) == 9, "of single tokens, 9 followed last");
     CHECK(match_row(text + 10, 6, 4) == 9 * 4 + 0, "a match stays within its sequence");
     CHECK(match_row(text + 8, 8, 4) == -1, "9 is new");
+
+    int drawn[300];
+    for (long t = 0; t < 300; t++) { // long enough for whole stretches to be passed over
+        drawn[t] = (int)any_between(0, t % 100 < 50 ? 2 : 30);
+        long most = any_between(1, 6), want = -1, longest = 0;
+        for (long end = 0; end < t; end++) {
+            long length = 0;
+            while (length < most && length <= end && drawn[end - length] == drawn[t - length]) length++;
+            if (length && length >= longest) want = drawn[end + 1] * most + length - 1;
+            longest = MAX(longest, length);
+        }
+        CHECK(match_row(drawn + t, t, most) == want, "the match of token %ld", t);
+    }
 }
 
 // A row that is looked up twice gets one step for the sum; the next time its step is shorter; no other row moves.

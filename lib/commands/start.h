@@ -38,7 +38,7 @@ static void adopt_model(Run *run) {
 }
 
 // --init with a run of ours: what text its model has seen. For auto, also the optimizer that a model is used to, and
-// its context, unless that was given it by another program.
+// a small model's context, unless that was given it by another program.
 static void adopt_history(Run *run) {
     Options *o = &run->options, past = default_options();
     past.context = has_file(o->init, CONFIG_FILE) ? 0 : run->lm.model.shape.context;
@@ -52,7 +52,7 @@ static void adopt_history(Run *run) {
 
     if (!is_auto(o)) return;
     SUGGEST(o, optimizer, past.optimizer);
-    if (past.context == run->lm.model.shape.context) SUGGEST(o, context, past.context);
+    if (!is_large(&run->lm.model) && past.context == run->lm.model.shape.context) SUGGEST(o, context, past.context);
 }
 
 // Warns of held-out text that --init's model has been trained on, and counts its passes over the text for training.

@@ -88,8 +88,6 @@ static void announce_start(Score score) {
 
 static const char *name_of_loss(const Run *run) { return holds_out(run) ? "held-out loss" : "training loss"; }
 
-static bool is_used_up(const Run *run) { return run->ends_by_steps && run->step >= run->options.steps; }
-
 static void announce_finished(const Run *run) {
     const char *more = is_used_up(run) ? "Its text is used up, so only more text would improve it"
                                        : format("To extend it, add %s", longer_option(run));

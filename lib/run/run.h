@@ -60,6 +60,7 @@ static bool is_auto(const Options *o) { return same(o->preset, "auto"); }
 static long step_sequences(const Options *o) { return o->batch * o->accumulate; }
 static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
 
+static bool is_used_up(const Run *run) { return run->ends_by_steps && run->step >= run->options.steps; }
 static bool holds_out(const Run *run) { return run->options.split != SPLIT_NONE; }
 static const Tokens *scored_text(const Run *run) { return holds_out(run) ? &run->held_out : &run->text; }
 
