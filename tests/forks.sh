@@ -54,7 +54,8 @@ check "a fork records a number of its own" grep -q '^60,layer.1.expert.3,share_o
 
 fresh_fork
 for name in alibi qk-norm value-residual pool-mixer hybrid shared-layers; do check "$name applies on top of the others" apply $name; done
-check "make test, with the gradient check, passes with all of them" build -j 2 test CFLAGS=-O1
+# With QUICK=1, as in CI, it leaves out the shell tests, which are of the commands more than of the model.
+check "make test, with the gradient check, passes with all of them" build -j 2 test CFLAGS=-O1 ${QUICK:+SHELL_TESTS=}
 # How an expert's matmul rounds depends on how many tokens it gets, and some tests in floats ask for the very same bits.
 check "experts applies on top of those" apply experts
 check "and the gradient check passes" build gradcheck EXPERTS=routed CFLAGS=-O1

@@ -133,7 +133,9 @@ static Plan plan_for(const Run *run, const Budget *budget, long width) {
     choose_context(&o, budget, o.init ? most_tokens : useful / LEAST_STEPS);
 
     double flops = flops_for(run, o);
-    long least_tokens = is_pretrained(run) ? LEAST_TUNING_TOKENS : 64;
+    long least_tokens = 64;
+    if (is_pretrained(run))
+        least_tokens = (budget->conversations ? 1 : 2) * LEAST_TUNING_TOKENS; // answers need many steps
     long wanted = 1024 * MAX(1, lround(46 * cbrt(flops / 6) / 1024));
     long tokens = MAX(least_tokens, MIN(wanted, power_of_two_near(most_tokens)));
     SUGGEST(&o, batch, round_up(divide_up(tokens, o.context * o.accumulate), rank_count));
@@ -257,14 +259,14 @@ static long cap_steps(Run *run, double steps) {
 
 // A pretrained model needs no dropout for its few passes, and weight decay would only wear away what it knows. It
 // learns answers by heart nearly as soon at a third of the rate, and then forgets far less.
-static void fit_tuning(Run *run, double steps, double gentleness) {
+static void fit_tuning(Run *run, double steps, double steps_in_pass, double gentleness) {
     Options *o = &run->options;
-    if (learns_answers(run)) gentleness *= 0.3;
+    gentleness *= learns_answers(run) ? 0.3 : 1.5;
     SUGGEST(o, lr, round_to_digits(gentleness * usual_rate(run), 2));
     SUGGEST(o, weight_decay, 0);
     SUGGEST(o, dropout, 0);
     SUGGEST(o, warmup, MAX(4, power_of_two_near(steps / 20)));
-    if (!learns_answers(run)) SUGGEST(o, eval_every, (long)ceil(fmax(steps / 4, 100)));
+    SUGGEST(o, eval_every, (long)ceil(fmin(steps_in_pass, 500))); // a save takes as long as many steps
 }
 
 // What depends on how often the text is seen. The schedule runs from first_step to `steps`, and takes `seconds`.
@@ -282,7 +284,7 @@ static void fit_to_passes(Run *run, long steps, double seconds) {
 
     // Steps past the useful ones, which --steps may ask for, are shorter, so that the weights travel no further in all.
     double gentleness = fmin(1, useful / passes);
-    if (is_pretrained(run)) fit_tuning(run, own_steps, gentleness);
+    if (is_pretrained(run)) fit_tuning(run, own_steps, steps_in_pass, gentleness);
 
     // A model that has been trained is disturbed less, and the less so, the shorter its further training is.
     if (run->first_step) gentleness *= fmin(1, sqrt(own_steps / (double)run->first_step)) / 2;

@@ -75,6 +75,8 @@ static void complete_recipe(Run *run) {
     // How many held-out windows an evaluation on the way can afford, given the steps between two of them.
     long between = timed ? o->eval_every : MIN(o->eval_every, o->steps);
     long affordable = (long)(SUBSET_SHARE * (double)(between * step_sequences(o)));
-    long most_tokens = is_auto(o) && o->minutes && o->minutes < 1 ? 30000 : 100000;
+    long most_tokens = 100000;
+    if (is_auto(o) && o->minutes) // about 1% of the time of two cores
+        most_tokens = (long)fmin(1e5, 1 + o->minutes * 1e11 / (double)dense_parameters(&run->lm.model));
     run->subset_windows = MAX(MIN(4, step_sequences(o)), MIN(divide_up(most_tokens, o->context), affordable));
 }
