@@ -128,18 +128,18 @@ typedef struct {
 enum { MOST_PREPARED = 1 << 19 }; // words of one operand
 
 static Prepared room_to_prepare(const Product *p, bool repeats_a, bool repeats_b) {
-    long depth = block_depth(p), blocks = divide_up(p->a.columns, depth), height = p->c.rows + TILE_ROWS;
+    long depth = block_depth(p), count = divide_up(p->a.columns, depth), height = p->c.rows + TILE_ROWS;
     Prepared ready = {.a_step = padded(divide_up(depth, numbers_in_word(p->precision)) + 1),
                       .b_step = panel_size(p->precision, depth)};
-    long a_size = padded(height) * padded(blocks * ready.a_step), panels = divide_up(p->c.columns, TILE_COLUMNS);
-    long b_size = panels * blocks * ready.b_step;
+    long a_size = padded(height) * padded(count * ready.a_step), panels = divide_up(p->c.columns, TILE_COLUMNS);
+    long b_size = panels * count * ready.b_step;
     if (!repeats_a || a_size > MOST_PREPARED || p->precision == FP32) a_size = 0;
     if (!repeats_b || b_size > MOST_PREPARED) b_size = 0;
     if (!a_size && !b_size) return ready;
 
     real *memory = scratch(SCRATCH_PREPARED, 1, a_size + b_size).data;
-    if (a_size) ready.a = room_like(p->a, memory, height, blocks * ready.a_step);
-    if (b_size) ready.b = (Matrix){memory + a_size, panels, blocks * ready.b_step, blocks * ready.b_step, 1};
+    if (a_size) ready.a = room_like(p->a, memory, height, count * ready.a_step);
+    if (b_size) ready.b = (Matrix){memory + a_size, panels, count * ready.b_step, count * ready.b_step, 1};
     return ready;
 }
 

@@ -79,7 +79,7 @@ static void count_word(WordCounts *counted, const char *word, long length, long 
 }
 
 static WordCounts count_chunk(const char *text, long size, bool conversations) {
-    WordCounts counted = {0};
+    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
     for (long at = 0, after_mark; at < size; at = after_mark) {
         long end = next_mark(text, size, at, conversations, &after_mark);
         while (at < end) {
@@ -101,7 +101,7 @@ static long next_border(const char *text, long size, long at) {
 
 // Each round gives every thread a chunk. Their counts are added in order, so the words are in the order of the text.
 static WordCounts count_words(const char *text, long size, bool conversations) {
-    enum { CHUNK = 1 << 20 };
+    enum { COUNTED_AT_ONCE = 1 << 20 };
     Meter meter = start_meter("counting words");
     WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
     long threads = thread_count();
@@ -110,7 +110,7 @@ static WordCounts count_words(const char *text, long size, bool conversations) {
     while (cuts[threads] < size) {
         cuts[0] = cuts[threads];
         show_meter(&meter, (double)cuts[0] / (double)size);
-        for (long t = 0; t < threads; t++) cuts[t + 1] = next_border(text, size, cuts[t] + CHUNK);
+        for (long t = 0; t < threads; t++) cuts[t + 1] = next_border(text, size, cuts[t] + COUNTED_AT_ONCE);
 #pragma omp parallel for
         for (long t = 0; t < threads; t++)
             chunks[t] = count_chunk(text + cuts[t], cuts[t + 1] - cuts[t], conversations);
