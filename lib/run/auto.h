@@ -114,7 +114,7 @@ static void choose_context(Options *o, const Budget *budget, double most_tokens)
     }
 
     long context = MIN(o->like ? 2 * window : 1024, MAX(32, power_of_two_near(reach)));
-    if (o->init) context = MAX(context, LEAST_TUNING_TOKENS);
+    if (o->init) context = MAX(context, 128); // a short step is better spent on several places than on one long one
     if (budget->longest_conversation) context = budget->longest_conversation;
     SUGGEST(o, context, MAX(1, MIN(context, budget->longest_context)));
     if (has_window && window < o->context) SUGGEST(o, window, window);
