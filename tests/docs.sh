@@ -37,13 +37,13 @@ shortened() {
 }
 run_line() { sh -c "$1" </dev/null; }
 
-# A mirror may lack the chat model. A small one of ours then stands in, so that the lines after its download still run.
+# A mirror may lack the chat model, and with QUICK=1 it takes too long. A small one of ours then stands in.
 chat_model=HuggingFaceTB/SmolLM2-135M-Instruct
 stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --out ours; ./train export ours --hf runs/smol"
-if hf download $chat_model config.json >/dev/null 2>&1; then
+if [ -z "${QUICK:-}" ] && hf download $chat_model config.json >/dev/null 2>&1; then
     available() { cat; }
 else
-    skip "$chat_model cannot be downloaded"
+    [ -n "${QUICK:-}" ] || skip "$chat_model cannot be downloaded"
     available() { sed "s|.*hf download $chat_model.*|$stand_in|"; }
 fi
 

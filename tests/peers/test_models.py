@@ -57,7 +57,7 @@ def without_gradients():
         yield
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", REAL[1:] if os.environ.get("QUICK") else REAL)
 def test_real_model(name):
     folder = download(name)
     model, tokenizer = load(folder), AutoTokenizer.from_pretrained(folder)
