@@ -26,8 +26,8 @@ typedef struct {
 // core. The gain has been measured only with x86's wide vectors.
 enum { K_UNROLL = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
-// Unrolled loops are slow to compile, so only the tiles that do most of the work get them. A tile of half the width is
-// common only in fp32, where attention uses it.
+// Unrolled loops are slow to compile, so only the tiles that do most of the work get them. A tile of half the width
+// gets them only in fp32.
 INLINE bool is_unrolled(Precision format, int height, int vectors) {
     return height >= 4 && (vectors == TILE_VECTORS || format == FP32);
 }
