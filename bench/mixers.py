@@ -3,18 +3,13 @@
 import argparse
 
 from machine import cpu_name
-from training import OPTIONS, fastest_pytorch, ours, speed_up
+from training import OPTIONS, alternate, fastest_pytorch, ours, speed_up
 
 
 def time_mixer(mixer: str, shape: str, modes: list[str], rounds: int) -> str:
     _, pytorch = fastest_pytorch(shape, modes, mixer)
-    both = [pytorch, train := ours(f"mixer-{mixer.upper()}", shape)]
-    for _ in range(rounds):
-        for contestant in both:
-            contestant.take_turn()
-        both.reverse()
-    for contestant in both:
-        contestant.process.communicate()
+    train = ours(f"mixer-{mixer.upper()}", shape)
+    alternate([pytorch, train], rounds)
     return speed_up(train, pytorch)
 
 

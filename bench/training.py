@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from machine import cpu_flags, cpu_name
@@ -79,6 +80,17 @@ def fastest_pytorch(shape: str, modes: list[str], mixer: str = "attention") -> t
     return best, peers[best]
 
 
+def alternate(everyone: list[Contestant], rounds: int, after_round: Callable[[], None] = lambda: None) -> None:
+    """Gives each a turn in every round, in the opposite order to the round before, and then ends their processes."""
+    for _ in range(rounds):
+        for contestant in everyone:
+            contestant.take_turn()
+        after_round()
+        everyone = everyone[::-1]
+    for contestant in everyone:
+        contestant.process.communicate()
+
+
 def speed_up(fast: Contestant, slow: Contestant) -> str:
     ratios = [s["step_ms"] / f["step_ms"] for f, s in zip(fast.results, slow.results, strict=True)]
     low, median, high = statistics.quantiles(ratios, method="inclusive")
@@ -91,15 +103,12 @@ def time_shape(name: str, modes: list[str], rounds: int) -> None:
     sequential, parallel = ours("SEQUENTIAL", shape), ours("PARALLEL", shape)
     one_thread = ours("SEQUENTIAL", shape, "--threads=1")
     in_fp32 = ours("SEQUENTIAL", shape, "--precision=fp32")
-    everyone = [pytorch, in_fp32, sequential, parallel, one_thread]
-    shares = []
-    for _ in range(rounds):
-        for contestant in everyone:
-            contestant.take_turn()
+    shares: list[float] = []
+
+    def note_share() -> None:
         shares.append(in_fp32.results[-1]["gflops"] / matmul_speeds("32", "32")["ceiling"])
-        everyone.reverse()
-    for contestant in everyone:
-        contestant.process.communicate()
+
+    alternate([pytorch, in_fp32, sequential, parallel, one_thread], rounds, note_share)
     cells = [
         name,
         f"{sequential.median('step_ms'):.1f}",
@@ -129,13 +138,7 @@ def time_recipe(name: str, rounds: int, with_earlier: bool) -> None:
         other = ours(build, shape, *options.replace("=mixed", "=int16").split(), folder=EARLIER)
     else:
         other = ours(build, shape, *options.split(), "--threads=1")
-    both = [today, other]
-    for _ in range(rounds):
-        for contestant in both:
-            contestant.take_turn()
-        both.reverse()
-    for contestant in both:
-        contestant.process.communicate()
+    alternate([today, other], rounds)
     speed = f"{today.median('step_ms'):.1f} | {today.median('gflops'):.0f} | {speed_up(today, other)}"
     print(f"| {name} | {speed} | {today.median('peak_mb'):.0f} / {other.median('peak_mb'):.0f} |", flush=True)
 

@@ -9,7 +9,6 @@ run() {
     shift
     "$train" "$@" --out "$folder" >"$folder.out" 2>"$folder.err"
 }
-chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | paste -s -d " " -; }
 
 # ---- Nothing held out
 check "--split none trains" run whole text.txt $tiny --steps 6 --eval-every 2 --split none

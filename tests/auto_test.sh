@@ -10,7 +10,6 @@ auto() {
     "$train" "$@" --preset auto --ngram-rows 999 --out "$folder" >"$folder.out" 2>"$folder.err"
 }
 repeat() { eval "$(sed -n '/^To repeat/{n;p;}' "$1.err") --out $1-again"; }
-chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | paste -s -d " " -; }
 
 cp text.txt "it's a text.txt"
 check "it trains" auto one "it's a text.txt" --steps 12

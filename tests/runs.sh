@@ -21,6 +21,8 @@ rows() { awk 'END { print NR - 1 }' "$1/log.csv"; }
 has_rows() { [ "$(rows "$1")" -ge "$2" ]; }
 # saved RUN KEY [FILE]: a value from the metadata.
 saved() { head -c 4000 "$1/${3:-state}.safetensors" | LC_ALL=C tr -cd ' -~' | sed -n "s/.*\"$2\":\"\([^\"]*\)\".*/\1/p"; }
+# chosen RUN "OPTION...": the saved values of those options, on one line.
+chosen() { for key in $2; do printf "%s\n" "$(saved "$1" "--$key")"; done | paste -s -d " " -; }
 # All but the seconds.
 log_of() { cut -d, -f1,2,4- "$1/log.csv"; }
 same_run() {
