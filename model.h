@@ -23,7 +23,8 @@
 //   scratch                       a thread's own memory, for a moment's use
 //   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
 //   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
-//   fetch_ahead(m, t)             asks the cache for a row that comes soon after row t; it changes no result
+//   fetch_ahead(t, a, b, ...)     asks the cache for the rows that come soon after row t; it changes no result
+//   EACH_IN_PIECE (t, n, piece)   for each t in one of PIECES equal parts of 0 to n - 1
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
 //   TIMED, RECORD                 count a function in `bench --profile`, and add a number to --stats
 #pragma once
@@ -341,6 +342,8 @@ static Activations *new_layers(Arena *arena, const Model *m, long tokens, bool s
     return layers;
 }
 
+static void fill_sinusoids(const Pass *p);
+
 // Room for up to `sequences` of up to `length` tokens.
 static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, bool training) {
     Shape s = m->shape;
@@ -349,6 +352,7 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     p.tokens = new_integers(arena, tokens);
     p.targets = new_integers(arena, tokens);
     p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
+    if (!arena->counting) fill_sinusoids(&p);
 
     p.layers = new_layers(arena, m, tokens, false);
 
@@ -413,6 +417,7 @@ static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *y = row(ys, t);
+        fetch_ahead(t, xs, ys);
         real scale = centre(p, y, row(xs, t), xs.columns);
         VECTORISED (i, xs.columns) y[i] = gain[i] * (y[i] * scale);
         if (bias) add_scaled(y, 1, bias, xs.columns);
@@ -422,26 +427,34 @@ static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
 //   d_z = gain d_y        d_gain += d_y z        d_bias += d_y
 //   d_x += (d_z - mean(d_z) - z mean(d_z z)) / deviation
 // It adds to d_x because the residual stream also runs past the norm. It overwrites d_y.
+// Every token adds to d_gain and d_bias, so each piece of the tokens has its own, and those are summed at the end.
 static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, Norm w) {
     TIMED("norm backward", 0);
     const real *gain = w.gain.value.data;
     long n = xs.columns;
-    add_column_sums(w.bias.gradient.data, used(p, d_ys));
+    Matrix pieces = scratch(SCRATCH_SHARED, PIECES, 2 * n); // d_gain | d_bias
 #pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
-        real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *centred = scratch(SCRATCH_ONE, 1, n).data;
-        fetch_ahead(xs, t);
-        real scale = centre(p, centred, row(xs, t), n);
-        real mean_d_z = p->shape.norm == RMS_NORM ? 0 : dot(gain, d_y, n) / (real)n;
-        VECTORISED (i, n) {
-            d_x[i] += (gain[i] * d_y[i] - mean_d_z) * scale;
-            d_y[i] *= centred[i] * scale; // now d_y z
-        }
+    for (long piece = 0; piece < PIECES; piece++) {
+        real *d_gain = row(pieces, piece), *d_bias = d_gain + n, *z = scratch(SCRATCH_ONE, 1, n).data;
+        clear(rows(pieces, piece, 1));
+        EACH_IN_PIECE (t, token_count(p), piece) {
+            real *d_x = row(d_xs, t), *d_y = row(d_ys, t);
+            fetch_ahead(t, xs, d_xs, d_ys);
+            real scale = centre(p, z, row(xs, t), n);
+            VECTORISED (i, n) {
+                z[i] *= scale;
+                d_gain[i] += d_y[i] * z[i];
+                d_bias[i] += d_y[i];
+                d_y[i] *= gain[i]; // now d_z
+            }
 
-        real mean_d_z_z = dot(gain, d_y, n) / (real)n;
-        add_scaled(d_x, -(scale * mean_d_z_z * scale), centred, n);
+            real mean_d_z = p->shape.norm == RMS_NORM ? 0 : sum(d_y, n) / (real)n;
+            real mean_d_z_z = dot(d_y, z, n) / (real)n;
+            VECTORISED (i, n) d_x[i] += (d_y[i] - mean_d_z - z[i] * mean_d_z_z) * scale;
+        }
     }
-    add_column_sums(w.gain.gradient.data, used(p, d_ys));
+    add_column_sums(w.gain.gradient.data, columns(pieces, 0, n));
+    add_column_sums(w.bias.gradient.data, columns(pieces, n, n));
 }
 
 // ---- The FFN's activation, by default GELU: y = x Phi(x), where Phi is the normal distribution's CDF ----------------
@@ -467,8 +480,7 @@ static void activate(const Pass *p, Matrix ys, Matrix xs) {
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *y = row(ys, t), *x = row(xs, t);
-        fetch_ahead(xs, t);
-        fetch_ahead(ys, t);
+        fetch_ahead(t, xs, ys);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) y[i] = gelu(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -487,8 +499,7 @@ static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs
 #pragma omp parallel for
     for (long t = 0; t < token_count(p); t++) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *x = row(xs, t);
-        fetch_ahead(xs, t);
-        fetch_ahead(d_xs, t);
+        fetch_ahead(t, xs, d_xs, d_ys);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) d_x[i] = d_y[i] * gelu_slope(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -535,8 +546,9 @@ static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, l
 // ---- Positions: sinusoids, and the rotary position embedding (RoPE) -------------------------------------------------
 
 // The row of position t is cos(t f_i) for each i, then sin(t f_i). The frequencies f_i fall from 1 to about 1 / base.
-static void fill_sinusoids(const Pass *p, double base) {
-    TIMED(POS == ROTARY ? "rotary" : "embedding", 0);
+static void fill_sinusoids(const Pass *p) {
+    if (POS != ROTARY && POS != SINUSOIDAL) return;
+    double base = POS == ROTARY ? p->shape.rotary_base : 10000;
     long half = p->sinusoids.columns / 2;
     SCOPED double *frequencies = allocate(half, sizeof(double));
     for (long i = 0; i < half; i++) frequencies[i] = pow(base, -2.0 * i / p->sinusoids.columns);
@@ -557,7 +569,7 @@ static void rope(const Mixing *m, Matrix heads, real direction) {
 #pragma omp parallel for
     for (long t = 0; t < heads.rows; t++) {
         const real *cosine = row(m->sinusoids, t % m->length), *sine = cosine + half;
-        fetch_ahead(heads, t);
+        fetch_ahead(t, heads);
         for (real *x = row(heads, t); x < row(heads, t) + heads.columns; x += m->shape.head_size)
             VECTORISED (i, half) {
                 real a = x[i], b = x[i + half];
@@ -749,6 +761,7 @@ static void embed(const Model *m, const Pass *p, Matrix xs) {
     for (long t = 0; t < token_count(p); t++) {
         real *x = row(xs, t);
         long n = xs.columns, place = t % p->length;
+        fetch_ahead(t, xs);
         memcpy(x, row(m->tokens.value, p->tokens[t]), n * sizeof(real));
         if (POS == LEARNED) add_scaled(x, 1, row(m->positions.value, p->position + place), n);
         if (POS == SINUSOIDAL) add_scaled(x, (real)m->shape.sinusoid_amplitude, row(p->sinusoids, place), n);
@@ -779,8 +792,7 @@ static NgramInput ngram_input(const Pass *p) {
 static void forward(const Model *m, const Pass *p) {
     const Activations *bottom = p->layers, *top = &p->layers[m->shape.layers];
     select_variant(&m->variant);
-    if (POS == ROTARY) fill_sinusoids(p, m->shape.rotary_base);
-    if (POS == SINUSOIDAL) fill_sinusoids(p, 10000);
+    if (bottom->cache.data) fill_sinusoids(p); // in generation, each pass has new positions
 
     embed(m, p, bottom->x);
     if (m->ngrams.count) add_ngrams(&m->ngrams, ngram_input(p), used(p, bottom->x));

@@ -136,14 +136,15 @@ static void choose_optimizer(const Options *o, Tensor *t) {
 // sum does not depend on the threads.
 static double gradient_norm(const Model *m) {
     TIMED("gradient norm", 0);
-    enum { PIECES = 64 };
     double pieces[PIECES], total = 0;
 #pragma omp parallel for
     for (long piece = 0; piece < PIECES; piece++) {
         double squares = 0;
         for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-            for (long i = t->gradient.rows * piece / PIECES; i < t->gradient.rows * (piece + 1) / PIECES; i++)
+            EACH_IN_PIECE (i, t->gradient.rows, piece) {
+                fetch_ahead(i, t->gradient);
                 squares += dot(row(t->gradient, i), row(t->gradient, i), t->gradient.columns);
+            }
         pieces[piece] = squares;
     }
 

@@ -10,7 +10,7 @@
 #include "../lib/base/random.h"
 #include "shape.h"
 #include "tensor.h"
-#include "../lib/kernels/vector.h"
+#include "../lib/kernels/rows.h"
 
 enum { MOST_TABLES = 8 };
 enum {

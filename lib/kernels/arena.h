@@ -80,7 +80,7 @@ enum {
     SCRATCH_A, // these four belong to the kernels
     SCRATCH_B,
     SCRATCH_ROUNDING,
-    SCRATCH_PREPARED,
+    SCRATCH_KERNELS_SHARED,
     SCRATCH_ONE, // these two are for any other code
     SCRATCH_TWO,
     SCRATCH_SHARED, // for what a thread shares with the threads that it then starts

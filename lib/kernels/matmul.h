@@ -3,7 +3,7 @@
 //
 // matmul(c, a, b, ...) takes the fields of a Product.
 #pragma once
-#include "vector.h"
+#include "rows.h"
 #include <stdatomic.h>
 
 // While `counting_products` is on, every matmul(), on any thread, adds its multiply-adds
@@ -137,7 +137,7 @@ static Prepared room_to_prepare(const Product *p, bool repeats_a, bool repeats_b
     if (!repeats_b || b_size > MOST_PREPARED) b_size = 0;
     if (!a_size && !b_size) return ready;
 
-    real *memory = scratch(SCRATCH_PREPARED, 1, a_size + b_size).data;
+    real *memory = scratch(SCRATCH_KERNELS_SHARED, 1, a_size + b_size).data;
     if (a_size) ready.a = room_like(p->a, memory, height, count * ready.a_step);
     if (b_size) ready.b = (Matrix){memory + a_size, panels, count * ready.b_step, count * ready.b_step, 1};
     return ready;

@@ -96,9 +96,6 @@ INLINE void fetch_row(Matrix m, long i) {
     for (long j = 0; j < m.columns; j += LINE_REALS) prefetch_to_l2(row(m, i) + j);
 }
 
-// For a loop over the rows of m that is at row i. The CPU soon prefetches a long row by itself, but not its start.
-INLINE void fetch_ahead(Matrix m, long i) { fetch_row(columns(m, 0, MIN(m.columns, 48L * LINE_REALS)), i + 2); }
-
 // y = scale x
 INLINE void set_scaled(real *y, real scale, const real *x, long n) {
     VECTORISED (i, n) y[i] = scale * x[i];
@@ -138,35 +135,6 @@ static real maximum(const real *x, long n) {
     }
     for (; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
     return largest_lane(lanes);
-}
-
-// totals[j] += the sum of column j. Pieces of a fixed height are summed apart, and then added in order.
-static void add_column_sums(real *totals, Matrix m) {
-    if (!totals) return; // the gradient of a bias that the model does not have
-    enum { HEIGHT = 48 };
-    Matrix pieces = scratch(SCRATCH_PREPARED, divide_up(m.rows, HEIGHT), m.columns);
-#pragma omp parallel for
-    for (long piece = 0; piece < pieces.rows; piece++) {
-        long i = piece * HEIGHT, end = MIN(i + HEIGHT, m.rows), step = m.row_step;
-        real *sums = memset(row(pieces, piece), 0, m.columns * sizeof(real));
-        for (; i + 4 <= end; i += 4) { // four rows for each load and store of the sums
-            const real *x = row(m, i);
-            VECTORISED (j, m.columns) sums[j] += (x[j] + x[j + step]) + (x[j + 2 * step] + x[j + 3 * step]);
-        }
-        for (; i < end; i++) add_scaled(sums, 1, row(m, i), m.columns);
-    }
-    for (long piece = 0; piece < pieces.rows; piece++) add_scaled(totals, 1, row(pieces, piece), m.columns);
-}
-
-// copy() and clear() for a matrix with a row for each token, whose rows the threads share out as they do elsewhere.
-static void copy_rows(Matrix to, Matrix from) {
-#pragma omp parallel for
-    for (long i = 0; i < to.rows; i++) memcpy(row(to, i), row(from, i), to.columns * sizeof(real));
-}
-
-static void clear_rows(Matrix m) {
-#pragma omp parallel for
-    for (long i = 0; i < m.rows; i++) memset(row(m, i), 0, m.columns * sizeof(real));
 }
 
 #ifdef DOUBLE

@@ -89,7 +89,7 @@ static Matrix position_table(const Model *m, long height) {
     Matrix table = new_matrix(m->arena, height, s.width);
     if (POS == LEARNED) copy(rows(table, 0, s.context), m->positions.value);
     if (POS == SINUSOIDAL) {
-        fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table}, 10000);
+        fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table});
         set_scaled(table.data, (real)s.sinusoid_amplitude, table.data, s.context * s.width);
     }
     return table;
