@@ -23,6 +23,7 @@
 //   scratch                       a thread's own memory, for a moment's use
 //   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
 //   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
+//   IN_PARALLEL (t, n)            for (long t = 0; t < n; t++), shared out among OpenMP's threads
 //   fetch_ahead(t, a, b, ...)     asks the cache for the rows that come soon after row t; it changes no result
 //   EACH_IN_PIECE (t, n, piece)   for each t in one of PIECES equal parts of 0 to n - 1
 //   key_for, subkey, random_...   random numbers that follow from a key, not from a state
@@ -258,8 +259,7 @@ static void initialise(Model *m, uint64_t seed) {
         double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
         uint64_t key = key_for(seed, t->name);
         if (!mean && !deviation && !t->start) continue; // it stays at zero
-#pragma omp parallel for
-        for (long i = 0; i < t->value.rows; i++)
+        IN_PARALLEL (i, t->value.rows)
             for (long j = 0; j < width; j++) {
                 uint64_t own = subkey(key, i * width + j);
                 row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
@@ -414,8 +414,7 @@ static inline real centre(const Pass *p, real *centred, const real *x, long n) {
 static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
     TIMED("norm", 0);
     const real *gain = w.gain.value.data, *bias = w.bias.value.data;
-#pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
+    IN_PARALLEL (t, token_count(p)) {
         real *y = row(ys, t);
         fetch_ahead(t, xs, ys);
         real scale = centre(p, y, row(xs, t), xs.columns);
@@ -433,8 +432,7 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
     const real *gain = w.gain.value.data;
     long n = xs.columns;
     Matrix pieces = scratch(SCRATCH_SHARED, PIECES, 2 * n); // d_gain | d_bias
-#pragma omp parallel for
-    for (long piece = 0; piece < PIECES; piece++) {
+    IN_PARALLEL (piece, PIECES) {
         real *d_gain = row(pieces, piece), *d_bias = d_gain + n, *z = scratch(SCRATCH_ONE, 1, n).data;
         clear(rows(pieces, piece, 1));
         EACH_IN_PIECE (t, token_count(p), piece) {
@@ -477,8 +475,7 @@ static inline real exact_gelu_slope(real x) { return normal_cdf(x) + x * normal_
 static void activate(const Pass *p, Matrix ys, Matrix xs) {
     TIMED(WORDS("gelu", "relu2", "swiglu")[p->shape.activation], 0);
     long kind = p->shape.activation, n = ys.columns;
-#pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
+    IN_PARALLEL (t, token_count(p)) {
         real *y = row(ys, t), *x = row(xs, t);
         fetch_ahead(t, xs, ys);
         if (kind == GELU && !p->shape.exact_gelu)
@@ -496,8 +493,7 @@ static void activate(const Pass *p, Matrix ys, Matrix xs) {
 static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs) {
     TIMED(WORDS("gelu backward", "relu2 backward", "swiglu backward")[p->shape.activation], 0);
     long kind = p->shape.activation, n = d_ys.columns;
-#pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
+    IN_PARALLEL (t, token_count(p)) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *x = row(xs, t);
         fetch_ahead(t, xs, d_xs, d_ys);
         if (kind == GELU && !p->shape.exact_gelu)
@@ -521,8 +517,7 @@ static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs
 static void dropout(const Pass *p, Matrix ys, Matrix xs, Matrix plus, long site) {
     TIMED("dropout", 0);
     real rate = p->dropout, boost = 1 / (1 - rate);
-#pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
+    IN_PARALLEL (t, token_count(p)) {
         uint64_t key = subkey(subkey(p->dropout_key, site), p->first_sequence * p->length + t);
         real *y = row(ys, t), *x = row(xs, t);
         VECTORISED (i, ys.columns) y[i] = x[i] * (random_fraction(key, i) < rate ? 0 : boost);
@@ -552,8 +547,7 @@ static void fill_sinusoids(const Pass *p) {
     long half = p->sinusoids.columns / 2;
     SCOPED double *frequencies = allocate(half, sizeof(double));
     for (long i = 0; i < half; i++) frequencies[i] = pow(base, -2.0 * i / p->sinusoids.columns);
-#pragma omp parallel for
-    for (long t = 0; t < p->length; t++)
+    IN_PARALLEL (t, p->length)
         for (long i = 0; i < half; i++) {
             row(p->sinusoids, t)[i] = (real)cos((p->position + t) * frequencies[i]);
             row(p->sinusoids, t)[half + i] = (real)sin((p->position + t) * frequencies[i]);
@@ -566,8 +560,7 @@ static void rope(const Mixing *m, Matrix heads, real direction) {
     if (POS != ROTARY) return;
     TIMED("rotary", 0);
     long half = m->shape.rotated / 2;
-#pragma omp parallel for
-    for (long t = 0; t < heads.rows; t++) {
+    IN_PARALLEL (t, heads.rows) {
         const real *cosine = row(m->sinusoids, t % m->length), *sine = cosine + half;
         fetch_ahead(t, heads);
         for (real *x = row(heads, t); x < row(heads, t) + heads.columns; x += m->shape.head_size)
@@ -757,8 +750,7 @@ static double new_amplitude(Shape s) { return POS == SINUSOIDAL && s.head == UNT
 
 static void embed(const Model *m, const Pass *p, Matrix xs) {
     TIMED("embedding", 0);
-#pragma omp parallel for
-    for (long t = 0; t < token_count(p); t++) {
+    IN_PARALLEL (t, token_count(p)) {
         real *x = row(xs, t);
         long n = xs.columns, place = t % p->length;
         fetch_ahead(t, xs);
@@ -771,11 +763,10 @@ static void embed(const Model *m, const Pass *p, Matrix xs) {
 // Each row of d_x is added to the rows that made it. A token may come twice, so threads own columns.
 static void embed_backward(const Model *m, const Pass *p, Matrix d_xs) {
     TIMED("embedding", 0);
-#pragma omp parallel for
-    for (long first = 0; first < d_xs.columns; first += 64)
+    IN_PARALLEL (band, divide_up(d_xs.columns, 32))
         for (long t = 0; t < token_count(p); t++) {
+            long first = 32 * band, n = MIN(32, d_xs.columns - first);
             const real *d_x = row(d_xs, t) + first;
-            long n = MIN(64, d_xs.columns - first);
             add_scaled(row(m->tokens.gradient, p->tokens[t]) + first, 1, d_x, n);
             if (POS == LEARNED) add_scaled(row(m->positions.gradient, t % p->length) + first, 1, d_x, n);
         }
@@ -850,9 +841,8 @@ static double cross_entropy(const Model *m, const Pass *p, real share) {
     TIMED("head and loss", (share ? 6 : 2) * token_count(p) * m->shape.vocab * m->shape.width);
     for (long first = 0; first < token_count(p); first += p->logits.rows) {
         Matrix logits = logits_of(m, p, first, MIN(p->logits.rows, token_count(p) - first));
-#pragma omp parallel for
-        for (long t = first; t < first + logits.rows; t++)
-            p->losses.data[t] = token_loss(row(logits, t - first), logits.columns, p->targets[t], share);
+        IN_PARALLEL (t, logits.rows)
+            p->losses.data[first + t] = token_loss(row(logits, t), logits.columns, p->targets[first + t], share);
         if (share) logits_backward(m, p, first, logits);
     }
 

@@ -137,8 +137,7 @@ static void choose_optimizer(const Options *o, Tensor *t) {
 static double gradient_norm(const Model *m) {
     TIMED("gradient norm", 0);
     double pieces[PIECES], total = 0;
-#pragma omp parallel for
-    for (long piece = 0; piece < PIECES; piece++) {
+    IN_PARALLEL (piece, PIECES) {
         double squares = 0;
         for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
             EACH_IN_PIECE (i, t->gradient.rows, piece) {

@@ -13,8 +13,7 @@ static void convolve(Matrix xs, ConvolutionInput kept, Weight taps, real skip, l
     TIMED("convolution", 0);
     Matrix history = kept.history;
     copy_rows(rows(kept.input, 0, xs.rows), xs);
-#pragma omp parallel for
-    for (long t = 0; t < xs.rows; t++) {
+    IN_PARALLEL (t, xs.rows) {
         long place = t % length;
         real *y = row(xs, t);
         set_scaled(y, skip, y, xs.columns);
@@ -36,15 +35,13 @@ static void convolve_backward(Matrix d_ys, Matrix xs, Weight taps, real skip, lo
     long count = taps.value.rows, n = d_ys.columns, height = 16 * count, pieces = divide_up(d_ys.rows, height);
     Matrix room = scratch(SCRATCH_TWO, pieces, 2 * count * n);
     Matrix d_taps = columns(room, 0, count * n), saved = columns(room, count * n, count * n);
-#pragma omp parallel for
-    for (long piece = 0; piece < pieces; piece++) {
+    IN_PARALLEL (piece, pieces) {
         clear(rows(d_taps, piece, 1));
         for (long j = 0, end = (piece + 1) * height; j < count && end + j < d_ys.rows; j++)
             memcpy(row(saved, piece) + j * n, row(d_ys, end + j), n * sizeof(real));
     }
 
-#pragma omp parallel for
-    for (long piece = 0; piece < pieces; piece++) {
+    IN_PARALLEL (piece, pieces) {
         real *d_x = scratch(SCRATCH_ONE, 1, n).data;
         for (long t = piece * height, end = t + height; t < MIN(end, d_ys.rows); t++) {
             const real *x = row(xs, t);

@@ -21,8 +21,7 @@ static Scan linear_scan(const Mixing *m) {
 static void linear_attention(const Mixing *m) {
     long n = m->out.columns, size = m->shape.head_size;
     TIMED("linear attention", 4 * m->in.rows * n * size);
-#pragma omp parallel for
-    for (long t = 0; t < m->in.rows; t++) {
+    IN_PARALLEL (t, m->in.rows) {
         real *x = row(m->in, t), *features = row(m->buffers[FEATURES], t);
         VECTORISED (i, 2 * n) x[i] = features[i] = x[i] > 0 ? x[i] + 1 : exponential(x[i]);
     }
@@ -64,8 +63,7 @@ static void linear_attention_backward(const Mixing *m) {
 
     scan_backward(m, linear_scan(m));
     rotate_features(m, columns(m->d_in, 0, 2 * n), -1);
-#pragma omp parallel for
-    for (long t = 0; t < m->in.rows; t++) { // the slope of elu + 1 is its own value, up to 1
+    IN_PARALLEL (t, m->in.rows) { // the slope of elu + 1 is its own value, up to 1
         real *d_x = row(m->d_in, t), *y = row(m->buffers[FEATURES], t), *d_y = row(m->d_buffers[FEATURES], t);
         VECTORISED (i, 2 * n) d_x[i] = (d_x[i] + d_y[i]) * MIN(1, y[i]);
     }

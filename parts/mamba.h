@@ -39,8 +39,7 @@ static void mamba(const Mixing *m) {
     TIMED("mamba", 4 * m->in.rows * n.inner * n.size);
     ConvolutionInput kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.xbc)};
     convolve(columns(m->in, n.inner, n.xbc), kept, w[CONV_TAPS], 0, m->length, m->position);
-#pragma omp parallel for
-    for (long t = 0; t < m->in.rows; t++) {
+    IN_PARALLEL (t, m->in.rows) {
         real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t);
         real *v = row(m->buffers[V], t), *dt = row(m->buffers[DT], t), *g = row(m->buffers[G], t);
         add_scaled(raw, 1, w[CONV_BIAS].value.data, n.xbc);
@@ -53,8 +52,7 @@ static void mamba(const Mixing *m) {
     }
 
     scan(m, mamba_scan(m, n));
-#pragma omp parallel for
-    for (long t = 0; t < m->in.rows; t++) {
+    IN_PARALLEL (t, m->in.rows) {
         real *y = row(m->buffers[Y], t), *x = row(m->buffers[XBC], t), *out = row(m->out, t);
         for (long h = 0; h < n.heads; h++) add_scaled(y + h * n.size, w[SKIP_D].value.data[h], x + h * n.size, n.size);
         real scale = gate(m, out, t);
@@ -102,11 +100,9 @@ static void mamba_backward(const Mixing *m) {
     const Weight *w = m->weights;
     long tokens = m->in.rows;
     TIMED("mamba backward", 8 * tokens * n.inner * n.size);
-#pragma omp parallel for
-    for (long t = 0; t < tokens; t++) gate_backward(m, t);
+    IN_PARALLEL (t, tokens) gate_backward(m, t);
     scan_backward(m, mamba_scan(m, n));
-#pragma omp parallel for
-    for (long t = 0; t < tokens; t++) inputs_backward(m, n, t);
+    IN_PARALLEL (t, tokens) inputs_backward(m, n, t);
 
     add_column_sums(w[OUT_GAIN].gradient.data, m->d_out);
     add_column_sums(w[SKIP_D].gradient.data, rows(m->d_buffers[DT], 0, tokens));

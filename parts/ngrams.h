@@ -105,11 +105,10 @@ static long ngram_row(const Ngrams *ngrams, const NgramInput *p, long table, lon
 static void add_ngrams(const Ngrams *ngrams, NgramInput p, Matrix xs) {
     TIMED("ngrams", 0);
     enum { AT_ONCE = 16 }; // tokens whose rows are all prefetched before the first is used
-#pragma omp parallel for
-    for (long first = 0; first < xs.rows; first += AT_ONCE)
+    IN_PARALLEL (group, divide_up(xs.rows, AT_ONCE))
         for (long n = 0; n < ngrams->count; n++) {
             Matrix table = ngrams->tables[n];
-            long found[AT_ONCE], count = MIN(AT_ONCE, xs.rows - first);
+            long found[AT_ONCE], first = group * AT_ONCE, count = MIN(AT_ONCE, xs.rows - first);
             for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
             for (long i = 0; i < count; i++) fetch_row(table, found[i]);
 

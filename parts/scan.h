@@ -86,8 +86,7 @@ static void carry_states(const Mixing *m, Scan *s, bool backward) {
     s->chunks = divide_up(m->length, CHUNK);
     s->all_heads = m->sequences * s->heads;
     s->states = scratch(SCRATCH_SHARED, 2 * s->all_heads * (s->chunks + 1), size + 1);
-#pragma omp parallel for
-    for (long n = 0; n < s->all_heads * s->chunks; n++) {
+    IN_PARALLEL (n, s->all_heads * s->chunks) {
         Chunk c = chunk_at(m, s, n);
         Matrix term = backward ? c.d_state : c.next;
         if (backward) matmul(term, transposed(scaled_rows(c.e, c.x.q)), c.d.y);
@@ -95,8 +94,7 @@ static void carry_states(const Mixing *m, Scan *s, bool backward) {
         term.data[size] = c.e[c.x.q.rows - 1];
     }
 
-#pragma omp parallel for
-    for (long head = 0; head < s->all_heads; head++) {
+    IN_PARALLEL (head, s->all_heads) {
         real *state = state_at(s, head, backward ? s->chunks : 0, backward).data;
         memset(state, 0, size * sizeof(real));
         if (m->position) set_scaled(state, 1, state_after(m, -1) + head * size, size);
@@ -112,8 +110,7 @@ static void carry_states(const Mixing *m, Scan *s, bool backward) {
 // The recurrence itself, for generation. Row i of a head's S starts at `at`.
 static void scan_by_tokens(const Mixing *m, Scan s) {
     long n = s.size;
-#pragma omp parallel for
-    for (long head = 0; head < s.heads; head++)
+    IN_PARALLEL (head, s.heads)
         for (long t = 0; t < m->length; t++) {
             ScanMatrices x = head_and_rows(s.x, n, head, t, 1);
             real decay = x.g.data ? exponential(*x.g.data) : 1;
@@ -130,8 +127,7 @@ static void scan_by_tokens(const Mixing *m, Scan s) {
 
 static void scan_by_chunks(const Mixing *m, Scan s) {
     carry_states(m, &s, false);
-#pragma omp parallel for
-    for (long n = 0; n < s.all_heads * s.chunks; n++) {
+    IN_PARALLEL (n, s.all_heads * s.chunks) {
         Chunk c = chunk_at(m, &s, n);
         matmul(c.x.y, scaled_rows(c.e, c.x.q), c.state);
         matmul(c.x.y, decayed_products(&c, c.x.q, c.x.k), c.x.v, .plus = c.x.y);
@@ -153,8 +149,7 @@ static void scan(const Mixing *m, Scan s) {
 static void scan_backward(const Mixing *m, Scan s) {
     carry_states(m, &s, false); // they are computed again, rather than kept
     carry_states(m, &s, true);
-#pragma omp parallel for
-    for (long n = 0; n < s.all_heads * s.chunks; n++) {
+    IN_PARALLEL (n, s.all_heads * s.chunks) {
         Chunk c = chunk_at(m, &s, n);
         Matrix d_a = decayed_products(&c, c.d.y, c.x.v);
         matmul(c.d.q, scaled_rows(c.e, c.d.y), transposed(c.state));

@@ -55,19 +55,11 @@ static Head some_queries(Head h, long first, long count) {
     return h;
 }
 
-// Calls `work` for every span from token `back` on, in every sequence, and in every head or every `step`th. A thread
-// starts with the rows that it has in other operations, and so in its cache. Then it takes what the others have left.
+// Calls `work` for every span from token `back` on, in every sequence, and in every head or every `step`th.
 static void each_span(const Mixing *m, long step, long back, void (*work)(const Mixing *, long, long, long, long)) {
     long heads = m->shape.heads / step, spans = divide_up(m->length - back, span_of(m));
-    long count = m->sequences * spans * heads, threads = thread_count();
-    SCOPED atomic_bool *is_taken = allocate(count, sizeof *is_taken);
-#pragma omp parallel for
-    for (long own = 0; own < threads; own++)
-        for (long i = 0; i < count; i++) {
-            long n = (own * count / threads + i) % count;
-            if (is_taken[n] || atomic_exchange(&is_taken[n], true)) continue;
-            work(m, n / heads / spans, n % heads * step, back + n / heads % spans * span_of(m), back);
-        }
+    IN_PARALLEL (n, m->sequences * spans * heads)
+        work(m, n / heads / spans, n % heads * step, back + n / heads % spans * span_of(m), back);
 }
 
 // The keys that h's queries see in the span that starts `back` tokens before them.

@@ -1,6 +1,55 @@
 // Helpers for loops in which the threads share out the rows of a matrix.
 #pragma once
 #include "vector.h"
+#include <stdatomic.h>
+
+// IN_PARALLEL (i, count) is `#pragma omp parallel for` over i from 0 to count - 1. As there, each thread starts with an
+// equal share, so it finds the same rows in its cache from loop to loop. But cores are seldom equally fast, so a thread
+// that has finished goes on to take what the others have left.
+#ifdef _OPENMP
+typedef struct {
+    atomic_long next;
+    long end;
+    char padding[2 * CACHE_LINE]; // keeps the next share out of this cache line
+} Share;
+
+typedef struct {
+    Share *shares;
+    long threads, step; // a thread takes `step` iterations at a time
+} Loop;
+
+static Loop share_out(long count) {
+    long threads = thread_count();
+    Loop loop = {allocate(threads, sizeof(Share)), threads, divide_up(count, 16 * threads)};
+    for (long i = 0; i < threads; i++) {
+        atomic_init(&loop.shares[i].next, count * i / threads);
+        loop.shares[i].end = count * (i + 1) / threads;
+    }
+    return loop;
+}
+
+// The next iterations for a thread, or {0} if there are none.
+static Range take_some(Loop loop, long thread) {
+    for (long i = thread; i < thread + loop.threads; i++) {
+        Share *share = &loop.shares[i % loop.threads];
+        if (share->next >= share->end) continue;
+        long first = atomic_fetch_add(&share->next, loop.step);
+        if (first < share->end) return (Range){first, MIN(first + loop.step, share->end)};
+    }
+    return (Range){0};
+}
+
+// clang-format off
+#define IN_PARALLEL(i, count)                                                                                          \
+    for (SCOPED Loop shared_loop = share_out(count); shared_loop.step; shared_loop.step = 0)                           \
+        _Pragma("omp parallel for")                                                                                    \
+        for (long own_share = 0; own_share < shared_loop.threads; own_share++)                                         \
+            for (Range taken; (taken = take_some(shared_loop, own_share)).end;)                                        \
+                for (long i = taken.first; i < taken.end; i++)
+// clang-format on
+#else
+#define IN_PARALLEL(i, count) for (long i = 0; i < (count); i++)
+#endif
 
 // A sum over rows is made in a fixed number of pieces, so that its order does not depend on the threads.
 enum { PIECES = 48 };
@@ -29,8 +78,7 @@ static void add_column_sums(real *totals, Matrix m) {
     if (!totals) return; // the gradient of a bias that the model does not have
     if (m.rows > PIECES) {
         Matrix sums = scratch(SCRATCH_KERNELS_SHARED, divide_up(m.rows, PIECES), m.columns);
-#pragma omp parallel for
-        for (long i = 0; i < sums.rows; i++) {
+        IN_PARALLEL (i, sums.rows) {
             clear(rows(sums, i, 1));
             add_rows(row(sums, i), rows(m, i * PIECES, MIN(PIECES, m.rows - i * PIECES)));
         }
@@ -41,14 +89,12 @@ static void add_column_sums(real *totals, Matrix m) {
 
 // copy() and clear() on all threads.
 static void copy_rows(Matrix to, Matrix from) {
-#pragma omp parallel for
-    for (long i = 0; i < to.rows; i++) {
+    IN_PARALLEL (i, to.rows) {
         fetch_ahead(i, to, from);
         memcpy(row(to, i), row(from, i), to.columns * sizeof(real));
     }
 }
 
 static void clear_rows(Matrix m) {
-#pragma omp parallel for
-    for (long i = 0; i < m.rows; i++) memset(row(m, i), 0, m.columns * sizeof(real));
+    IN_PARALLEL (i, m.rows) memset(row(m, i), 0, m.columns * sizeof(real));
 }
