@@ -129,34 +129,44 @@ static void add_ngrams_backward(const Ngrams *ngrams, NgramInput p, Matrix d_xs)
     copy_rows(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
 }
 
+// Finds the tokens whose rows have numbers that are `piece` mod `pieces`. The first token of each row is listed in
+// `firsts`, and next[token] is the next one with the same row, or -1. Returns the count of rows.
+static long chain_tokens(const Lookups *lookups, int piece, int pieces, int *firsts, int *next) {
+    SCOPED Lookup latest = {0}; // from a row's number to its latest token
+    for (int token = 0; token < lookups->gradients.rows; token++) {
+        int number = lookups->rows[token];
+        if (number < 0 || number % pieces != piece) continue;
+        long before = lookup_get(&latest, number);
+        if (before < 0) firsts[latest.count] = token;
+        else next[before] = token;
+        next[token] = -1;
+        lookup_set(&latest, number, token);
+    }
+    return latest.count;
+}
+
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
 static void update_rows(const Tensor *t, const Update *u) {
-    long pieces = round_up(8, thread_count()); // a thread takes all the rows whose numbers are the same mod this
     const Lookups *lookups = t->lookups;
     long width = t->value.columns, tokens = lookups->gradients.rows;
+    SCOPED int *firsts = allocate(tokens, sizeof(int));
+    SCOPED int *next = allocate(tokens, sizeof(int));
+    real *g = scratch(SCRATCH_ONE, 1, width).data;
+    int pieces = (int)thread_count();
 #pragma omp for nowait
-    for (long piece = 0; piece < pieces; piece++) {
-        Matrix sums = scratch(SCRATCH_ONE, tokens, width);        // a row for each row of the table that was looked up
-        SCOPED long *numbers = allocate(tokens, sizeof *numbers); // which row that is
-        SCOPED Lookup places = {0};                               // and the reverse: from a row's number to its sum
-        for (long token = 0; token < tokens; token++) {
-            long number = lookups->rows[token];
-            if (number < 0 || number % pieces != piece) continue;
-            long place = lookup_get(&places, number);
-            if (place < 0) {
-                place = places.count;
-                lookup_set(&places, number, place);
-                numbers[place] = number;
-                clear(rows(sums, place, 1));
-                fetch_row(t->value, number);
-                fetch_row(t->state[0], number);
-            }
-            add_scaled(row(sums, place), 1, row(lookups->gradients, token), width);
-        }
+    for (int piece = 0; piece < pieces; piece++) {
+        long count = chain_tokens(lookups, piece, pieces, firsts, next);
+        for (long i = 0; i < count; i++) {
+            long soon = firsts[MIN(i + 8, count - 1)], number = lookups->rows[firsts[i]];
+            fetch_row(lookups->gradients, soon);
+            fetch_row(t->value, lookups->rows[soon]);
+            fetch_row(t->state[0], lookups->rows[soon]);
 
-        for (long place = 0; place < places.count; place++) {
-            real *g = row(sums, place), *w = row(t->value, numbers[place]), *s = row(t->state[0], numbers[place]);
+            set_scaled(g, 1, row(lookups->gradients, firsts[i]), width);
+            for (long token = next[firsts[i]]; token >= 0; token = next[token])
+                add_scaled(g, 1, row(lookups->gradients, token), width);
+            real *w = row(t->value, number), *s = row(t->state[0], number);
             *s = 0.95f * *s + dot(g, g, width) / width;
             add_scaled(w, (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g, width);
         }

@@ -153,6 +153,10 @@ static BpeTrainer start_trainer(WordCounts counted) {
 static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
     Symbol *symbols = trainer->symbols;
     for (long i = 0; i < pair.place_count; i++) {
+        int soon = pair.places[MIN(i + 16, pair.place_count - 1)]; // places lie far apart
+        __builtin_prefetch(symbols + soon);
+        __builtin_prefetch(trainer->weights + soon);
+
         int at = pair.places[i], previous = symbols[at].previous, next = symbols[at].next;
         if (symbols[at].id != merge.left || next < 0 || symbols[next].id != merge.right) continue;
         tally_pair(trainer, previous, -1);
