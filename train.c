@@ -202,11 +202,12 @@ static void train(Run *run) {
     announce(run);
     if (o->init && !run->step && holds_out(run)) announce_start(evaluate(run));
 
+    Score score = {0};
     while (progress(run) < 1) {
         LogRow entry = train_step(run);
         int signal_number = check_clock_and_signals(run);
         if (is_due(run, o->eval_every) || progress(run) == 1) {
-            Score score = evaluate(run);
+            score = evaluate(run);
             entry.val_loss = score.loss;
             entry.val_bits_per_byte = score.bits_per_byte;
         }
@@ -218,7 +219,7 @@ static void train(Run *run) {
         if (is_due(run, o->sample_every)) show_sample(run, &run->lm, stderr);
         if (is_due(run, o->save_every) || now() > run->next_save) save_checkpoint(run);
     }
-    finish_run(run);
+    finish_run(run, score);
 }
 
 // lib/commands/ reads the command line, and comes back to these for training, `resume` and `bench`.

@@ -197,10 +197,12 @@ static void suggest_next(const Run *run) {
 }
 
 // Scores the best weights on more text than the evaluations did, saves, and sums up.
-static void finish_run(Run *run) {
+static void finish_run(Run *run, Score last) {
     const Options *o = &run->options;
     LanguageModel best = load_best(run);
-    run->final = score_text(&best, run->pass, scored_text(run), o->context, final_windows(run), NULL);
+    long windows = MIN(final_windows(run), count_windows(scored_text(run), o->context));
+    bool is_scored = run->best_step == run->step && last.windows == windows; // by the last step's evaluation
+    run->final = is_scored ? last : score_text(&best, run->pass, scored_text(run), o->context, windows, NULL);
     if (!isfinite(run->final.loss)) fail_diverged(run);
     save_checkpoint(run);
     if (is_muted) return;

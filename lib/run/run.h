@@ -73,7 +73,7 @@ static double passes_over_text(const Run *run, long steps) {
 
 // The evaluations on the way, and the final one, score at most these shares of the tokens that were trained on.
 // Where auto has minutes to make the best of, the final one is shorter.
-static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22, SHORT_FINAL_SHARE = 0.06;
+static const double SUBSET_SHARE = 0.08, FINAL_SHARE = 0.22, SHORT_FINAL_SHARE = 0.02;
 
 static long final_windows(const Run *run) {
     double share = run->fitted && run->options.minutes ? SHORT_FINAL_SHARE : FINAL_SHARE;

@@ -65,10 +65,14 @@ static void set_windows(Pass *p, const Tokens *text, const Window *windows) {
     }
 }
 
+static long count_windows(const Tokens *text, long context) {
+    return text->counts ? text->window_count : divide_up(text->count - 1, context);
+}
+
 // Scores up to `most` windows of `context`, in the buffers of `room`. If a window is longer than those, `room` must
 // hold one sequence and have a cache: the window then goes through in several passes.
 static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, long context, long most, Bytes *table) {
-    long count = MIN(most, text->counts ? text->window_count : divide_up(text->count - 1, context));
+    long count = MIN(most, count_windows(text, context));
     Range own = share_of_this_rank(count);
     SCOPED Window *windows = allocate(room.sequences, sizeof *windows);
     SCOPED int *tokens = allocate(room.sequences * context, sizeof(int));
