@@ -141,7 +141,7 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root((real)size)));
     Factor q_t = transposed_factor(&room, along_rows(&room, q));
     Matrix out = goes_on ? copy_in(&room, h.out, 1) : take_matrix(&room, n, size);
-    Matrix out_t = goes_on ? transposed_copy(&room, out) : take_zeros(&room, size, QUERIES);
+    Matrix out_t = goes_on ? transposed_copy(&room, out) : take_matrix(&room, size, QUERIES);
     for (long t = 0; t < QUERIES; t++) {
         peaks[t] = t >= n ? 1e30f : goes_on ? log_sums[t] : -1e30f; // padding gets no probability
         totals[t] = goes_on;
@@ -162,16 +162,18 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
                 row(patch, s)[t] = exponential(row(patch, s)[t] - peaks[t]);
                 totals[t] += row(patch, s)[t];
             }
-        scale_columns(out_t, rescale);
-        Factor weights = along_columns(&rest, new_factor(keys->precision, patch));
-        multiply_factors(out_t, transposed_rows(keys->v_down, key, patch.rows), weights, true);
+        bool adds = goes_on || key > seen.first;
+        if (adds) scale_columns(out_t, rescale);
+        real longest = MIN((real)patch.rows, maximum(totals, QUERIES)); // no weight is over 1, nor under its square
+        Factor weights = along_columns(&rest, bounded_factor(keys->precision, patch, longest, 1));
+        multiply_factors(out_t, transposed_rows(keys->v_down, key, patch.rows), weights, adds);
     }
 
     IN_VECTORS (t, QUERIES) rescale[t] = 1 / totals[t];
     scale_columns(out_t, rescale);
     transpose(out, rows(out_t, 0, round_up(size, LANES)));
     copy_out(h.out, out, 1, false);
-    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + (real)log(totals[t]);
+    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + logarithm(totals[t]);
 }
 
 // The queries of one span meet its own keys first, then those of the span before, and so on.
@@ -201,13 +203,14 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
     real *room = keys->room, scale = 1 / square_root((real)size), means[QUERIES], log_sums[QUERIES];
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, scale));
     Factor d_out = new_factor(keys->precision, copy_in(&room, h.d_out, 1));
-    Matrix out = copy_in(&room, h.out, 1), d_q_t = take_zeros(&room, size, QUERIES);
+    Matrix d_q = take_matrix(&room, n, size), d_q_t = take_matrix(&room, size, QUERIES);
     Factor q_t = transposed_factor(&room, along_rows(&room, q)),
            d_out_t = transposed_factor(&room, along_rows(&room, d_out));
     Factor q_down = along_columns(&room, with_matrix(q, with_padding(q.m)));
     Factor d_out_down = along_columns(&room, with_matrix(d_out, with_padding(d_out.m)));
     for (long t = 0; t < QUERIES; t++) {
-        means[t] = dot(row(d_out.m, t), row(out, t), out.row_step);
+        fetch_row(h.out, t + QUERIES);
+        means[t] = t < n ? dot(row(d_out.m, t), row(h.out, t), size) : 0;
         log_sums[t] = t < n ? query_log_sums[t] : INFINITY; // padding gets no probability
     }
 
@@ -225,11 +228,12 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
         Factor probabilities = new_factor(keys->precision, patch), d_scores = new_factor(keys->precision, d_patch);
         multiply_factors(rows(keys->d_v, key, count), along_rows(&rest, probabilities), d_out_down, true);
         multiply_factors(rows(keys->d_k, key, count), along_rows(&rest, d_scores), q_down, true);
-        multiply_factors(d_q_t, transposed_rows(keys->k_down, key, count), along_columns(&rest, d_scores), true);
+        multiply_factors(d_q_t, transposed_rows(keys->k_down, key, count), along_columns(&rest, d_scores),
+                         key > seen.first);
     }
 
-    transpose(out, rows(d_q_t, 0, round_up(size, LANES)));
-    copy_out(h.d_q, out, scale, goes_on);
+    transpose(d_q, rows(d_q_t, 0, round_up(size, LANES)));
+    copy_out(h.d_q, d_q, scale, goes_on);
 }
 
 // The queries of one span, in all the heads that share a KV head, with the keys of the span `back` tokens before it.

@@ -50,8 +50,18 @@ OUTLINE Matrix copy_in(real **room, Matrix m, real scale) {
 
 // to = scale x m, or with `adds`, to += scale x m.
 OUTLINE void copy_out(Matrix to, Matrix m, real scale, bool adds) {
-    for (long i = 0; i < to.rows; i++)
-        for (long j = 0; j < to.columns; j += LANES) {
+    long whole = to.columns / GROUP * GROUP;
+    for (long first = 0; first < whole; first += GROUP)
+        for (long i = 0; i < to.rows; i++) {
+            real *y = row(to, i) + first, *x = row(m, i) + first;
+            UNROLLED (line, GROUP / LINE_REALS) prefetch_to_l2(y + GROUP * to.row_step + line * LINE_REALS);
+            if (adds)
+                IN_VECTORS (j, GROUP) y[j] += scale * x[j];
+            else
+                IN_VECTORS (j, GROUP) y[j] = scale * x[j];
+        }
+    for (long j = whole; j < to.columns; j += LANES)
+        for (long i = 0; i < to.rows; i++) {
             prefetch_to_l2(row(to, i + GROUP) + j);
             Vector x = scale * load(row(m, i) + j);
             if (adds) x += load_some(row(to, i) + j, to.columns - j, 0);
@@ -78,6 +88,7 @@ static Factor with_matrix(Factor f, Matrix m) {
 
 #ifdef DOUBLE
 static Factor new_factor(Precision precision, Matrix m) { return (Factor){m, precision, 1, 1, 1}; }
+#define bounded_factor(precision, m, length, peak) ((void)(length), new_factor(precision, m))
 #define along_rows(room, f) ((void)(room), f)
 #define along_columns along_rows
 static void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
@@ -91,6 +102,12 @@ static void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
 // under 1e-19 have no square, and so the scale is never so small that they would count.
 static real scale_within(real length, real peak) {
     return square_root(2 * peak > length ? 2 * peak : length) * (1.0f / 46000) + 1e-20f;
+}
+
+// For a caller who knows those bounds.
+static Factor bounded_factor(Precision precision, Matrix m, real length, real peak) {
+    real scale = precision == FP32 ? 1 : scale_within(length, peak);
+    return (Factor){m, precision, scale, scale, 1};
 }
 
 // Chooses m's scales. As in rounding.h, what is summed over may be no longer than sqrt(2^31), so that no sum overflows.

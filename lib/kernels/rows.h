@@ -52,7 +52,7 @@ static Range take_some(Loop loop, long thread) {
 #endif
 
 // A sum over rows is made in a fixed number of pieces, so that its order does not depend on the threads.
-enum { PIECES = 48 };
+enum { PIECES = 32 };
 #define EACH_IN_PIECE(i, count, piece)                                                                                 \
     for (long i = (count) * (piece) / PIECES, end_of_piece = (count) * ((piece) + 1) / PIECES; i < end_of_piece; i++)
 
@@ -73,14 +73,15 @@ static void add_rows(real *totals, Matrix m) {
     for (; i < m.rows; i++) add_scaled(totals, 1, row(m, i), m.columns);
 }
 
-// totals[j] += the sum of column j. The threads first reduce a tall matrix to a row for every PIECES of its rows.
+// totals[j] += the sum of column j. The threads first reduce a tall matrix to one row for every HEIGHT of its own.
 static void add_column_sums(real *totals, Matrix m) {
+    enum { HEIGHT = 48 };
     if (!totals) return; // the gradient of a bias that the model does not have
-    if (m.rows > PIECES) {
-        Matrix sums = scratch(SCRATCH_KERNELS_SHARED, divide_up(m.rows, PIECES), m.columns);
+    if (m.rows > HEIGHT) {
+        Matrix sums = scratch(SCRATCH_KERNELS_SHARED, divide_up(m.rows, HEIGHT), m.columns);
         IN_PARALLEL (i, sums.rows) {
             clear(rows(sums, i, 1));
-            add_rows(row(sums, i), rows(m, i * PIECES, MIN(PIECES, m.rows - i * PIECES)));
+            add_rows(row(sums, i), rows(m, i * HEIGHT, MIN(HEIGHT, m.rows - i * HEIGHT)));
         }
         m = sums;
     }

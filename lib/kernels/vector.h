@@ -139,9 +139,11 @@ static real maximum(const real *x, long n) {
 
 #ifdef DOUBLE
 INLINE real exponential(real x) { return exp(x); }
+INLINE real logarithm(real x) { return log(x); }
 INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
+INLINE real logarithm(real x) { return logf(x); }
 INLINE real square_root(real x) { return sqrtf(x); }
 
 typedef union {
