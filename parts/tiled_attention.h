@@ -93,8 +93,10 @@ static Range seen_by(Head h, const KeySpan *keys) {
 
 static Factor transposed_factor(real **room, Factor f) { return with_matrix(f, transposed_copy(room, f.m)); }
 
-static Factor transposed_rows(Factor f, long first, long count) {
-    return with_matrix(f, transposed(factor_rows(f, first, count).m));
+// A patch with a row for each query, for a product that sums over the keys.
+static Factor by_query(real **room, Factor patch) {
+    Factor rounded = along_columns(room, patch);
+    return with_matrix(rounded, transposed(rounded.m));
 }
 
 // The scores of the span's keys from number `key` on. One that its query does not see, or padding, is -infinity.
@@ -114,9 +116,12 @@ static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, 
 
 // ---- Forward --------------------------------------------------------------------------------------------------------
 
-static void scale_columns(Matrix m, const real *scales) {
-    for (long i = 0; i < m.rows; i++)
-        IN_VECTORS (t, QUERIES) row(m, i)[t] *= scales[t];
+static void scale_rows(Matrix m, const real *scales) {
+    for (long first = 0; first < m.columns; first += GROUP)
+        for (long t = 0; t < m.rows; t++) {
+            real *x = row(m, t) + first, scale = scales[t];
+            IN_VECTORS (j, GROUP) x[j] *= scale;
+        }
 }
 
 // Four rows at a time, so that no instruction waits for the one before it.
@@ -132,7 +137,7 @@ static void raise_peaks(real *peaks, Matrix patch) {
 }
 
 // For each query it keeps the highest score so far (peak), the sum of e^(score - peak) (total), and that weighted sum
-// of the values (a column of out_t). If it `goes_on` from another span, the log sum serves as a peak whose total is 1.
+// of the values (a row of out). If it `goes_on` from another span, the log sum serves as a peak whose total is 1.
 static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_on) {
     Range seen = seen_by(h, keys);
     if (!seen.end) return;
@@ -141,7 +146,6 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root((real)size)));
     Factor q_t = transposed_factor(&room, along_rows(&room, q));
     Matrix out = goes_on ? copy_in(&room, h.out, 1) : take_matrix(&room, n, size);
-    Matrix out_t = goes_on ? transposed_copy(&room, out) : take_matrix(&room, size, QUERIES);
     for (long t = 0; t < QUERIES; t++) {
         peaks[t] = t >= n ? 1e30f : goes_on ? log_sums[t] : -1e30f; // padding gets no probability
         totals[t] = goes_on;
@@ -163,15 +167,14 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
                 totals[t] += row(patch, s)[t];
             }
         bool adds = goes_on || key > seen.first;
-        if (adds) scale_columns(out_t, rescale);
+        if (adds) scale_rows(out, rescale);
         real longest = MIN((real)patch.rows, maximum(totals, QUERIES)); // no weight is over 1, nor under its square
-        Factor weights = along_columns(&rest, bounded_factor(keys->precision, patch, longest, 1));
-        multiply_factors(out_t, transposed_rows(keys->v_down, key, patch.rows), weights, adds);
+        Factor weights = by_query(&rest, bounded_factor(keys->precision, patch, longest, 1));
+        multiply_factors(out, weights, factor_rows(keys->v_down, key, patch.rows), adds);
     }
 
     IN_VECTORS (t, QUERIES) rescale[t] = 1 / totals[t];
-    scale_columns(out_t, rescale);
-    transpose(out, rows(out_t, 0, round_up(size, LANES)));
+    scale_rows(out, rescale);
     copy_out(h.out, out, 1, false);
     for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + logarithm(totals[t]);
 }
@@ -203,7 +206,7 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
     real *room = keys->room, scale = 1 / square_root((real)size), means[QUERIES], log_sums[QUERIES];
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, scale));
     Factor d_out = new_factor(keys->precision, copy_in(&room, h.d_out, 1));
-    Matrix d_q = take_matrix(&room, n, size), d_q_t = take_matrix(&room, size, QUERIES);
+    Matrix d_q = take_matrix(&room, n, size);
     Factor q_t = transposed_factor(&room, along_rows(&room, q)),
            d_out_t = transposed_factor(&room, along_rows(&room, d_out));
     Factor q_down = along_columns(&room, with_matrix(q, with_padding(q.m)));
@@ -228,11 +231,8 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
         Factor probabilities = new_factor(keys->precision, patch), d_scores = new_factor(keys->precision, d_patch);
         multiply_factors(rows(keys->d_v, key, count), along_rows(&rest, probabilities), d_out_down, true);
         multiply_factors(rows(keys->d_k, key, count), along_rows(&rest, d_scores), q_down, true);
-        multiply_factors(d_q_t, transposed_rows(keys->k_down, key, count), along_columns(&rest, d_scores),
-                         key > seen.first);
+        multiply_factors(d_q, by_query(&rest, d_scores), factor_rows(keys->k_down, key, count), key > seen.first);
     }
-
-    transpose(d_q, rows(d_q_t, 0, round_up(size, LANES)));
     copy_out(h.d_q, d_q, scale, goes_on);
 }
 
