@@ -169,6 +169,7 @@ OUTLINE Factor along_columns(real **room, Factor f) {
 INLINE void factor_tile(Precision format, Matrix c, Matrix a, Matrix b, real scale, bool adds) {
     Vector sums[FACTOR_TILE_ROWS][2];
     UNROLLED (i, FACTOR_TILE_ROWS) sums[i][0] = sums[i][1] = (Vector){0};
+#pragma GCC unroll 2
     for (long k = 0; k < a.columns; k++) {
         Vector from_b[2] = {load(row(b, k)), load(row(b, k) + LANES)};
         const real *column = opaque(at(a, 0, k));
@@ -178,14 +179,20 @@ INLINE void factor_tile(Precision format, Matrix c, Matrix a, Matrix b, real sca
         }
     }
 
+    real *to = (real *)opaque(c.data);
     if (format == INT16)
         UNROLLED (i, FACTOR_TILE_ROWS)
-            UNROLLED (v, 2) sums[i][v] = scale * __builtin_convertvector((Integers)as_integers(sums[i][v]), Vector);
+            UNROLLED (v, 2) sums[i][v] = __builtin_convertvector((Integers)as_integers(sums[i][v]), Vector);
     if (adds)
-        UNROLLED (i, FACTOR_TILE_ROWS)
-            UNROLLED (v, 2) sums[i][v] += load(row(c, i) + v * LANES);
-    UNROLLED (i, FACTOR_TILE_ROWS)
-        UNROLLED (v, 2) store(row(c, i) + v * LANES, sums[i][v]);
+        UNROLLED (i, FACTOR_TILE_ROWS) {
+            UNROLLED (v, 2) store(to + v * LANES, scale * sums[i][v] + load(to + v * LANES));
+            to = (real *)opaque(to + c.row_step);
+        }
+    else
+        UNROLLED (i, FACTOR_TILE_ROWS) {
+            UNROLLED (v, 2) store(to + v * LANES, scale * sums[i][v]);
+            to = (real *)opaque(to + c.row_step);
+        }
 }
 
 // c = a b, or with `adds`, c += a b. It may write to the padding of c.
