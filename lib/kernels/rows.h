@@ -20,7 +20,7 @@ typedef struct {
 
 static Loop share_out(long count) {
     long threads = thread_count();
-    Loop loop = {allocate(threads, sizeof(Share)), threads, divide_up(count, 16 * threads)};
+    Loop loop = {allocate(threads, sizeof(Share)), threads, divide_up(count, 8 * threads)};
     for (long i = 0; i < threads; i++) {
         atomic_init(&loop.shares[i].next, count * i / threads);
         loop.shares[i].end = count * (i + 1) / threads;
@@ -28,24 +28,21 @@ static Loop share_out(long count) {
     return loop;
 }
 
-// The next iterations for a thread, or {0} if there are none.
-static Range take_some(Loop loop, long thread) {
-    for (long i = thread; i < thread + loop.threads; i++) {
-        Share *share = &loop.shares[i % loop.threads];
-        if (share->next >= share->end) continue;
-        long first = atomic_fetch_add(&share->next, loop.step);
-        if (first < share->end) return (Range){first, MIN(first + loop.step, share->end)};
-    }
-    return (Range){0};
+// The next iterations of a share, or {0} if there are none.
+static Range take_some(Share *share, long step) {
+    if (share->next >= share->end) return (Range){0}; // to look does not take the cache line from its owner
+    long first = atomic_fetch_add(&share->next, step);
+    return first < share->end ? (Range){first, MIN(first + step, share->end)} : (Range){0};
 }
 
 // clang-format off
 #define IN_PARALLEL(i, count)                                                                                          \
-    for (SCOPED Loop shared_loop = share_out(count); shared_loop.step; shared_loop.step = 0)                           \
+    for (SCOPED Loop loop_ = share_out(count); loop_.step; loop_.step = 0)                                             \
         _Pragma("omp parallel for")                                                                                    \
-        for (long own_share = 0; own_share < shared_loop.threads; own_share++)                                         \
-            for (Range taken; (taken = take_some(shared_loop, own_share)).end;)                                        \
-                for (long i = taken.first; i < taken.end; i++)
+        for (long own_ = 0; own_ < loop_.threads; own_++)                                                              \
+            for (long share_ = own_; share_ < own_ + loop_.threads; share_++)                                          \
+                for (Range some_; (some_ = take_some(&loop_.shares[share_ % loop_.threads], loop_.step)).end;)         \
+                    for (long i = some_.first; i < some_.end; i++)
 // clang-format on
 #else
 #define IN_PARALLEL(i, count) for (long i = 0; i < (count); i++)
