@@ -387,14 +387,14 @@ static void linear_plus(const Pass *p, Matrix y, Matrix x, Linear w, Matrix plus
 
 static void linear(const Pass *p, Matrix y, Matrix x, Linear w) { linear_plus(p, y, x, w, (Matrix){0}); }
 
-// d_x = d_y W + plus        d_W += d_y^T x        d_b += the sum of d_y's rows
+// d_x = d_y W + plus        d_W += d_y^T x        d_b += the sum of d_y's rows, which matmul takes on its way
 // Where several linears read one x, their gradients add: all but the first pass d_x as `plus`.
 static void linear_backward_plus(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Linear w, Matrix plus) {
     TIMED("linear backward", 4 * token_count(p) * d_y.columns * x.columns);
     d_y = used(p, d_y);
     Precision precision = for_gradients(p->precision);
-    add_column_sums(w.bias.gradient.data, d_y);
-    matmul(w.weight.gradient, transposed(d_y), used(p, x), .plus = w.weight.gradient, .precision = precision);
+    Matrix d_w = w.weight.gradient;
+    matmul(d_w, transposed(d_y), used(p, x), .plus = d_w, .precision = precision, .a_sums = w.bias.gradient.data);
     matmul(used(p, d_x), d_y, w.weight.value, .plus = used(p, plus), .precision = precision);
 }
 

@@ -36,11 +36,14 @@ static void check_matmul(long m, long n, long k, bool bf16) {
     bool flip_a = any_between(0, 1), flip_b = any_between(0, 1), with_bias = any_between(0, 1);
     long plus = any_between(0, 2); // nothing, another matrix, or c itself
     Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, flip_b), bias = gapped_matrix(1, n, false);
-    Matrix start = gapped_matrix(m, n, false), c[3];
+    Matrix start = gapped_matrix(m, n, false), c[3], sums = gapped_matrix(3, m, false);
+    for (int i = 1; i < 3; i++) copy(rows(sums, i, 1), rows(sums, 0, 1));
+    for (long i = 0; flip_a && i < m * k; i++) row(sums, 2)[i / k] += *at(a, i / k, i % k);
     for (int i = 0; i < 3; i++) {
         c[i] = gapped_matrix(m, n, false);
         copy(c[i], start);
         Product p = {c[i], a, b, with_bias ? bias.data : NULL, (Matrix[]){{0}, start, c[i]}[plus], bf16 ? BF16 : FP32};
+        if (flip_a) p.a_sums = row(sums, i);
         use_threads(i == 1 ? any_between(2, 7) : 1);
         if (i == 2 && bf16) {
             round_to_bf16(a);
@@ -48,6 +51,9 @@ static void check_matmul(long m, long n, long k, bool bf16) {
         }
         (i == 2 ? plain_matmul : tuned_matmul)(p);
     }
+    CHECK(largest_difference(rows(sums, 0, 1), rows(sums, 2, 1)) <= 2e-7 * (double)(k + 4) &&
+              largest_difference(rows(sums, 0, 1), rows(sums, 1, 1)) == 0 && gaps_are_untouched(sums),
+          "the sums of a in matmul %ld x %ld x %ld", m, n, k);
     double error = largest_difference(c[0], c[2]);
     CHECK(error <= 2e-7 * (double)(k + 4) && gaps_are_untouched(c[0]) && gaps_are_untouched(c[1]),
           "matmul %ld x %ld x %ld (flips %d %d, bf16 %d) is out by %g", m, n, k, flip_a, flip_b, bf16, error);
@@ -56,6 +62,7 @@ static void check_matmul(long m, long n, long k, bool bf16) {
     free(b.data);
     free(bias.data);
     free(start.data);
+    free(sums.data);
     free(c[0].data);
     free(c[1].data);
     free(c[2].data);

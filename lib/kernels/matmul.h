@@ -15,22 +15,30 @@ INLINE void count_products(long count) {
     if (counting_products) products_counted += count;
 }
 
-INLINE const Product *counted(const Product *p) {
-    count_products(p->c.rows * p->c.columns * p->a.columns);
-    return p;
-}
-
 // If this is set, matmul() calls it in place of the code here.
 static void (*replacement_matmul)(Product);
+static void tuned_matmul(Product p);
+
+// A replacement need only compute c.
+static void call_plain(void (*plain)(Product), Product p) {
+    add_column_sums(p.a_sums, transposed(p.a));
+    plain(p);
+}
+
+static void multiply(Product p) {
+    count_products(p.c.rows * p.c.columns * p.a.columns);
+    if (replacement_matmul) call_plain(replacement_matmul, p);
+    else tuned_matmul(p);
+}
+#define matmul(...) multiply((Product){.c = __VA_ARGS__})
 
 #ifdef DOUBLE
 static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
-#define matmul(...) plain_matmul(*counted(&(Product){.c = __VA_ARGS__}))
+static void tuned_matmul(Product p) { call_plain(plain_matmul, p); }
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
 #else
-#define matmul(...) (replacement_matmul ? replacement_matmul : tuned_matmul)(*counted(&(Product){.c = __VA_ARGS__}))
 #include "dots.h"
 #include <limits.h>
 
@@ -44,6 +52,7 @@ static Product part_of(Product p, long top, long height, long left, long width) 
     p.a = rows(p.a, top, height);
     p.b = columns(p.b, left, width);
     if (p.bias) p.bias += left;
+    if (p.a_sums) p.a_sums = left ? NULL : p.a_sums + top; // only one part sums a row
     p.diagonal += top - left;
     return p;
 }
@@ -225,6 +234,7 @@ static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
                 if (task == MAX(first, end - 3) && !ready.b.data)
                     queue.b = all_lines_of(next.b); // during the last three tasks
                 Product task_rows = part_of(block, top, task_height(&block, top), 0, block.c.columns);
+if (task_rows.a_sums) add_rows(task_rows.a_sums, transposed(task_rows.a));
                 multiply_rows(task_rows, rows(ready.a, top, BLOCK_ROWS), b, &queue);
                 tasks->done++;
             }
@@ -241,6 +251,7 @@ static void multiply_rectangle(Product p, Prepared prepared, bool one_strip, Tas
     }
     bool is_taken = tasks->taken++ > 0;
     if (is_taken) return;
+    if (p.a_sums) add_rows(p.a_sums, transposed(p.a));
     if (p.b.column_step == 1) multiply_strip(p);
     else strip_of_dots(&p);
 }

@@ -30,6 +30,7 @@ typedef struct {
     const real *bias;
     Matrix plus;
     Precision precision;
+    real *a_sums;   // for an a that is a transpose: a_sums[i] += the sum of its row i, while that is in the cache
     bool dithered;  // in int8, a is rounded up or down at random, so that many small numbers keep their sum
     bool symmetric; // c is symmetric, so what lies above its diagonal need not be computed
     long diagonal;  // for a part of such a c: the column at which the diagonal crosses its first row
