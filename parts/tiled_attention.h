@@ -71,7 +71,7 @@ static KeySpan keys_for(const Mixing *m, Head h, long back, bool backward) {
     // Backward takes the most: five and a half copies of the span, ten of a patch's queries, and four patches.
     long count = keys.end - keys.start;
     long needed = (6 * round_up(count, GROUP) + 10L * QUERIES) * round_up(size, GROUP) + 4L * PATCH_KEYS * QUERIES;
-    keys.room = scratch(SCRATCH_ONE, 1, needed).data;
+    keys.room = scratch(SCRATCH_B, 1, needed).data; // which the last matmul has left in the cache
     Factor k = new_factor(keys.precision, copy_in(&keys.room, rows(h.k, keys.start, count), 1));
     Factor v = new_factor(keys.precision, copy_in(&keys.room, rows(h.v, keys.start, count), 1));
     keys.k = along_rows(&keys.room, k);

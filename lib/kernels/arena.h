@@ -77,7 +77,7 @@ static Matrix new_buffer(Arena *arena, long height, long width) {
 }
 
 enum {
-    SCRATCH_A, // these four belong to the kernels
+    SCRATCH_A, // these four belong to the kernels, and to tiled attention
     SCRATCH_B,
     SCRATCH_ROUNDING,
     SCRATCH_KERNELS_SHARED,
