@@ -2,7 +2,8 @@
 #include "variants.h"
 
 static long any_size(long most) {
-    static const long edges[] = {1, 2, TILE_ROWS, LANES, TILE_COLUMNS, BLOCK_ROWS, BLOCK_DEPTH, BLOCK_COLUMNS};
+    static const long edges[] = {1,          2,           TILE_ROWS,    LANES,     TILE_COLUMNS,
+                                 BLOCK_ROWS, BLOCK_DEPTH, NARROW_BLOCK, WIDE_BLOCK};
     long edge = edges[any_between(0, COUNT(edges) - 1)] + any_between(-1, 1);
     return any_between(0, 1) && edge >= 1 && edge <= most ? edge : any_between(1, most);
 }
@@ -185,7 +186,7 @@ static void int8_is_the_same_everywhere(void) {
 
 // However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.
 static void check_helpers(long threads, bool flip_a) {
-    long m = 3L * BLOCK_ROWS + 1, n = 2L * BLOCK_COLUMNS + 1, k = 3L * BLOCK_DEPTH + 1;
+    long m = 3L * BLOCK_ROWS + 1, n = 2L * WIDE_BLOCK + 1, k = 3L * BLOCK_DEPTH + 1;
     Matrix alone = gapped_matrix(m, n, false), helped = copy_of(alone);
     Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, false);
     Tasks one = {0}, shared = {0};

@@ -43,7 +43,8 @@ static Precision finer(Precision precision) { return precision; }
 #include <limits.h>
 
 // A packed block of b and the next block both fit in the L2 cache, which is larger on CPUs with wider vectors.
-enum { BLOCK_DEPTH = 192, BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 384 : 256 };
+// Wider blocks need fewer passes over a. Where a is prepared, those cost little, and narrow ones are better prefetched.
+enum { BLOCK_DEPTH = 192, NARROW_BLOCK = 256, WIDE_BLOCK = VECTOR_BYTES == 64 ? 384 : NARROW_BLOCK };
 
 // The product that gives a rectangle of c.
 static Product part_of(Product p, long top, long height, long left, long width) {
@@ -107,9 +108,9 @@ static long block_depth(const Product *p) {
     return piece_size(p->a.columns, BLOCK_DEPTH * numbers_in_word(p->precision), p->precision == FP32 ? 8 : 64);
 }
 
-static long block_width(const Product *p, long width) {
-    return piece_size(width, BLOCK_COLUMNS * BLOCK_DEPTH * numbers_in_word(p->precision) / block_depth(p),
-                      TILE_COLUMNS);
+static long block_width(const Product *p, long width, bool a_is_prepared) {
+    long words = (long)(a_is_prepared ? NARROW_BLOCK : WIDE_BLOCK) * BLOCK_DEPTH;
+    return piece_size(width, words * numbers_in_word(p->precision) / block_depth(p), TILE_COLUMNS);
 }
 
 // ---- Preparing an operand once --------------------------------------------------------------------------------------
@@ -210,7 +211,7 @@ static Matrix upcoming_rows(const Product *block, const Product *next_block, lon
 
 // Takes p's tasks in order until none is left. Other threads may be taking them too.
 static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
-    long depth = block_depth(&p), width = block_width(&p, p.c.columns);
+    long depth = block_depth(&p), width = block_width(&p, p.c.columns, prepared.a.data);
     long tasks_per_block = divide_up(p.c.rows, BLOCK_ROWS), task = tasks->taken++, end = 0;
     for (long j = 0; j < p.c.columns; j += width)
         for (long k = 0; k < p.a.columns; k += depth) {
@@ -231,10 +232,10 @@ static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
                 if (ready.a.data)
                     queue.a = all_lines_of(rows(ready.a, top + BLOCK_ROWS, task_height(&block, top + BLOCK_ROWS)));
                 else queue.a = all_lines_of(upcoming_rows(&block, &next, top));
-                if (task == MAX(first, end - 3) && !ready.b.data)
-                    queue.b = all_lines_of(next.b); // during the last three tasks
+                if (task == MAX(first, end - 4) && !ready.b.data)
+                    queue.b = all_lines_of(next.b); // during the last four tasks
                 Product task_rows = part_of(block, top, task_height(&block, top), 0, block.c.columns);
-if (task_rows.a_sums) add_rows(task_rows.a_sums, transposed(task_rows.a));
+                if (task_rows.a_sums) add_rows(task_rows.a_sums, transposed(task_rows.a));
                 multiply_rows(task_rows, rows(ready.a, top, BLOCK_ROWS), b, &queue);
                 tasks->done++;
             }
@@ -296,7 +297,7 @@ static void tuned_matmul(Product p) {
     long threads = worth_threads ? thread_count() : 1;
     Rectangle size = rectangle_for(&p, threads);
     long across = divide_up(n, size.width), count = divide_up(m, size.height) * across;
-    bool repeats_a = block_width(&p, size.width) < n, repeats_b = size.height < m;
+    bool repeats_a = block_width(&p, size.width, false) < n, repeats_b = size.height < m;
     Prepared prepared = one_strip ? (Prepared){0} : room_to_prepare(&p, repeats_a, repeats_b);
     Tasks preparing = {0};
     if (threads < 2) {

@@ -1,7 +1,13 @@
-// Prefetching for the matmul: between its multiplications, a tile asks for one cache line that will be needed soon.
+// Prefetching for the matmul: between its multiplications, a tile asks for a little of what will be needed soon.
 // Asking for many lines at once would be simpler, but that stalls the loads that the multiplications wait for.
 #pragma once
 #include "vector.h"
+
+enum { LINES_AT_ONCE = VECTOR_BYTES == 64 ? 2 : 1 };
+
+INLINE void fetch_lines(const real *x) {
+    UNROLLED (line, LINES_AT_ONCE) prefetch_to_l2(x + line * LINE_REALS);
+}
 
 // The part of a matrix that has not been prefetched yet. It is taken a few rows at a time, from left to right.
 typedef struct {
@@ -16,14 +22,14 @@ typedef struct {
 
 static Unfetched all_lines_of(Matrix m) { return (Unfetched){m.column_step == 1 ? m : transposed(m)}; }
 
-// Takes the next `count` cache lines off the queue, and returns them as the rows of a matrix. An empty queue returns
-// its own address for every row, which is in the cache already, so that the tile's loop needs no test.
+// Takes the next `count` places for fetch_lines() off the queue, and returns them as the rows of a matrix. An empty
+// queue returns its own address for every row, which is in the cache already, so that the tile's loop needs no test.
 INLINE Matrix take_ahead(PrefetchQueue *queue, long count) {
     Unfetched *next = queue->a.rest.rows > 0 ? &queue->a : &queue->b;
     if (next->rest.rows <= 0 || !count) return (Matrix){.data = (real *)queue, .row_step = 0};
 
     Matrix lines = {.data = next->rest.data + next->column, .row_step = next->rest.row_step};
-    next->column += LINE_REALS;
+    next->column += (long)LINES_AT_ONCE * LINE_REALS;
     if (next->column >= next->rest.columns) {
         next->column = 0;
         next->rest.data = row(next->rest, count);

@@ -26,11 +26,8 @@ typedef struct {
 // core. The gain has been measured only with x86's wide vectors.
 enum { K_UNROLL = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
-// Unrolled loops are slow to compile, so only the tiles that do most of the work get them. A tile of half the width
-// gets them only in fp32.
-INLINE bool is_unrolled(Precision format, int height, int vectors) {
-    return height >= 4 && (vectors == TILE_VECTORS || format == FP32);
-}
+// Unrolled loops are slow to compile, so only the tiles that do most of the work get them.
+INLINE bool is_unrolled(int height, int vectors) { return height >= 4 && vectors == TILE_VECTORS; }
 
 INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
@@ -77,7 +74,7 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
     Vector sums[TILE_ROWS][TILE_VECTORS];
     const real *a = where.a, *b = where.b, *a_rows[TILE_ROWS];
     long a_row_step = p->a.row_step, a_column_step = p->a.column_step;
-    long iterations = is_unrolled(format, height, vectors) ? p->a.columns / K_UNROLL : 0;
+    long iterations = is_unrolled(height, vectors) ? p->a.columns / K_UNROLL : 0;
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
     // Each unrolled iteration prefetches one row of `lines`. The tile's own part of c is asked for now.
@@ -94,14 +91,14 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
     if (iterations && a_column_step == 1) {
         UNROLLED (i, height) a_rows[i] = a + i * a_row_step;
         for (; b != unrolled_end; lines.data += lines.row_step) {
-            prefetch_to_l2(lines.data);
+            fetch_lines(lines.data);
             UNROLLED (k, K_UNROLL) MULTIPLY_STEP(a_rows[i] + k);
             UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + K_UNROLL);
         }
         a = a_rows[0];
     } else if (iterations) { // a is a transpose, so its row step is 1
         for (; b != unrolled_end; lines.data += lines.row_step) {
-            prefetch_to_l2(lines.data);
+            fetch_lines(lines.data);
             UNROLLED (k, K_UNROLL) {
                 MULTIPLY_STEP(a + i);
                 a = opaque(a + a_column_step);
