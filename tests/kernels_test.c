@@ -200,17 +200,38 @@ static void check_helpers(long threads, bool flip_a) {
     free(b.data);
 }
 
+// Every iteration runs once. The first waits for the last of its own thread's share, which only a helper can then run.
+static void check_shared_loop(long count, long threads) {
+    SCOPED atomic_int *runs = allocate(count + 1, sizeof *runs);
+    use_threads(threads);
+    bool has_helpers = thread_count() > 1 && count >= 2 * threads;
+    double deadline = now() + 60;
+    atomic_bool was_helped = !has_helpers;
+    IN_PARALLEL (i, count) {
+        while (i == 0 && !was_helped && now() < deadline) {
+            was_helped = runs[count / threads - 1] > 0;
+            sched_yield();
+        }
+        runs[i]++;
+    }
+
+    long once = 0;
+    for (long i = 0; i < count; i++) once += runs[i] == 1;
+    CHECK(once == count && !runs[count] && was_helped, "a loop of %ld on %ld threads", count, threads);
+}
+
 // Prefetching asks for every line of both matrices, whichever way they lie, and then for nothing else.
 static void check_prefetching(long height, long width, long count) {
     Matrix both = new_buffer(&lasting, 2 * (height + count), width), second = rows(both, height + count, height);
     PrefetchQueue queue = {all_lines_of(rows(both, 0, height)), all_lines_of(transposed(second))};
-    for (long n = 2 * divide_up(height, count) * divide_up(width, LINE_REALS); n > 0; n--) {
+    long step = (long)LINES_AT_ONCE * LINE_REALS;
+    for (long n = 2 * divide_up(height, count) * divide_up(width, step); n > 0; n--) {
         Matrix lines = take_ahead(&queue, count);
         for (long i = 0; i < count; i++) *row(lines, i) += 1;
     }
     bool once = true;
     for (long i = 0; i < height; i++)
-        for (long j = 0; j < width; j += LINE_REALS) once = once && row(both, i)[j] == 1 && row(second, i)[j] == 1;
+        for (long j = 0; j < width; j += step) once = once && row(both, i)[j] == 1 && row(second, i)[j] == 1;
     CHECK(once && !take_ahead(&queue, count).row_step, "fetching %ld x %ld, %ld lines at a time", height, width, count);
 }
 
@@ -407,6 +428,7 @@ int main(void) {
     check_mixed_precision();
     for (int i = 0; i < 20; i++) check_factors(any_size(512), i % 2, (real[]){1, -3e-9f, 7e8f, 0, NAN}[i % 5]);
     for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
+    for (long i = 0; i < 30; i++) check_shared_loop(i < 10 ? i : any_size(1000), 1 + i % 7);
     for (int i = 0; i < 20; i++) check_prefetching(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) {
         check_reductions(n);
