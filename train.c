@@ -136,7 +136,7 @@ static void choose_optimizer(const Options *o, Tensor *t) {
 // sum does not depend on the threads.
 static double gradient_norm(const Model *m) {
     TIMED("gradient norm", 0);
-    double pieces[PIECES], total = 0;
+    double pieces[PIECES] = {0}, total = 0;
     IN_PARALLEL (piece, PIECES) {
         double squares = 0;
         for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)

@@ -75,7 +75,7 @@ wrong "a position that is a share of the length" 'evaluation computes other' \
     's/^ *memcpy(x, row(m->tokens.value.*/& x[0] += (real)place \/ (real)p->length;/'
 wrong "a position that forgets the cache" 'cached generation computes other' 's/p->position + place/place/'
 wrong "a sum shared among threads" 'threads compute other' \
-    's/^ *add_column_sums(w.gain.gradient.data.*/real *d = w.gain.gradient.data; _Pragma("omp parallel for reduction(+:d[:n])") for (long t = 0; t < token_count(p); t++) add_scaled(d, 1, row(d_ys, t), n);/'
+    's/^ *add_column_sums(w.gain.gradient.data.*/real *d = w.gain.gradient.data; _Pragma("omp parallel for reduction(+:d[:n])") for (long i = 0; i < PIECES; i++) add_scaled(d, 1, row(pieces, i), n);/'
 wrong "a backward that forgets to add" 'overwrites the gradient of layer.0' 's/ .plus = d_w,//'
 wrong "two tensors of one name" 'two tensors named layer.0.up.weight' 's/"down.weight"/"up.weight"/'
 wrong "a tensor that forward does not use" 'gradient of layer.3.spare is zero' \

@@ -99,7 +99,10 @@ static void check_integers(long m, long n, long k, Precision precision) {
 
     use_threads(1);
     matmul(c, a, b, .precision = precision);
-    double error = relative_error(c, a, b), limit = precision == INT8 ? 0.012 : 3e-4;
+    // In int16 the worst case is a row and a column of equal numbers. Each becomes 46300 / sqrt(depth), give or take
+    // 1/2.
+    double int16_limit = (sqrt((double)MIN(k, 2L * BLOCK_DEPTH)) + 1) / 46300;
+    double error = relative_error(c, a, b), limit = precision == INT8 ? 0.012 : int16_limit;
     CHECK(error < limit && gaps_are_untouched(c), "precision %d, %ld x %ld x %ld is out by %g", precision, m, n, k,
           error);
     use_threads(any_between(2, 7));
