@@ -6,6 +6,7 @@
 unset MAKEFLAGS MAKELEVEL
 PATH=$(dirname "$(command -v "${PYTHON:-python3}")"):$PATH
 export SMOKE=1 CFLAGS=-O1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMP_WAIT_POLICY=passive # beside other tests, threads that spin take four times as long
 build_each_once
 
 mkdir project
@@ -33,7 +34,7 @@ shortened() {
         -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \
         -e '/bench\/(generation|tokenizer).py/s/$/ --rounds 1/; /bench\/generation.py/s/$/ --models tiny/' \
         -e 's/^\.\/train bench.*/& --layers 1 --batch 1 --steps 1/' \
-        -e 's/(\.\/minimal [^ ]+\.txt)( [0-9]+)?$/\1 2/'
+        -e 's/(\.\/(minimal|mine) [^ ]+\.txt)( [0-9]+)?$/\1 2/'
 }
 run_line() { sh -c "$1" </dev/null; }
 

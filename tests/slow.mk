@@ -9,7 +9,7 @@ FUZZ_CC ?= clang
 test-sanitized:
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:exitcode=99 UBSAN_OPTIONS=exitcode=99 \
 	$(MAKE) test BIN=build/sanitized/train TEST_BUILD=build/sanitized CFLAGS="-O1 -DSANITIZED $(SANITIZE)" \
-		SHELL_TESTS="$(filter-out %/ablate_test.sh %/minimal_test.sh,$(SHELL_TESTS))"
+		SHELL_TESTS="$(filter-out %/ablate_test.sh %/minimal_test.sh $(if $(QUICK),%/answers_test.sh),$(SHELL_TESTS))"
 
 RACE_CC = clang -std=c11 -g -fopenmp -fsanitize=thread
 build/races/train: $(SOURCES)

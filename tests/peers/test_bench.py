@@ -1,5 +1,6 @@
 """`make bench` runs from end to end. Its timings are the machine's, so only their form is checked."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,7 +12,8 @@ SHAPE = "1,2,16,8,2,64"
 def test_bench_prints_a_full_row():
     arguments = f"ARGS={SHAPE} --rounds 2 --modes eager --matmul 64 64 64"
     command = ["make", "-s", "-j2", "bench", "CFLAGS=-O0", f"PYTHON={sys.executable}", arguments]
-    table = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    environment = {**os.environ, "OMP_WAIT_POLICY": "passive"}  # other tests need the cores
+    table = subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment, text=True)
     heads, _, row = (line.strip("| ").split(" | ") for line in table.splitlines()[-3:])
     cells = dict(zip(heads, row, strict=True))
     assert cells["shape"] == SHAPE

@@ -117,7 +117,7 @@ def test_trained_model_with_its_own_tokenizer(tmp_path):
     assert written["generated_text"] == ours.stdout.decode()
 
 
-@pytest.mark.parametrize("name", REAL[1:])
+@pytest.mark.parametrize("name", REAL[2:] if os.environ.get("QUICK") else REAL[1:])
 def test_fine_tune_then_export(name, tmp_path):
     tuned, folder, gguf = tmp_path / "run", tmp_path / "folder", tmp_path / "model.gguf"
     text = tmp_path / "text.txt"
