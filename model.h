@@ -348,6 +348,7 @@ static void fill_sinusoids(const Pass *p);
 static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, bool training) {
     Shape s = m->shape;
     long tokens = sequences * length;
+    select_variant(&m->variant);
     Pass p = {.shape = s, .sequences = sequences, .length = length};
     p.tokens = new_integers(arena, tokens);
     p.targets = new_integers(arena, tokens);
@@ -541,6 +542,7 @@ static void linear_add_backward(const Pass *p, Matrix d_x, Matrix x, Linear w, l
 // ---- Positions: sinusoids, and the rotary position embedding (RoPE) -------------------------------------------------
 
 // The row of position t is cos(t f_i) for each i, then sin(t f_i). The frequencies f_i fall from 1 to about 1 / base.
+// Training always has the same positions, so new_pass() fills the table once.
 static void fill_sinusoids(const Pass *p) {
     if (POS != ROTARY && POS != SINUSOIDAL) return;
     double base = POS == ROTARY ? p->shape.rotary_base : 10000;
