@@ -167,10 +167,11 @@ static Plan widest(const Run *run, const Budget *budget) {
     Plan best = plan_for(run, budget, 32);
     fit_to_memory(run, &best, 0.9 * budget->memory);
     if (run->options.given.width) return best;
+    double tokens_per_weight = budget->is_brief ? 11 : TOKENS_PER_WEIGHT; // the tables need tokens too
     for (long width = 64; width <= (budget->is_brief ? 128 : 2048); width += width < 256 ? 32 : 64) {
         Plan plan = plan_for(run, budget, width);
         double tokens = fmin(affordable_tokens(budget, &plan), 0.75 * useful_tokens(run, budget->tokens));
-        if (tokens < TOKENS_PER_WEIGHT * plan.flops / 6 || !fits_in(run, &plan, budget->memory / 2)) break;
+        if (tokens < tokens_per_weight * plan.flops / 6 || !fits_in(run, &plan, budget->memory / 2)) break;
         best = plan;
     }
     return best;
@@ -217,10 +218,11 @@ static Budget measure_text(const Run *run, const Corpus *corpus) {
     budget.suits_bytes = !corpus->conversations && (budget.is_list || is_small || mean_word(text) > 40);
     budget.tokens = budget.suits_bytes ? budget.bytes : budget.bytes / 3;
 
-    // In a minute of one core, the tables learn most of what is learned. One wide layer then does better than two.
+    // In a minute of one core, the tables learn most of what is learned. One wide layer then does better than two,
+    // unless it would read the text more than about once.
     double core_minutes = run->options.minutes * sum_across_ranks((double)busy_cores);
-    budget.is_brief =
-        is_within(core_minutes, 1e-9, 1) && !budget.suits_bytes && !corpus->conversations && !run->options.like;
+    budget.is_brief = is_within(core_minutes, 1e-9, fmin(1, budget.bytes / 1e7)) && !budget.suits_bytes &&
+                      !corpus->conversations && !run->options.like;
     return budget;
 }
 

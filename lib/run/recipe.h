@@ -51,8 +51,8 @@ static double new_table_rate(const Options *o) {
 // The n-gram tables would soon know a repeated text by heart, so they learn less from each pass as the passes grow.
 static void fit_table_rates(Options *o, double passes, double rate) {
     passes = fmax(1, passes);
-    SUGGEST(o, ngram_lr, round_to_digits(rate / sqrt(passes), 1));
-    SUGGEST(o, ngram_dropout, round(10 * fmin(0.9, 1 - pow(passes, -0.6))) / 10);
+    SUGGEST(o, ngram_lr, round_to_digits(rate / sqrt(passes), 2));
+    SUGGEST(o, ngram_dropout, round(85 * (1 - 1 / passes)) / 100); // 85% of the share of the tokens that are repeats
 }
 
 // Outside auto.
