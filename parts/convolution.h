@@ -45,7 +45,7 @@ static void convolve_backward(Matrix d_ys, Matrix xs, Weight taps, real skip, lo
         real *d_x = scratch(SCRATCH_ONE, 1, n).data;
         for (long t = piece * height, end = t + height; t < MIN(end, d_ys.rows); t++) {
             const real *x = row(xs, t);
-            fetch_ahead(t, xs, rows(d_ys, count, 0));
+            fetch_ahead(t, xs, rows(d_ys, count, 0)); // d_y is read up to `count` rows further on
             set_scaled(d_x, skip, row(d_ys, t), n);
             for (long j = 0, left = length - t % length; j < MIN(count, left); j++) {
                 const real *later = t + j < end ? row(d_ys, t + j) : row(saved, piece) + (t + j - end) * n;

@@ -168,7 +168,9 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
             }
         bool adds = goes_on || key > seen.first;
         if (adds) scale_rows(out, rescale);
-        real longest = MIN((real)patch.rows, maximum(totals, QUERIES)); // no weight is over 1, nor under its square
+
+        // No weight is over 1, so the squares of a query's weights add up to no more than their count, or their total.
+        real longest = MIN((real)patch.rows, maximum(totals, QUERIES));
         Factor weights = by_query(&rest, bounded_factor(keys->precision, patch, longest, 1));
         multiply_factors(out, weights, factor_rows(keys->v_down, key, patch.rows), adds);
     }
