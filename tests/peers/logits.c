@@ -8,8 +8,9 @@
 #include "../../lib/commands/export.h"
 #include "../variants.h"
 
-static Pass pass_over(const Model *m, char **ids, long count) {
-    Pass p = new_pass(&lasting, m, 1, count, m->training);
+static Pass pass_over(const Model *m, char **ids, long count, bool training) {
+    if (count < 1) fail_usage("give at least one id");
+    Pass p = new_pass(&lasting, m, 1, count, training);
     for (long t = 0; t < count; t++) {
         p.tokens[t] = atoi(ids[t]);
         p.targets[t] = t + 1 < count ? atoi(ids[t + 1]) : -1;
@@ -19,14 +20,14 @@ static Pass pass_over(const Model *m, char **ids, long count) {
 }
 
 static void print_logits(const Model *m, char **ids, long count) {
-    Pass p = pass_over(m, ids, count);
+    Pass p = pass_over(m, ids, count, false);
     for (long t = 0; t < count; t++) fwrite(logits_of(m, &p, t, 1).data, sizeof(real), m->shape.vocab, stdout);
 }
 
 static void export_gradient(const char *path, const char *folder, char **ids, long count) {
     LanguageModel lm = open_model(path, true);
     const Model *m = &lm.model;
-    Pass p = pass_over(m, ids, count);
+    Pass p = pass_over(m, ids, count, true);
     printf("%.9f", cross_entropy(m, &p, 1 / (real)(count - 1)) / (double)(count - 1));
     backward(m, &p);
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) copy(t->value, t->gradient);
