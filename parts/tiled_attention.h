@@ -91,8 +91,6 @@ static Range seen_by(Head h, const KeySpan *keys) {
     return (Range){first / FACTOR_TILE_ROWS * FACTOR_TILE_ROWS, round_up(end, FACTOR_TILE_ROWS)};
 }
 
-static Factor transposed_factor(real **room, Factor f) { return with_matrix(f, transposed_copy(room, f.m)); }
-
 // A patch with a row for each query, for a product that sums over the keys.
 static Factor by_query(real **room, Factor patch) {
     Factor rounded = along_columns(room, patch);

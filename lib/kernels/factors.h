@@ -69,13 +69,6 @@ OUTLINE void copy_out(Matrix to, Matrix m, real scale, bool adds) {
         }
 }
 
-// The transpose of up to GROUP rows.
-static Matrix transposed_copy(real **room, Matrix m) {
-    Matrix to = take_matrix(room, m.columns, GROUP);
-    transpose(to, part(m, 0, GROUP, 0, round_up(m.columns, LANES)));
-    return to;
-}
-
 static Factor factor_rows(Factor f, long first, long count) {
     f.m = rows(f.m, first / f.rows_in_word, count / f.rows_in_word);
     return f;
@@ -84,6 +77,13 @@ static Factor factor_rows(Factor f, long first, long count) {
 static Factor with_matrix(Factor f, Matrix m) {
     f.m = m;
     return f;
+}
+
+// A transposed copy of up to GROUP rows.
+static Factor transposed_factor(real **room, Factor f) {
+    Matrix to = take_matrix(room, f.m.columns, GROUP);
+    transpose(to, part(f.m, 0, GROUP, 0, round_up(f.m.columns, LANES)));
+    return with_matrix(f, to);
 }
 
 #ifdef DOUBLE

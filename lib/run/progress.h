@@ -196,7 +196,7 @@ static void suggest_next(const Run *run) {
     else say(stderr, "A longer run would not help, but more text would. Train on all of it, with --init %s.", folder);
 }
 
-// Scores the best weights on more text than the evaluations did, saves, and sums up.
+// Scores the best weights on final_windows(), unless the `last` evaluation has done just that. Saves, and sums up.
 static void finish_run(Run *run, Score last) {
     const Options *o = &run->options;
     LanguageModel best = load_best(run);
