@@ -1,8 +1,9 @@
 // JSON, UTF-8, word splitting and BPE, against known answers and against slow, obvious references.
-#include "../lib/text/bpe_trainer.h"
+#include "../lib/text/reader.h"
+#include "../lib/tokenizer/bpe_trainer.h"
 #include "../lib/text/split.h"
-#include "../lib/text/windows.h"
-#include "../lib/text/tokenizer_files.h"
+#include "../lib/tokenizer/windows.h"
+#include "../lib/tokenizer/tokenizer_files.h"
 #include "check.h"
 
 static bool holds(const Bytes *bytes, const char *text, long size) {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Checks the layout: every source file is on a floor, includes never go up or in a circle, and each header compiles
 # alone. Run it from the project's root.
-floors="lib/base lib/kernels lib/formats lib/text parts model.h lib/models lib/run lib/commands train.c"
+floors="lib/base lib/kernels lib/formats lib/tokenizer lib/text parts model.h lib/models lib/run lib/commands train.c"
 status=0
 complain() {
     echo "floors: $*" >&2

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Prints unicode.h from the Unicode Character Database (Debian's unicode-data, or the folder given):
-#     sh tools/unicode.sh > lib/text/unicode.h
+#     sh tools/unicode.sh > lib/tokenizer/unicode.h
 set -eu
 cd "${1:-/usr/share/unicode}"
 awk -F '[ ]*[;#][ ]*' '

@@ -6,9 +6,9 @@
 #include "../formats/safetensors.h"
 #include "../models/sampling.h"
 #include "../run/score.h"
-#include "../text/bpe_trainer.h"
+#include "../tokenizer/bpe_trainer.h"
 #include "../text/split.h"
-#include "../text/tokenizer.h"
+#include "../tokenizer/tokenizer.h"
 
 // All that follows, to the end of this file, takes almost none of a run's time. It is hardly optimised, so that `make`
 // is quick. A header with a hot loop belongs in the list above.

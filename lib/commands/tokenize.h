@@ -1,9 +1,10 @@
 // ./train tokenize: text to ids, and ids to text.
 #pragma once
 #include "../models/all_options.h"
-#include "../text/bpe_trainer.h"
-#include "../text/tokenizer.h"
-#include "../text/tokenizer_files.h"
+#include "../text/reader.h"
+#include "../tokenizer/bpe_trainer.h"
+#include "../tokenizer/tokenizer.h"
+#include "../tokenizer/tokenizer_files.h"
 
 // Each id is spelled once: printf for each token would take longer than encoding it.
 static void print_ids(const Tokenizer *tokenizer, Tokens tokens) {

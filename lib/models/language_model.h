@@ -1,7 +1,8 @@
 // A model with all that it takes to read and write text, and what any model costs.
 #pragma once
 #include "../../model.h"
-#include "../text/windows.h"
+#include "../text/reader.h"
+#include "../tokenizer/windows.h"
 #include "all_options.h"
 
 enum { MOST_END_TOKENS = 8 };

@@ -2,7 +2,7 @@
 #pragma once
 #include "all_options.h"
 #include "../formats/safetensors.h"
-#include "../text/tokenizer_files.h"
+#include "../tokenizer/tokenizer_files.h"
 #include "language_model.h"
 #include "small.h"
 

@@ -1,7 +1,7 @@
 // The text of a run: read, split, turned into tokens, and remembered for a resume.
 #pragma once
 #include "../models/saved.h"
-#include "../text/bpe_trainer.h"
+#include "../tokenizer/bpe_trainer.h"
 #include "../text/split.h"
 #include "run.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 #include "../formats/csv.h"
 #include "../formats/svg.h"
-#include "../text/encodings.h"
+#include "../formats/encodings.h"
 
 static const char LOG_FILE[] = "log.csv", CURVES_FILE[] = "loss.svg";
 static const char LOG_COLUMNS[] = "step|tokens|seconds|lr|train_loss|val_loss|val_bits_per_byte|grad_norm";

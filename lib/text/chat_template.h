@@ -1,7 +1,7 @@
 // A model's chat template is a Jinja program. We do not run it: we make sure that it writes ChatML, and look in it for
 // a default system prompt.
 #pragma once
-#include "documents.h"
+#include "../formats/documents.h"
 
 static const char CHATML_TEMPLATE[] =
     "{% for message in messages %}{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"

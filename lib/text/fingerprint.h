@@ -3,7 +3,7 @@
 // occur.
 #pragma once
 #include "../base/containers.h"
-#include "documents.h"
+#include "../formats/documents.h"
 
 enum { SHINGLE = 24, SHINGLES_KEPT = 16384 }; // bytes in a run; and about how many runs a large text's sample has
 enum { SPARSENESS = 16 };                     // at most one run in this many is sampled

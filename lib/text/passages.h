@@ -3,7 +3,7 @@
 // on where they are (content-defined chunking), so two copies of the same text are cut at the same places.
 #pragma once
 #include "../base/utf8.h"
-#include "documents.h"
+#include "../formats/documents.h"
 
 // Start with {text, scale}, and call next_passage.
 typedef struct {

@@ -1,6 +1,6 @@
 // Finds the records in a file of JSON Lines, JSON, CSV or TSV. They are parsed one at a time.
 #pragma once
-#include "encodings.h"
+#include "../formats/encodings.h"
 #include "records.h"
 
 enum { RECORDS_TRIED = 20 }; // how much of a list or a table decides whether it holds records

@@ -1,5 +1,7 @@
 // Writes a tokenizer as a tokenizer.json that Hugging Face's `tokenizers` can load.
 #pragma once
+#include "../base/files.h"
+#include "../formats/json.h"
 #include "vocabulary.h"
 
 static char *merge_name(const Tokenizer *t, long rank) {

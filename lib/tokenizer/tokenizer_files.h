@@ -1,5 +1,6 @@
 // Finds and loads a tokenizer's files, in Hugging Face's formats: tokenizer.json, or vocab.json with merges.txt.
 #pragma once
+#include "../formats/encodings.h"
 #include "tokenizer_json.h"
 #include "tokenizer_writer.h"
 

@@ -1,5 +1,7 @@
 // Builds a tokenizer from the parsed contents of a tokenizer.json: its vocab, added tokens, merges and options.
 #pragma once
+#include "../base/files.h"
+#include "../formats/json.h"
 #include "vocabulary.h"
 
 typedef struct {

@@ -1,6 +1,8 @@
 // What a byte-level BPE tokenizer is: the bytes of each id, and the merges that build longer tokens from shorter ones.
 #pragma once
-#include "reader.h"
+#include "../base/containers.h"
+#include "../base/meter.h"
+#include "../formats/documents.h"
 #include "words.h"
 
 // An added token, such as <|endoftext|>, is matched in the text before that is split into words. As in Hugging Face's
