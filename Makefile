@@ -1,5 +1,5 @@
 # make                              build ./train
-# make BLOCK=sequential POS=none    with other switches (BIN=path puts the program elsewhere)
+# make BLOCK=sequential POS=none    with other switches for new models (BIN=path puts the program elsewhere)
 # make run | test | install         train on the bundled stories | test | copy to PREFIX/bin
 # make minimal                      build ./minimal, the whole algorithm in one short file; takes BLOCK and POS
 # make MPI=1 | single | dist        for mpirun | as one C file | as a tarball; docs/building.md has the rest
@@ -66,10 +66,10 @@ values_of = $(shell sed -n 's/^SWITCH[$(OPEN)]$(1),\([^$(CLOSE)]*\).*/\1/p' mode
 checked = $(or $(filter $(call values_of,$(1)),$(shell echo '$($(1))' | tr A-Z a-z)),\
 	$(error $(1)=$($(1)) is not one of: $(call values_of,$(1))))
 CHOSEN := $(foreach s,$(SWITCHES),$(if $($(s)),-D$(s)=$(shell echo $(call checked,$(s)) | tr a-z A-Z)))
-# The other form makes every switch a variable, so that one program opens any model.
+# Every switch is a variable, so that the program opens any model. Those given to make choose the models that it starts.
 ALL_VARIANTS := -DSWITCHES_VARY $(foreach s,$(SWITCHES),-D$(s)=$(s))
 FIRST_SWITCHES := $(strip $(foreach s,$(SWITCHES),$(if $($(s)),$(s)=$(call checked,$(s)))))
-FORM = $(if $(ANY_MODEL),$(ALL_VARIANTS) "-DFIRST_SWITCHES=\"$(FIRST_SWITCHES)\"",$(CHOSEN))
+FORM = $(ALL_VARIANTS) "-DFIRST_SWITCHES=\"$(FIRST_SWITCHES)\""
 SOURCES := train.c model.h $(sort $(wildcard parts/*.h lib/*/*.h))
 MODEL_VERSION := $(firstword $(shell cat $(SOURCES) | cksum))
 
@@ -92,7 +92,7 @@ $(TARGET): $(SOURCES)
 	@$(if $(filter -fopenmp,$(OPENMP)),:,echo "Built without OpenMP, so it uses one core. For threads, $(FOR_THREADS)" >&2)
 
 run: $(TARGET)
-	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.plain.txt --preset auto --minutes 0.8 --vocab 2048 $(ARGS)
+	"$(if $(filter /%,$(firstword $(BIN))),,./)$(BIN)" data/stories.plain.txt --minutes 0.8 --vocab 2048 $(ARGS)
 
 # Always built anew, which is quick, so that it follows BLOCK and POS.
 minimal: minimal.c
@@ -102,7 +102,7 @@ shakespeare:
 	sh data/shakespeare.sh
 
 install:
-	@$(MAKE) --no-print-directory ANY_MODEL=1 BIN=build/installed/train
+	@$(MAKE) --no-print-directory BIN=build/installed/train
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 build/installed/train "$(DESTDIR)$(PREFIX)/bin/train"
 
@@ -125,6 +125,8 @@ dist:
 
 clean:
 	rm -rf build && rm -f "$(BIN)" minimal train-single.c $(RELEASE).tar.gz
+
+include $(wildcard tools/*.mk)
 
 # tests.mk comes first, because the others use its variables.
 include $(wildcard tests/tests.mk) $(filter-out tests/tests.mk,$(wildcard tests/*.mk))

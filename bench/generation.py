@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=["tiny", *MODELS], choices=["tiny", *MODELS])
     options = parser.parse_args()
     train = ROOT / "build/bench/any-model"
-    run("make", "-C", ROOT, f"BIN={train}", "ANY_MODEL=1")
+    run("make", "-C", ROOT, f"BIN={train}")
     print(f"{cpu_name()}, {options.threads} threads; median tokens a second")
     print(f"{'model':8} {'task':11} {'tokens':>6} {'train.c':>10} {'llama.cpp':>10} {'ratio':>6}")
     with tempfile.TemporaryDirectory() as work:

@@ -107,8 +107,8 @@ cp lib/kernels/vector.h vector.h
 echo '// an edit' >>lib/kernels/vector.h
 check "an edit in lib/" stops 'change to: lib/kernels/vector.h'
 mv vector.h lib/kernels
-check "BIN with a space" make -s CFLAGS=-O0 ARCH= OPENMP= ANY_MODEL=1 BIN="my programs/the train"
-check "is built there, and stays so" make -q CFLAGS=-O0 ARCH= OPENMP= ANY_MODEL=1 BIN="my programs/the train"
+check "BIN with a space" make -s CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
+check "is built there, and stays so" make -q CFLAGS=-O0 ARCH= OPENMP= BIN="my programs/the train"
 "my programs/the train" bench --width 8 --layers 1 --batch 1 --steps 1 >/dev/null 2>slow.err
 check "a slow build says so, once" equal "$(grep -c 'is not optimised' slow.err)" 1
 for flag in -ffast-math -Ofast -ffinite-math-only; do

@@ -80,8 +80,7 @@ refuses 1 'no folder' export absent --hf new
 check "a refusal writes nothing" test ! -e new
 check "the runs are as they were" diff -r run other
 
-refuses 1 'make BLOCK=neox POS=rotary' sample out/hf
-check "or a build for any model" grep -q 'make ANY_MODEL=1' refusal.err
+check "a model of other switches opens" "$train" sample out/hf --tokens 1
 cp out/hf/config.json run
 check "a run with a stray config.json is still a run" "$train" eval run text.txt --threads 1
 printf x | dd of=other/model.safetensors bs=1 seek=8 conv=notrunc 2>/dev/null
@@ -96,7 +95,8 @@ config 'model_type gemma' 's/"gpt_neox"/"gemma"/'
 config 'activation silu' 's/gelu_new/silu/'
 config 'is_causal false' 's/{/{"is_causal": false,/'
 config 'rope_type linear' 's/{/{"rope_parameters": {"type": "linear"},/'
-config 'make BLOCK=neox' 's/gelu_new/gelu_accurate/; s/{/{"rope_scaling": {"type": "default"}, "x": [NaN, -Infinity],/'
+sed 's/gelu_new/gelu_accurate/; s/{/{"rope_scaling": {"type": "default"}, "x": [NaN, -Infinity],/' out/hf/config.json >empty/config.json
+check "other spellings of the same config open" "$train" sample empty --tokens 1
 config 'activation relu' 's/gelu_new/relu/'
 config 'not valid JSON' 's/}//'
 for value in 0 -1 1.5 1e300 null '"16"'; do

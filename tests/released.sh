@@ -9,7 +9,7 @@ ours=$train
 
 # The runs are tiny, so an optimised build would take longer to make than it saves.
 build() { ${MAKE:-make} -s CFLAGS=-O0 "$@"; }
-check "ours builds" build -C "$root" ANY_MODEL=1 BIN="$work/any-model"
+check "ours builds" build -C "$root" BIN="$work/any-model"
 
 # programs NAME SWITCH...: makes ./old-NAME and ./new-NAME.
 programs() {

@@ -184,7 +184,7 @@ match_cost() {
 say building
 build=build/ablate/$(printf %s "$OUT" | sum)/train
 # shellcheck disable=SC2046,SC2086 # lists of words
-$MAKE -s ANY_MODEL=1 $(printf '%s= ' $SWITCHES) BIN="$build" >&2 || exit
+$MAKE -s $(printf '%s= ' $SWITCHES) BIN="$build" >&2 || exit
 rm -f "$OUT/programs/any-model" && cp "$build" "$OUT/programs/any-model" || exit
 
 # The chosen variant's program is a script that starts that build with its switches.

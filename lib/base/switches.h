@@ -18,7 +18,7 @@ static const char *model_version;
 #define MODEL_VERSION __TIMESTAMP__
 #endif
 
-#ifdef SWITCHES_VARY // `make install` and the tests build with -DBLOCK=BLOCK and so on, which makes each a variable
+#ifdef SWITCHES_VARY // make builds with -DBLOCK=BLOCK and so on, which makes each a variable
 #define SWITCH_STORAGE(name, fixed) static int name, *fixed = &name
 #else
 #define SWITCH_STORAGE(name, fixed) static int fixed##_value = name, *fixed = &fixed##_value
@@ -95,7 +95,6 @@ static void require_switches(const char *wanted, const char *path) {
     set_switches(wanted);
 #endif
     if (!has_switches(wanted))
-        fail("%s needs other switches than this program has (%s). Build it with:\n  make %s\n"
-             "or, to open models of any switches:\n  make ANY_MODEL=1",
-             path, describe_switches(), wanted);
+        fail("%s needs the switches %s, and this program has %s. Build it with make, from a model.h that has them",
+             path, wanted, describe_switches());
 }

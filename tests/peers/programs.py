@@ -72,7 +72,7 @@ def build(*words) -> None:
 
 def train(*words, **options) -> subprocess.CompletedProcess:
     """The installed form, which opens any model, and makes new ones with the sequential block."""
-    build("ANY_MODEL=1", "BLOCK=sequential", "BIN=build/tests/peers/train")
+    build("BLOCK=sequential", "BIN=build/tests/peers/train")
     return run(ROOT / "build/tests/peers/train", *words, **options)
 
 
