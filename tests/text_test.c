@@ -352,7 +352,7 @@ static void test_conversations(void) {
 }
 
 static void test_reading(void) {
-    const char *folder = "tests/cases/records/shards", *table = "tests/cases/records/comma.csv";
+    const char *folder = "tests/cases/records/shards";
     const char *first = "tests/cases/records/shards/part-0.json";
     Reading reading = {.left_out = "tests/cases/../cases/records/shards/part-0.json"};
     Bytes rest = read_text(&reading, &folder, 1), named = read_text(&reading, &first, 1);
@@ -361,8 +361,6 @@ static void test_reading(void) {
 
     Reading plain = {.plain = true};
     CHECK(starts_with(read_text(&plain, &first, 1).data, "{") && !plain.had_records, "plain text has no records");
-    Reading old = {.as_in_format_1 = true};
-    CHECK(starts_with(read_text(&old, &table, 1).data, "id,") && !old.had_records, "format 1 read no tables");
 }
 
 // For texts of many sizes, as prose and as a list: no passage that a model has seen is held out from it, and new ones

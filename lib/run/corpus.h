@@ -21,7 +21,6 @@ typedef struct {
 static Corpus read_corpus(const Run *run) {
     const Options *o = &run->options;
     Reading reading = reading_for(o, &run->lm.tokenizer);
-    reading.as_in_format_1 = run->reading == 1;
     if (run->reading >= 3) reading.left_out = o->val;
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
     Bytes held_out = o->val ? read_text(&reading, &o->val, 1) : (Bytes){0};

@@ -91,7 +91,8 @@ static void add_name(NameList *list, const char *name) {
     uint64_t key = checksum(0, name, (long)strlen(name));
     if (list->text.size > MOST_BYTES || lookup_get(&list->seen, key) >= 0) return;
     lookup_set(&list->seen, key, 0);
-    add_to_list(&list->text, name);
+    SCOPED Bytes escaped = {0};
+    add_to_list(&list->text, append_escaped(&escaped, name, (long)strlen(name), "", "", "\\x%02x"));
     if (list->text.size > MOST_BYTES) add_to_list(&list->text, "...");
 }
 

@@ -130,6 +130,11 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
         skip_file(reader, source.path);
         return;
     }
+
+    const char *sum = format("%08x ", (unsigned)checksum(0, bytes.data, bytes.size));
+    if (r->expected) r->expected = strstr(r->expected, sum); // files come in their old order
+    if (!r->expected && !r->changed) r->changed = name;
+    append_format(&r->checksums, "%s", sum);
     if (!r->raw) {
         clean_text(&bytes, name);
         if (!r->plain && read_records(r, &bytes, name, source.named, piped)) return;
@@ -141,7 +146,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
 
 static Bytes read_text(Reading *r, const char *const *paths, long count) {
     SCOPED TextReader reader = {.memory = memory_limit(), .raw = r->raw};
-    if (r->left_out && !r->as_in_format_1) reader.left_out = info_of(AT_FDCWD, r->left_out);
+    if (r->left_out) reader.left_out = info_of(AT_FDCWD, r->left_out);
     for (long i = 0; i < count; i++) {
         long before = reader.file_count, bytes = reader.listed_bytes;
         list_files(&reader, paths[i], true);

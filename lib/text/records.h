@@ -6,13 +6,15 @@
 typedef struct {
     const char *field;    // --field; NULL is "text", or else a conversation
     bool raw, lines;      // bytes exactly as they are; a document a line
-    bool as_in_format_1;  // only JSON Lines have records, and none is a conversation
     const char *template; // the model's, for conversations
     bool plain;           // no file is read as records
     const char *turns;    // --turns: the fields that make a record a conversation; or NULL
     const char *left_out; // a path that is not read where a folder holds it; or NULL
+    const char *expected; // the `checksums` of an earlier reading; or NULL
 
     Bytes text;
+    Bytes checksums;     // of each file's own bytes, in hex digits with a space after them
+    const char *changed; // the first file that was not expected
     bool had_records; // whether any file was read as records, or looked like them and lacked only the fields
     long conversations;
     long plain_tables; // files that looked like records, and were read as plain text
@@ -77,7 +79,7 @@ static RecordStatus write_text_fields(const RecordFile *file, Bytes *document, J
 static RecordStatus write_document(const RecordFile *file, Bytes *document, Json *record, bool *is_conversation) {
     const Reading *r = file->reading;
     RecordStatus as_text = r->turns ? NO_TEXT : write_text_fields(file, document, record);
-    if (!r->turns && (document->size || r->field || r->as_in_format_1)) return as_text;
+    if (!r->turns && (document->size || r->field)) return as_text;
 
     RecordStatus status = write_conversation(document, record, r->turns ? file->names : NULL, r->template);
     *is_conversation = status != NO_TEXT;

@@ -189,16 +189,6 @@ static void note_likely_columns(RecordFile *file, const Bytes *text, bool is_csv
 
 // ---- Which kind a file is
 
-// Format 1 also took a file that the user named for JSON Lines if its first line is an object: any object if --field is
-// not "text", and in a pipe or a .json one that has "text".
-static bool was_json_lines_in_format_1(const Reading *r, const char *start, bool is_pipe_or_json) {
-    const char *end = start + strcspn(start, "\n");
-    while (end > start && strchr(" \t", end[-1])) end--;
-    if (*start != '{' || end[-1] != '}' || start[1 + strspn(start + 1, " ")] != '"') return false;
-    if (r->field && !same(r->field, "text")) return true;
-    return is_pipe_or_json && memmem(start, end - start, "\"text\"", 6);
-}
-
 // Refuses a file in which the fields that the user asked for gave no records.
 static void refuse_fields(const RecordFile *file) {
     const char *missing = missing_field(file), *advice = advice_on_fields(file);
@@ -213,9 +203,6 @@ static bool read_records(Reading *r, const Bytes *text, const char *name, bool n
     const char *dot = strrchr(name, '.'), *ending = dot ? dot : "", *start = text->data + strspn(text->data, " \t\n");
     bool is_json = !strcasecmp(ending, ".json"), is_csv = !strcasecmp(ending, ".csv") || !strcasecmp(ending, ".tsv");
     bool is_lines = !strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson");
-    if (r->as_in_format_1 && named && was_json_lines_in_format_1(r, start, piped || same(ending, ".json")))
-        is_lines = true;
-    if (r->as_in_format_1 && !is_lines) return false;
 
     RecordFile file = start_records(r, name);
     bool asked = named && (r->field || r->turns), found = is_lines;
