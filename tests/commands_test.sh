@@ -71,9 +71,9 @@ head -c 600 text.txt >small.txt
 tiny small.txt --steps 400 --dropout 0 --lr 0.01 --out small >small.out 2>small.err
 check "many passes are noticed" grep -q 'passes over the text' small.err
 check "the summary says that held-out loss turned up" grep -q 'turned up after step' small.out
-tiny small.txt --minutes 1e-4 --accumulate 20 --val small.txt --out timed >/dev/null 2>timed.err
+tiny small.txt --minutes 1e-4 --accumulate 20 --out timed >/dev/null 2>timed.err
 check "a timed run notices its passes too" grep -q 'passes over the text' timed.err
-check "held-out text that is trained on is warned of" grep -q 'also trained on' timed.err
+refuses 1 'leaves nothing to train on' small.txt --val small.txt
 tiny text.txt --steps 3 --lr 5 --out wild >/dev/null 2>wild.err
 check "a result worse than chance is said to be" grep -q 'worse than guessing' wild.err
 check "and a good one is not" lacks 'worse than guessing' train.err

@@ -151,7 +151,11 @@ ids set >/dev/null
 check "a word within a name is no split" lacks validation notices.txt
 echo c >set/Valid-0.txt && echo d >set/test.txt
 ids set >/dev/null
-noticed '--val.*set/Valid-0.txt, set/test.txt$'
+noticed 'left out.*--val: set/Valid-0.txt, set/test.txt$'
+check "validation and test files are not read" gives 'b\n|a' set
+check "unless each is named" gives 'a\n|d' set/train.txt set/test.txt
+echo e >"set/blood test.txt"
+check "and other files with such a word are" gives 'e\n|b\n|a' set
 
 awk 'BEGIN { print "question,answer"; for (i = 0; i < 60; i++) print substr("abc", i % 3 + 1, 1) "," substr("xxyyzz", i % 3 * 2 + 1, 2) }' >qa.csv
 check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --out bot

@@ -355,9 +355,9 @@ static void test_reading(void) {
     const char *folder = "tests/cases/records/shards";
     const char *first = "tests/cases/records/shards/part-0.json";
     Reading reading = {.left_out = "tests/cases/../cases/records/shards/part-0.json"};
-    Bytes rest = read_text(&reading, &folder, 1), named = read_text(&reading, &first, 1);
+    Bytes rest = read_text(&reading, &folder, 1);
     CHECK(same(rest.data, "Crème brûlée, twice. Then home."), "the folder without one file gives %s", rest.data);
-    CHECK(starts_with(named.data, "The ferry") && reading.had_records, "a file that is named is always read");
+    CHECK(same(read_text(&reading, WORDS(first, folder), 2).data, rest.data), "nor is it read where it is named");
 
     Reading plain = {.plain = true};
     CHECK(starts_with(read_text(&plain, &first, 1).data, "{") && !plain.had_records, "plain text has no records");

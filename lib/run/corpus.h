@@ -23,6 +23,7 @@ static Corpus read_corpus(const Run *run) {
     Reading reading = reading_for(o, &run->lm.tokenizer);
     if (run->reading >= 3) reading.left_out = o->val;
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
+    reading.left_out = NULL;
     Bytes held_out = o->val ? read_text(&reading, &o->val, 1) : (Bytes){0};
     return (Corpus){text, held_out, reading.conversations, reading.had_records};
 }

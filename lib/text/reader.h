@@ -17,7 +17,7 @@ typedef struct {
     Lookup folders_seen;  // by device and inode
     double memory;        // the bytes that the process may use
     struct stat left_out; // all zeros if nothing is
-    bool raw;
+    bool raw, takes_all;
 } TextReader;
 
 static void require_room_for_text(const TextReader *reader, long size, const char *name) {
@@ -45,8 +45,9 @@ static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
     bool found = same(path, "-") || !stat(path, &info);
     if (named) check_read(path, found); // in a folder, a broken link is only skipped
-    if (found && !named && info.st_ino == reader->left_out.st_ino && info.st_dev == reader->left_out.st_dev) {
-        notice("%s is the --val text, so it is left out of its folder", path);
+    bool is_val = info.st_mode && info.st_ino == reader->left_out.st_ino && info.st_dev == reader->left_out.st_dev;
+    if (is_val && !(named && reader->takes_all)) {
+        notice("%s is the --val text, so it is not trained on", path);
     } else if (S_ISDIR(info.st_mode)) {
         uint64_t identity = scramble(info.st_dev) + info.st_ino;
         if (!named && lookup_get(&reader->folders_seen, identity) >= 0) return; // a link back, or a second way in
@@ -88,30 +89,35 @@ static void describe_folder(const TextReader *reader, const char *path, long fir
     if (list.size) notice("%s: %ld files, %s bytes%s", path, count, describe_count(total, 3), list.data);
 }
 
-// Whether a path has one of these words in it, between characters that are not letters.
-static bool has_word(const char *path, const char *words) {
+// A key for what comes before the first of these words in a path, between characters that are not letters; else 0.
+static uint64_t prefix_before(const char *path, const char *words) {
     TEMPORARY_STRINGS;
-    char *rest = format("%s", path);
-    for (char *c = rest; *c; c++) *c = isalpha((unsigned char)*c) ? (char)tolower(*c) : ' ';
-    while (rest)
-        if (is_one_of(strsep(&rest, " "), words)) return true;
-    return false;
+    char *letters = format("%s", path);
+    for (char *c = letters; *c; c++) *c = isalpha((unsigned char)*c) ? (char)tolower(*c) : ' ';
+    for (char *rest = letters, *word; (word = strsep(&rest, " "));)
+        if (is_one_of(word, words)) return checksum(1, path, word - letters);
+    return 0;
 }
 
-// A data set often comes as a folder of train, validation and test files, which are not meant to be read as one.
-static void notice_splits(const TextReader *reader, const char *path, long first) {
-    NameList others = {0};
-    bool has_train = false;
+// A data set often comes as a folder of files whose names part only at a word: wiki.train.txt and wiki.test.txt.
+static void leave_out_tests(TextReader *reader, const char *path, long first) {
+    SCOPED Lookup trained = {0};
+    struct TextFile *files = reader->files;
     for (long i = first; i < reader->file_count; i++) {
-        const char *name = reader->files[i].path + strlen(path);
-        if (has_word(name, "val|valid|validation|dev|eval|test")) add_name(&others, reader->files[i].path);
-        else if (has_word(name, "train|training")) has_train = true;
+        uint64_t prefix = prefix_before(files[i].path + strlen(path), "train|training");
+        if (prefix) lookup_set(&trained, prefix, 0);
     }
-    if (has_train && others.text.size)
-        notice("%s is read whole, with its validation and test files; to keep them apart, name the train files, and "
-               "give --val. They are: %s",
-               path, others.text.data);
-    free_names(&others);
+
+    NameList tests = {0};
+    for (long i = first; i < reader->file_count; i++)
+        if (lookup_get(&trained, prefix_before(files[i].path + strlen(path), "val|valid|validation|dev|eval|test")) < 0)
+            files[first++] = files[i];
+        else add_name(&tests, files[i].path);
+    reader->file_count = first;
+    if (tests.text.size)
+        notice("validation and test files are left out; name each to read it, or give one as --val: %s",
+               tests.text.data);
+    free_names(&tests);
 }
 
 static void read_text_file(TextReader *reader, struct TextFile source, Reading *r) {
@@ -145,17 +151,18 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
 }
 
 static Bytes read_text(Reading *r, const char *const *paths, long count) {
-    SCOPED TextReader reader = {.memory = memory_limit(), .raw = r->raw};
+    SCOPED TextReader reader = {.memory = memory_limit(), .raw = r->raw, r->takes_all};
     if (r->left_out) reader.left_out = info_of(AT_FDCWD, r->left_out);
     for (long i = 0; i < count; i++) {
         long before = reader.file_count, bytes = reader.listed_bytes;
         list_files(&reader, paths[i], true);
+        if (!is_folder(paths[i])) continue;
         if (reader.file_count == before)
             fail("%s holds no text files (hidden entries, binary files and run folders are skipped)", paths[i]);
-        if (!is_folder(paths[i])) continue;
         describe_folder(&reader, paths[i], before, reader.listed_bytes - bytes);
-        notice_splits(&reader, paths[i], before);
+        if (!r->takes_all) leave_out_tests(&reader, paths[i], before);
     }
+    if (!reader.file_count) fail("%s is the --val text too, which leaves nothing to train on", paths[0]);
 
     Meter meter = start_meter("reading");
     r->text = (Bytes){0};

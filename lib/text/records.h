@@ -9,13 +9,14 @@ typedef struct {
     const char *template; // the model's, for conversations
     bool plain;           // no file is read as records
     const char *turns;    // --turns: the fields that make a record a conversation; or NULL
-    const char *left_out; // a path that is not read where a folder holds it; or NULL
+    const char *left_out; // the --val text, which is not read; or NULL
+    bool takes_all;       // as runs of format 3 did: test files in a folder, and `left_out` where it is named
     const char *expected; // the `checksums` of an earlier reading; or NULL
 
     Bytes text;
     Bytes checksums;     // of each file's own bytes, in hex digits with a space after them
     const char *changed; // the first file that was not expected
-    bool had_records; // whether any file was read as records, or looked like them and lacked only the fields
+    bool had_records;    // whether any file was read as records, or looked like them and lacked only the fields
     long conversations;
     long plain_tables; // files that looked like records, and were read as plain text
 } Reading;
