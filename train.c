@@ -1,7 +1,8 @@
 // train.c: trains a transformer language model on text. model.h has the model; this file has the learning:
 // draw a batch, measure the loss, follow its gradient back to every weight, nudge each weight, and again.
 //
-// A Run (lib/run/run.h) holds the options, the text as tokens, the model, and how far it has come.
+// A Learner (lib/run/learner.h) holds the options, the text as tokens, the model, and the number of the step. A Run
+// (lib/run/run.h) adds the held-out text, the clock and a folder.
 #include "model.h"
 
 #include "lib/commands/commands.h"
@@ -11,50 +12,50 @@
 
 // Sequences come from all over the text: number n starts a fraction (offset + n * golden ratio) mod 1 of the way in.
 // Like random draws, neighbours are unrelated; unlike them, the starts cover the text evenly before they come close.
-static long start_of(const Run *run, long sequence) {
-    uint64_t offset = key_for(run->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
-    uint64_t n = run->step * step_sequences(&run->options) + sequence;
+static long start_of(const Learner *l, long sequence) {
+    uint64_t offset = key_for(l->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
+    uint64_t n = l->step * step_sequences(&l->options) + sequence;
     double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
-    return sequence_start(&run->text, fraction, run->options.context);
+    return sequence_start(&l->text, fraction, l->options.context);
 }
 
-static void fill_batch(const Run *run, Pass *p) {
-    for (long s = 0; s < p->sequences; s++) set_sequence(p, s, &run->text, start_of(run, p->first_sequence + s));
+static void fill_batch(const Learner *l, Pass *p) {
+    for (long s = 0; s < p->sequences; s++) set_sequence(p, s, &l->text, start_of(l, p->first_sequence + s));
 }
 
 // How many of a step's targets count in the loss. In a conversation only the assistant's tokens do.
-static long counted_targets(const Run *run) {
+static long counted_targets(const Learner *l) {
     long count = 0;
-    for (long s = 0; s < step_sequences(&run->options); s++) {
-        long start = start_of(run, s);
-        for (long t = 0; t < run->options.context; t++)
-            if (target_at(&run->text, start + t) >= 0) count++;
+    for (long s = 0; s < step_sequences(&l->options); s++) {
+        long start = start_of(l, s);
+        for (long t = 0; t < l->options.context; t++)
+            if (target_at(&l->text, start + t) >= 0) count++;
     }
     return count;
 }
 
-// The run's buffers, with this step's settings for training.
-static Pass training_pass(const Run *run) {
-    const Options *o = &run->options;
-    Pass p = run->pass;
+// The learner's buffers, with this step's settings for training.
+static Pass training_pass(const Learner *l) {
+    const Options *o = &l->options;
+    Pass p = l->pass;
     p.precision = (Precision)o->precision;
     p.dropout = (real)o->dropout;
     p.ngram_dropout = (real)o->ngram_dropout;
-    p.dropout_key = subkey(key_for(o->seed, "dropout"), run->step);
+    p.dropout_key = subkey(key_for(o->seed, "dropout"), l->step);
     return p;
 }
 
 // Leaves in the model the gradient of the mean loss over one step's tokens, and returns that loss. Gradients add up,
 // so a step may be taken a batch at a time (--accumulate), or shared out among machines (MPI ranks).
-static double compute_gradient(Run *run) {
-    Model *m = &run->lm.model;
-    Pass p = training_pass(run);
-    Range own = share_of_this_rank(step_sequences(&run->options)); // all of the sequences, without MPI
-    double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(run));
+static double compute_gradient(Learner *l) {
+    Model *m = &l->lm.model;
+    Pass p = training_pass(l);
+    Range own = share_of_this_rank(step_sequences(&l->options)); // all of the sequences, without MPI
+    double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(l));
 
     for (p.first_sequence = own.first; p.first_sequence < own.end; p.first_sequence += p.sequences) {
         p.sequences = MIN(p.sequences, own.end - p.first_sequence);
-        fill_batch(run, &p);
+        fill_batch(l, &p);
         forward(m, &p);
         loss += share * cross_entropy(m, &p, (real)share);
         backward(m, &p);
@@ -67,20 +68,20 @@ static double compute_gradient(Run *run) {
 // ---- The learning rate ----------------------------------------------------------------------------------------------
 
 // How much of the warm-up is done; over 1 once it is. It lasts a tenth of the run, unless --warmup gives its steps.
-static double warmed_up(const Run *run) {
-    const Options *o = &run->options;
-    double steps = (double)(run->step - run->first_step + 1);
+static double warmed_up(const Learner *l, double progress) {
+    const Options *o = &l->options;
+    double steps = (double)(l->step - l->first_step + 1);
     if (o->given.warmup) return o->warmup ? steps / (double)o->warmup : 1;
-    if (o->minutes) return fmax(progress(run), 1e-3) / 0.1;
-    return steps / (0.1 * (double)(o->steps - run->first_step));
+    if (o->minutes) return fmax(progress, 1e-3) / 0.1;
+    return steps / (0.1 * (double)(o->steps - l->first_step));
 }
 
 // The rate rises while AdamW's averages are still poor (warm-up), holds, and then falls to zero so that the noise
-// settles (cooldown). progress() goes from 0 to 1, by the steps or by the clock.
-static double learning_rate(const Run *run) {
-    const Options *o = &run->options;
-    double fall = o->cooldown ? (1 - progress(run)) / o->cooldown : 1;
-    return o->lr * fmin(1, fmin(warmed_up(run), fall));
+// settles (cooldown). `progress` goes from 0 to 1, by the steps or by the clock.
+static double learning_rate(const Learner *l, double progress) {
+    const Options *o = &l->options;
+    double fall = o->cooldown ? (1 - progress) / o->cooldown : 1;
+    return o->lr * fmin(1, fmin(warmed_up(l, progress), fall));
 }
 
 // ---- AdamW ----------------------------------------------------------------------------------------------------------
@@ -152,13 +153,13 @@ static double gradient_norm(const Model *m) {
 }
 
 // Clipping shortens a gradient that is longer than --clip, so that one odd batch cannot undo the run.
-static void update_weights(Run *run, double length, double rate) {
-    const Options *o = &run->options;
-    const Model *m = &run->lm.model;
+static void update_weights(Learner *l, double length, double rate) {
+    const Options *o = &l->options;
+    const Model *m = &l->lm.model;
     real clip_scale = o->clip && length > o->clip ? (real)(o->clip / length) : 1;
-    Update update = {run->step, rate, clip_scale, o->beta2, o->muon_rounds, (Precision)o->precision};
+    Update update = {l->step, rate, clip_scale, o->beta2, o->muon_rounds, (Precision)o->precision};
 
-    for (const Optimizer **optimizer = run->optimizers; *optimizer; optimizer++) {
+    for (const Optimizer **optimizer = l->optimizers; *optimizer; optimizer++) {
         TIMED((*optimizer)->name, 0);
 #pragma omp parallel
         for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
@@ -167,16 +168,15 @@ static void update_weights(Run *run, double length, double rate) {
 }
 
 // A batch, forward, the loss and backward, which are all in compute_gradient(); and then the update.
-static LogRow train_step(Run *run) {
-    LogRow entry = {.lr = learning_rate(run), .val_loss = NAN};
-    prepare_stats(run);
-    entry.train_loss = compute_gradient(run);
-    entry.grad_norm = gradient_norm(&run->lm.model);
-    record_step(run); // for --stats
+static LogRow train_step(Learner *l, double progress) {
+    LogRow entry = {.lr = learning_rate(l, progress), .val_loss = NAN};
+    entry.train_loss = compute_gradient(l);
+    entry.grad_norm = gradient_norm(&l->lm.model);
+    record_step(l); // for --stats
 
-    run->step++;
-    if (!isfinite(entry.train_loss) || !isfinite(entry.grad_norm)) fail_diverged(run);
-    update_weights(run, entry.grad_norm, entry.lr);
+    l->step++;
+    if (!isfinite(entry.train_loss) || !isfinite(entry.grad_norm)) fail_diverged(l);
+    update_weights(l, entry.grad_norm, entry.lr);
     return entry;
 }
 
@@ -185,28 +185,30 @@ static LogRow train_step(Run *run) {
 // Validation. Training loss can fall by memorising; loss on held-out text cannot. The weights that do best on it are
 // the ones kept. With --split none there is no such text, and the last weights are kept.
 static Score evaluate(Run *run) {
+    const Learner *l = &run->learner;
     save_stats(run);
-    if (learns_answers(run)) end_if_learned(run);
-    if (!holds_out(run)) return (Score){NAN, NAN};
-    Score score = score_text(&run->lm, run->pass, &run->held_out, run->options.context, run->subset_windows, NULL);
-    if (!isfinite(score.loss)) fail_diverged(run);
-    if (score.loss < run->best_loss) save_best(run, score.loss);
+    if (learns_answers(l)) end_if_learned(run);
+    if (!holds_out(&l->options)) return (Score){NAN, NAN};
+    Score score = score_windows(run, &l->lm, &run->held_out, run->state.subset_windows);
+    if (score.loss < run->state.subset_loss) save_best(run, score.loss);
     return score;
 }
 
-static bool is_due(const Run *run, long every) { return every && run->step % every == 0; }
+static bool is_due(const Learner *l, long every) { return every && l->step % every == 0; }
 
 // Steps until the steps or the minutes are used up. Now and then it evaluates, samples and saves.
 static void train(Run *run) {
-    const Options *o = &run->options;
+    Learner *l = &run->learner;
+    const Options *o = &l->options;
     announce(run);
-    if (o->init && !run->step && holds_out(run)) announce_start(evaluate(run));
+    if (o->init && !l->step && holds_out(o)) announce_start(evaluate(run));
 
     Score score = {0};
     while (progress(run) < 1) {
-        LogRow entry = train_step(run);
+        prepare_stats(run);
+        LogRow entry = train_step(l, progress(run));
         int signal_number = check_clock_and_signals(run);
-        if (is_due(run, o->eval_every) || progress(run) == 1) {
+        if (is_due(l, o->eval_every) || progress(run) == 1) {
             score = evaluate(run);
             entry.val_loss = score.loss;
             entry.val_bits_per_byte = score.bits_per_byte;
@@ -216,8 +218,8 @@ static void train(Run *run) {
         if (progress(run) == 1) break;
 
         if (signal_number) stop_early(run, signal_number);
-        if (is_due(run, o->sample_every)) show_sample(run, &run->lm, stderr);
-        if (is_due(run, o->save_every) || now() > run->next_save) save_checkpoint(run);
+        if (is_due(l, o->sample_every)) show_sample(run, &l->lm, stderr);
+        if (is_due(l, o->save_every) || now() > run->next_save) save_checkpoint(run);
     }
     finish_run(run, score);
 }

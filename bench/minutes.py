@@ -11,7 +11,7 @@ from pathlib import Path
 from machine import cpu_name
 
 TUNED = "--vocab 4096 --layers 3 --width 96 --heads 3 --context 128 --batch 16 --optimizer muon --cooldown 0.8"
-RECIPES = {"--preset auto": "--preset auto", "tuned by hand": TUNED, "no options": ""}
+RECIPES = {"--preset auto": "--preset auto", "tuned by hand": TUNED, "--preset minute": "--preset minute"}
 COLOURS = ("#2a7fd4", "#e8710a", "#12a37f", "#cc5fa8", "#b39500", "#888888")
 Curves = dict[str, list[tuple[float, float]]]
 

@@ -6,7 +6,7 @@
 
 int main(int count, char **words) {
     Options options = begin_program(count, words);
-    Run run = start_bench(&options, &TRAINER);
+    Learner run = start_bench(with_preset(options), &TRAINER);
     double flops = (double)step_tokens(&run.options) * run.flops_per_token;
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         double median = time_steps(&run, 1, MANY, strtod(line, NULL)).median;

@@ -95,7 +95,7 @@ train_one() {
     mkdir -p runs
     [ ! -f "$folder.done" ] || return 0
     echo "training $folder" >&2
-    if [ -f "$folder/state.safetensors" ]; then set -- resume "$folder"; else set -- train.txt --val held.txt --out "$folder" "$@"; fi
+    if [ -f "$folder/state.safetensors" ]; then set -- resume "$folder"; else set -- train.txt --val held.txt --split end --out "$folder" "$@"; fi
     "$train" "$@" $threads >"$folder.log" 2>&1 || { tail -n 3 "$folder.log" >&2 && return 1; }
     : >"$folder.done"
 }

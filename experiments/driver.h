@@ -16,14 +16,14 @@ static void begin_driver(bool used_rightly, const char *usage) {
 typedef void Task(Pass *, long size, uint64_t key);
 
 // Gives the run a new model, and trains it on the task.
-static inline void learn_task(Run *run, Task *fill, long size) {
+static inline void learn_task(Learner *run, Task *fill, long size) {
     Model *m = &run->lm.model;
     *m = new_model(&lasting, shape_from_options(&run->options), true);
     initialise(m, run->options.seed);
     allocate_training(run);
     Pass *p = &run->pass;
-    while (progress(run) < 1) {
-        double rate = learning_rate(run);
+    while (progress_by_steps(run) < 1) {
+        double rate = learning_rate(run, progress_by_steps(run));
         fill(p, size, subkey(key_for(run->options.seed, "training"), run->step++));
         forward(m, p);
         cross_entropy(m, p, 1 / (real)token_count(p));
@@ -33,7 +33,7 @@ static inline void learn_task(Run *run, Task *fill, long size) {
 }
 
 // Of the targets from position `first` on, in new sequences of this length.
-static inline double percent_right(const Run *run, Task *fill, long size, long first, long length) {
+static inline double percent_right(const Learner *run, Task *fill, long size, long first, long length) {
     const Model *m = &run->lm.model;
     Pass p = new_pass(&lasting, m, run->options.batch, length, false);
     double right = 0, asked = 0;

@@ -63,7 +63,7 @@ int main(int count, char **words) {
     long context = (long[]){3 * size, size + COPIED, size}[kind];
 
     // The convolution lets a value see its key, whatever the mixer.
-    Run run = {.options = default_options(), .trainer = &TRAINER};
+    Learner run = {.options = default_options(), .trainer = &TRAINER};
     Options *o = &run.options;
     suggest(o, format("%s context=%ld conv=%d vocab=%d", words[4], context, task == recall ? 2 : 0, KEYS + VALUES));
     suggest(o, "layers=2 heads=2 width=32 ffn=128 batch=16 optimizer=muon lr=0.02");

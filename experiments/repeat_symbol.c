@@ -14,7 +14,7 @@ static void fill_with_symbols(Pass *p, long k, uint64_t key) {
 int main(int count, char **words) {
     begin_driver(count == 5, "repeat_symbol SWITCHES K STEPS SEED");
     set_switches(words[1]);
-    Run run = {.options = default_options(), .trainer = &TRAINER};
+    Learner run = {.options = default_options(), .trainer = &TRAINER};
     Options *o = &run.options;
     long k = strtol(words[2], NULL, 10);
     if (k < 1 || k >= CONTEXT) fail_usage("K must be from 1 to %d", CONTEXT - 1);

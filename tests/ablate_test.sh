@@ -59,10 +59,10 @@ check "starts again" equal "$(losses)" "$(cat unbroken)"
 check "other ARGS" stops 'change to: ARGS' ARGS="$shape --clip 2"
 check "another fixed switch" stops 'change to: switches' POS=learned
 check "a run that diverges" ablate VARY="FORK=plain --lr=1e-3,1e30"
-check "is said" grep -q 'lr=1e30,seed=1 diverged' err
+check "is said under the table" grep -q 'lr=1e30,seed=1 diverged' out
 
 # And after it.
-long="$shape --steps 200"
+long="$shape --steps 200 --lr 0.003"
 stopped="long/FORK=plain,seed=1"
 train="my sweep/programs/train-POS-none-FORK-plain"
 # shellcheck disable=SC2086 # a list of words
@@ -73,11 +73,21 @@ check "a killed run is unfinished" test "$(wc -l <"$stopped/log.csv")" -lt 201
 check "the sweep takes it up" ablate OUT=long VARY=FORK=plain ARGS="$long"
 check "and ends it" test "$(wc -l <"$stopped/log.csv")" -eq 201
 
+tuned() { ablate OUT=tuned SEEDS= VARY=FORK=plain,fancy ARGS="$shape --steps 40"; }
+check "a sweep that is given no rate" tuned
+check "first says how long it will take" equal "$(grep -e 'take about' -e 'finding' err | head -n 1 | cut -c 1-15)" "ablate: 10 runs"
+check "takes five seeds" equal "$(grep -Ec '^\| FORK=(plain|fancy) +\| 5 ' out)" 2
+check "and says under its table how it found the rates" grep -q 'seed 0, which is not in the table' out
+"my sweep/programs/any-model" compare tuned/rates/FORK=plain --best-over lr --json >rates.json 2>rates.err
+check "the rate is the best of seed 0" grep -q "\"--lr\": \"$(saved tuned/FORK=plain,seed=1 --lr)\".*\"seed\": 0," rates.json
+check "which lies past the first three" [ "$(find tuned/rates/FORK=plain -name log.csv | grep -c .)" -gt 3 ]
+check "and is at no edge" lacks edge rates.err
+
 check "a sweep at equal parameters and best rates" ablate OUT=equal EQUAL=parameters BEST_OVER=lr \
     VARY="FORK=plain --activation=gelu,swiglu --lr=1e-4,1e-2" ARGS="$shape --ffn 30"
 check "has a row for each thing studied" equal "$(grep -c '^| --ffn=[23]0 .*--lr=0.01 ' out)" 2
 check "and says what was equal" grep -q '^Equal: parameters, tokens' out
-check "one at equal FLOPs" ablate OUT=flops EQUAL=flops VARY="FORK=plain --width=8,16" ARGS="$shape --steps 200"
+check "one at equal FLOPs" ablate OUT=flops EQUAL=flops VARY="FORK=plain --width=8,16" ARGS="$shape --steps 200 --lr 0.003"
 check "says so too" grep -q '^Equal: FLOPs.*Not equal: parameters (up to .*tokens' out
 check "another thing to hold equal" stops 'EQUAL is parameters' EQUAL=luck
 
@@ -87,10 +97,10 @@ can_interrupt=$(env --default-signal=INT echo INT 2>/dev/null)
 for signal in TERM $can_interrupt; do
     rm -rf endless/FORK*
     env ${can_interrupt:+--default-signal=INT} make -s ablate CFLAGS=-O0 ARCH= OPENMP= TEXT="my text" OUT=endless POS=none \
-        VARY=FORK=plain ARGS="$shape --steps 1e8" 2>signal.err &
+        VARY=FORK=plain ARGS="$shape --steps 1e8 --lr 0.003" 2>signal.err &
     sweep=$!
     wait_until sweeping
-    check "a second sweep in the folder" stops 'in use by another sweep' OUT=endless VARY=FORK=plain ARGS="$shape --steps 1e8"
+    check "a second sweep in the folder" stops 'in use by another sweep' OUT=endless VARY=FORK=plain ARGS="$shape --steps 1e8 --lr 0.003"
     if [ "$signal" = TERM ]; then kill $sweep; else kill -s INT "$(readlink endless/.sweep)"; fi
     wait $sweep 2>/dev/null
     check "SIG$signal says how to go on" grep -q 'the same command goes on' signal.err
@@ -98,10 +108,10 @@ for signal in TERM $can_interrupt; do
     refuses 2 "contradicts the run" resume endless/FORK=plain,seed=1 --width 9 # and not that it is in use
 done
 
-cp "my text" held.txt
-check "a sweep with held-out text" ablate OUT=held VARY=FORK=plain ARGS="$shape --val held.txt"
+tail -c 500 "$root/data/stories.txt" >held.txt
+check "a sweep with held-out text" ablate OUT=held VARY=FORK=plain ARGS="$shape --val held.txt --lr 0.003"
 echo more >>held.txt
-check "which then changes" stops 'change to: held.txt' OUT=held VARY=FORK=plain ARGS="$shape --val held.txt"
+check "which then changes" stops 'change to: held.txt' OUT=held VARY=FORK=plain ARGS="$shape --val held.txt --lr 0.003"
 check "other compiler flags" stops 'change to: compiler' CPPFLAGS=-DMORE
 cp lib/kernels/vector.h vector.h
 echo '// an edit' >>lib/kernels/vector.h

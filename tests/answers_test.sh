@@ -28,8 +28,7 @@ refuses 2 'not both' text.txt --split none --val text.txt
     for n in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20; do echo "Code $n?,$((n * 37 % 101))"; done
 } >codes.csv
 check "a new model holds some answers out" run base codes.csv --preset auto --steps 2 --width 48 --ngram-rows 999
-check "and names the option that would not" grep -q -e '--split none' base.err
-check "its sample's question is called new" grep -q 'a question it was not trained on' base.out
+check "and scores them" grep -q "^held-out loss" base.out
 
 check "tuning trains" run tuned codes.csv --init base --preset auto --minutes 600
 check "on every answer, and says so" grep -q 'every conversation is trained on' tuned.err
@@ -38,7 +37,7 @@ check "and no longer" equal "$(grep -c 'knows 20 of 20' tuned.err) $(rows tuned)
 check "its sample's question is called known" grep -q 'a question that it was trained on' tuned.out
 replies() { for n in 1 10 20; do echo "Code $n?" | "$train" chat tuned --temperature 0 2>/dev/null; done; }
 check "chat repeats the answers" equal "$(replies | grep . | paste -s -d ' ' -)" "37 67 33"
-check "its command runs" eval "$(sed -n '/^To repeat/{n;p;}' tuned.err) --out again"
+check "its command runs" eval "$(cat tuned/command.txt) --out again"
 check "and gives the same weights" alike tuned/model.safetensors again/model.safetensors
 cp -R tuned spent
 "$train" resume spent --minutes 700 >/dev/null 2>&1
@@ -52,10 +51,16 @@ run long long.csv --preset auto --steps 1 --width 16 --ngram-rows 999 --split no
 check "a long question raises the context" [ "$(saved long --context)" -gt 1024 ]
 check "and is not cut" lacks 'longer than' long.err
 
-# ---- A model of over 10M parameters counts as pretrained
-head -c 600 text.txt >more.txt
-run large text.txt --layers 1 --heads 1 --width 1024 --context 512 --batch 1 --steps 1 --val more.txt
-run gentle codes.csv --init large --preset auto --steps 1
+run plain long.csv --steps 1 --layers 1 --width 8 --heads 1 --batch 1 --split none
+check "so it does with a fixed recipe" [ "$(saved plain --context)" -gt 1024 ]
+
+# ---- A model that others made counts as pretrained, and so do those that go on from it
+run own text.txt --layers 1 --heads 1 --width 16 --context 512 --batch 1 --steps 1
+"$train" export own --hf foreign >/dev/null
+LC_ALL=C sed 's/exported by train.c/made by someone far/' foreign/model.safetensors >foreign/new && mv foreign/new foreign/model.safetensors
+run between text.txt --init foreign --steps 1
+check "it is said to have no record of its text" grep -q 'no record of its text' between.err
+run gentle codes.csv --init between --preset auto --steps 1
 check "it is tuned gently" equal "$(chosen gentle "split optimizer weight-decay dropout")" "none adamw 0 0"
 check "in sequences as short as the conversations" [ "$(saved gentle --context)" -lt 100 ]
 report

@@ -9,12 +9,12 @@ auto() {
     shift
     "$train" "$@" --preset auto --ngram-rows 999 --out "$folder" >"$folder.out" 2>"$folder.err"
 }
-repeat() { eval "$(sed -n '/^To repeat/{n;p;}' "$1.err") --out $1-again"; }
+repeat() { eval "$(cat "$1/command.txt") --out $1-again"; }
 
 cp text.txt "it's a text.txt"
 check "it trains" auto one "it's a text.txt" --steps 12
 check "with bytes, tables and Muon" equal "$(chosen one "vocab ngrams match conv optimizer split")" "257 5 4 4 muon spread"
-check "it names the option that keeps a model exportable" grep -e '--like' one.err
+check "its first line names the preset" equal "$(head -n 1 one.err)" "preset  auto"
 check "its command runs" repeat one
 check "and gives the same weights" alike one/model.safetensors one-again/model.safetensors
 check "it trains on three threads" auto three "it's a text.txt" --steps 12 --threads 3
@@ -39,8 +39,8 @@ check "the width fits the heads" equal "$(chosen heads "heads width")" "5 40"
 auto shared text.txt --steps 2 --kv-heads 3
 check "and the heads the KV heads" equal "$(chosen shared "heads width")" "3 36"
 check "with a given tokenizer" auto borrowed text.txt --steps 2 --tokenizer one
-auto stock text.txt --steps 2 "--like=$(sed -n 's/.*add --like //p' one.err)"
-check "the model that it promises is exportable" "$train" export stock --hf stock-hf --gguf stock.gguf
+auto stock text.txt --steps 2 "--like=$("$train" export one --hf no 2>&1 | sed -n 's/.*with --like //p')"
+check "the model that export asks for is exportable" "$train" export stock --hf stock-hf --gguf stock.gguf
 check "its model can be tuned" "$train" text.txt --init one --steps 1 --out tuned
 check "with the same text held out" equal "$(saved tuned text_checksum)" "$(saved one text_checksum)"
 refuses 2 'no --preset but auto' text.txt --init one --preset coffee
@@ -69,7 +69,6 @@ check "in a run that auto did not plan, nothing changes" equal "$(chosen short-a
 
 "$train" resume one text.txt more.txt 2>changed.err
 check "the advice for a changed text works, and has all of it" eval "$(tail -n 1 changed.err) --steps 1 --out advised"
-check "with auto" grep -q 'text.txt more.txt --init one --preset auto' changed.err
 
 # ---- The kind and size of the text
 tr -cs '[:lower:]' '\n' <text.txt | sort -u | head -n 100 >words.txt
@@ -96,11 +95,10 @@ awk '/^[A-Z][a-z ,.]*$/ { print "{\"question\": \"Say " NR "\", \"answer\": \"" 
 check "conversations train" auto talk talk.jsonl --steps 2
 head -c 1500 text.txt >little.txt
 check "a text of a page trains" auto little little.txt --minutes 600
-check "with only a tenth held out" grep -q '1350 tokens to train on, 150 held out' little.err
-check "says that it is too small for the time" grep 'too small to use 600 minutes' little.err
+check "with about a tenth held out" near "$(saved little final_tokens)" 170 90
 check "and ends by steps" [ "$(saved little step)" = "$(saved little --steps)" ]
 check "with the minutes as a cap" equal "$(chosen little minutes)" 600
-check "it advises more text, and no resume" lacks resume little.err
+check "it offers no resume" lacks resume little.err
 cp -R little spent
 check "more minutes" "$train" resume spent --minutes 700
 cp check.err spent.err
@@ -111,7 +109,7 @@ check "compare takes two seeds of auto by the clock as one group" equal "$("$tra
 check "repeats bring dropout" [ "$(saved little --dropout)" != 0 ]
 "$train" "$root/data/stories.txt" --preset auto --minutes 0.005 --out timed >timed.out 2>timed.err
 check "a run by the clock ends" test $? = 0
-check "and its command takes as many steps" grep -e "--steps $(rows timed)\$" timed.err
+check "and its command takes as many steps" grep -e "--steps $(rows timed)\$" timed/command.txt
 check "the screen is plain" lacks '1 minutes|window 0|1 steps' timed.err words.err dna.err
 check "and its sample has a heading" grep -q '^A sample' timed.out
 
@@ -121,6 +119,21 @@ auto odd "$odd" --steps 1
 check "a name's escape never reaches the screen" lacks "$(printf '\033')" odd.err odd.out
 check "and its command still runs" repeat odd
 
-"$train" text.txt --steps 1 --out bare >/dev/null 2>bare.err
-check "a bare run points to auto, once" equal "$(grep -c -e '--preset auto' bare.err)" 1
+# ---- The preset of a run that names none
+preset_with() { "$train" little.txt "$@" 2>&1 | sed -n '1s/^preset *//p'; }
+check "is auto" equal "$(preset_with)" auto
+check "which fits around other options" equal "$(preset_with --minutes 0.002 --context 8 --vocab 257 --lr 0.01 --batch 1)" auto
+for option in --layers=1 --optimizer=adamw --like=palm --ngrams=2; do
+    check "but with $option it is minute" equal "$(preset_with $option --minutes 0.001)" minute
+done
+check "and with --steps" equal "$(preset_with --steps 1)" minute
+check "--init takes it too" equal "$(preset_with --init one --preset minute --minutes 0.001)" minute
+
+# ---- What it says is true
+check "the disk that it takes" near "$(sed -n 's/.* \([0-9]*\) MB of disk.*/\1/p' large.err)" "$(($(cat large/* | wc -c) / 1000000))" 1
+sed -n 's/^  //p' one.err >offered
+check "it offers two commands" equal "$(grep -c . offered)" 2
+while read -r line; do check "$line works" eval "$line"; done <offered
+auto part "$root/data/stories.plain.txt" --steps 1 --text-share 0.25
+check "a share of the text is announced" grep -q '25% of the text' part.err
 report

@@ -23,7 +23,7 @@ refuses 2 'give a text'
 refuses 2 'nearest command is "sample"' smaple run
 refuses 2 'nearest is --layers' text.txt --layer 2
 refuses 2 'not an option of training' text.txt --top-k 2
-refuses 2 'too few' eval run
+refuses 2 'too few' eval
 refuses 2 'needs a value' text.txt --steps
 refuses 2 'needs a value' text.txt --out --steps 5
 refuses 2 'takes no value' text.txt --raw=no
@@ -41,13 +41,14 @@ refuses 1 'needs about .* GB of memory' text.txt --width 65536 --layers 1024 --c
 # 5.278e13 weights, five times over: their values, gradients and two moments, and the best ones at the end.
 refuses 1 'needs about 1055[0-9]{3}\.. GB' text.txt --width 65536 --layers 1024 --ffn 262144 --context 1 --batch 1 --threads 1
 printf 'A very short text, of only sixty-odd bytes, and nothing else.\n' >short.txt
-refuses 1 'too short.*--context 5 would do' short.txt
+refuses 1 'too short.*--context 5 would do' short.txt --split end --steps 1
+refuses 1 'too short.*--context 61 would do' short.txt --steps 1
 : >empty.txt
 refuses 1 'too short: it gives 0 tokens' empty.txt
 check "refusals leave nothing behind" test ! -e runs
 
 # Training
-tiny text.txt --steps 3e2 --label 'a <b> & "c"' >train.out 2>train.err
+tiny text.txt --split end --steps 3e2 --label 'a <b> & "c"' >train.out 2>train.err
 for file in model.safetensors state.safetensors tokenizer.json log.csv loss.svg; do
     check "the run folder has $file" test -s "runs/text/$file"
 done
@@ -100,8 +101,8 @@ refuses 2 'activation relu2 contradicts the run' resume runs/text --activation r
 check "a shape with every option trains" tiny text.txt --like gptj --norm rms --kv-heads 1 --ffn 0 --steps 2 --out flavoured
 check "resumes" "$train" resume flavoured --steps 4 --rotary-share 0.25 --ffn 0
 check "is tuned" "$train" text.txt --init flavoured --steps 2 --rotary-share 0.25 --out retuned
-check "and is of a format that older programs refuse" grep -aq '"format_version":"2"' flavoured/model.safetensors
-"$train" compare runs/text flavoured >table.txt 2>/dev/null
+check "and is of today's format" grep -aq '"format_version":"4"' flavoured/model.safetensors
+"$train" compare runs/text runs/text-2 flavoured >table.txt 2>/dev/null
 check "compare names the options" grep -q -e '--ffn=0 --kv-heads=1 --norm=rms --bias=ffn --head=untied --rotary-share=0.25' table.txt
 for launcher in SLURM_STEP_NUM_TASKS PMI_SIZE; do
     env $launcher=2 "$train" text.txt 2>ranks.err
@@ -145,8 +146,8 @@ check "no escape code gets out" lacks "$(printf '\033')" unseen.txt
 say --prompt 'a <b>' --attention heads.svg >/dev/null
 check "--attention draws each head" test "$(grep -c 'layer 0, head' heads.svg)" = 2
 check "a picture is drawn over an earlier one" say --prompt a --attention heads.svg
-refuses 1 'held.txt exists, and is no SVG' sample runs/text --prompt a --attention held.txt
-refuses 1 'held.txt exists, and is no SVG' compare runs/text --svg held.txt
+refuses 1 'held.txt exists, and is no picture of ours' sample runs/text --prompt a --attention held.txt
+refuses 1 'held.txt exists, and is no picture of ours' compare runs/text --svg held.txt
 refuses 2 'needs a --prompt' sample runs/text --attention heads.svg
 
 # Tokenizers and --init
@@ -156,7 +157,7 @@ check "--vocab trains a tokenizer" grep -q 'vocabulary 300' words.err
 check "its tokens are longer than bytes" holds "$(field tokens words.json) < 1700"
 check "and bits per byte count bytes" holds "($(field loss words.json) * $(field tokens words.json) / $(field bits_per_byte words.json) / log(2) - 1998)^2 < 9"
 { head -c 18000 text.txt && yes zq | head -c 2000; } >marked.txt
-tiny marked.txt --vocab 400 --steps 1 --out marked >/dev/null 2>&1
+tiny marked.txt --split end --vocab 400 --steps 1 --out marked >/dev/null 2>&1
 check "the held-out text teaches it nothing" lacks zq marked/tokenizer.json
 refuses 1 'another tokenizer' sample runs/text --draft words
 refuses 2 '--width 64 contradicts --init' text.txt --init runs/text --width 64

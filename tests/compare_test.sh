@@ -51,6 +51,9 @@ check "other seeds are compared unpaired" grep -q Welch out
 compare a1 a2 a3 slow1 slow2
 check "a missing seed is said" grep -q 'both groups have (2)' out
 compare a1 wide
+check "two single runs get a plain answer" grep -Eq "^(a1|wide) is the better model" out
+check "under the names of their folders" equal "$(grep -Ec "^\| (a1|wide) +\| 1 " out)" 2
+compare a1 wide pieces
 check "one seed gives no verdict" grep -q 'too few seeds' out
 check "the width is shown" grep -q -e '--width=96' out
 check "what follows from the width is not" lacks '--ffn|--lr|nan' out
@@ -72,17 +75,37 @@ check "a repeated seed is said" grep -q 'repeats seed 1' err
 check "an unfinished run is said" grep -q 'broken is unfinished' err
 check "and neither counts" grep -Eq '^\| a1 +\| 2 ' out
 compare a1 elsewhere
-check "other text is warned of" grep -q 'different text' err
+check "other text with the same --val can be compared" lacks 'not comparable' out
 check "other text splits groups" groups 2
 compare a1 pieces
-check "another tokenizer is warned of" grep -q 'different tokenizers' err
-check "but not of other held-out text, when both scored all of it" lacks 'different parts' err
-check "and changes the unit" grep -q 'in bits per byte' out
+check "another tokenizer changes the unit" grep -q 'in bits per byte' out
 
-"$train" text --val other --layers 1 --width 8 --context 8 --steps 2 --vocab 270 --out part >/dev/null 2>&1
-"$train" text --val other --layers 1 --width 8 --context 8 --steps 9 --out other-part >/dev/null 2>&1
-compare part other-part
-check "scoring other parts is warned of, whatever the tokenizers" grep -q 'different parts' err
+plain() { "$train" "$@" --layers 1 --width 8 --context 8 --threads 1 >/dev/null 2>&1; }
+plain text --steps 2 --vocab 270 --out brief
+plain text --steps 9 --seed 2 --out longer
+plain other --steps 9 --out apart
+compare brief longer
+check "steps, seed and tokenizer do not change what is scored" lacks 'not comparable' out
+compare longer apart --json
+check "other held-out text gets no verdict and no difference" grep -q '"difference": null.*"verdict": "not comparable"' out
+compare longer apart
+check "and the table says why" grep -q 'scored on other held-out text' out
+
+head -c 500 text >little
+plain little --steps 600 --lr 0.03 --dropout 0 --eval-every 20 --width 32 --out overfit
+plain little --steps 600 --lr 1e-4 --dropout 0 --eval-every 20 --width 32 --out steady
+compare steady overfit
+check "a loss that turned up shows with the last" grep -q '| last ' out
+check "and its tokens are not called equal" grep -q 'Not equal:.*tokens' out
+compare overfit --json
+# shellcheck disable=SC2016 # awk's fields
+check "JSON has both" awk -F '"(loss|best_step|last_loss)": ' '{ exit !($4 + 0 < 600 && $5 + 0 > $3 + 0) }' out
+
+compare a1 a2 a3 slow1 slow2 slow3 --csv
+one=$(sed -n 3p out | cut -d , -f 9)
+compare a1 a2 a3 slow1 slow2 slow3 twin1 twin2 twin3 --csv
+check "two comparisons widen each interval to 97.5%" awk -v one="$one" -v two="$(sed -n 3p out | cut -d , -f 9)" \
+    'BEGIN { exit !((two / one - 6.205347 / 4.302653) ^ 2 < 1e-8) }'
 for seed in 1 2; do rm -rf start && cp -R "a$seed" start && run "tuned$seed" "$seed" --init start; done
 compare tuned1 tuned2
 check "other weights under one --init path split groups" groups 2

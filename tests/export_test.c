@@ -200,7 +200,7 @@ static void test_damaged_small_model(void) {
     LanguageModel lm = {probe_model(shape_of("layers=1 heads=1 width=6 ngrams=3 ngram_rows=500")), byte_tokenizer()};
     const char *small = in_folder(folder, "small"), *path = in_folder(small, MODEL_FILE);
     double before = probe_loss(&lm.model);
-    export_small(&lm, NULL, small);
+    export_small(&lm, SMALL_MARK, "", small);
     LanguageModel back = open_model(small, false);
     double after = probe_loss(&back.model);
     CHECK(after == probe_loss(&lm.model) && after != before, "the loss was %.7f, and is %.7f", before, after);
@@ -232,8 +232,8 @@ static void test_special_tokens(void) {
         " \"chat_template\": [{\"name\": \"tool_use\", \"template\": \"first\"},"
         " {\"name\": \"default\", \"template\": \"second\"}]}");
     lm = open_model(folder, false);
-    CHECK(lm.start_token == 257 && version_needed(&lm) == 3, "the post-processor's token is not the start");
-    export_small(&lm, NULL, in_folder(folder, "small"));
+    CHECK(lm.start_token == 257, "the post-processor's token is not the start");
+    export_small(&lm, SMALL_MARK, "", in_folder(folder, "small"));
     lm = open_model(in_folder(folder, "small"), false);
     export_huggingface(&lm, &GPT_NEOX, folder, false);
 
@@ -253,7 +253,7 @@ static void test_special_tokens(void) {
 static void test_run_keeps_its_tokens(void) {
     LanguageModel lm = example(false);
     const char *small = in_folder(folder, "small");
-    export_small(&lm, NULL, small);
+    export_small(&lm, SMALL_MARK, "", small);
     lm.tokenizer.roles[PREFIX_TOKEN] = END_OF_TEXT;
     save_tokenizer(&lm.tokenizer, at_path(in_folder(small, TOKENIZER_FILE)));
     CHECK(same(load_tokenizer(small).roles[PREFIX_TOKEN], END_OF_TEXT), "the tokenizer has no prefix");
@@ -266,17 +266,6 @@ static void test_system_turn_in_a_variable(void) {
     CHECK_REFUSED("train: quiet", default_system(CHATML_TEMPLATE), fail("%s", ftell(stderr) ? "loud" : "quiet"));
 }
 
-static void test_advice(void) {
-    const char *cases[][2] = {{"", "palm"},           {"BLOCK=sequential", "llama"},
-                              {"BLOCK=neox", "none"}, {"POS=none", "none"},
-                              {"MIXER=gru", "none"},  {"BLOCK=sequential POS=learned", "none"}};
-    for (long i = 0; i < COUNT(cases); i++) {
-        set_switches(cases[i][0]);
-        const char *like = like_that_exports() ? like_that_exports() : "none";
-        CHECK(same(like, cases[i][1]), "with %s, the advice is %s", describe_switches(), like);
-    }
-}
-
 int main(void) {
     use_threads(1); // OpenMP's threads do not survive a fork
     if (!mkdtemp(folder)) fail("cannot make %s", folder);
@@ -287,7 +276,6 @@ int main(void) {
     test_family("BLOCK=sequential norm=rms activation=swiglu bias=none kv_heads=2 head_size=6 head=untied", &LLAMA);
     test_family("activation=relu2 bias=none", &GPT_NEOX);
     test_orders();
-    test_advice();
     set_switches("BLOCK=neox");
     test_rounding_to_half();
     test_half_export();

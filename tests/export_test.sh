@@ -18,17 +18,19 @@ check "gives the same file" alike alone.gguf out/deeper/model.gguf
 mkdir empty notes && echo mine >notes/.hidden
 check "an empty folder is used" "$train" export run --hf empty
 
-tiny --out extras --conv 2 --ngrams 2 --match 3 >/dev/null 2>&1
+tiny --out extras --conv 2 --ngrams 2 --ngram-rows 16384 --match 3 >/dev/null 2>&1
 refuses 1 'no --conv, --ngrams or --match.* --small FOLDER, or train with --like palm$' export extras --hf new
 check "that refusal is short" test "$(wc -c <refusal.err)" -lt 200
+(export TRAIN_SWITCHES=MIXER=gru && tiny --out recurrent >/dev/null 2>&1)
+refuses 1 'MIXER=gru.* --small FOLDER$' export recurrent --hf new
 
 # --small
 bytes() { wc -c <"$1"; }
 check "a model with tables is made small" "$train" export extras --small small
 check "it is the model and the tokenizer" equal "$(echo small/*)" "small/model.safetensors small/tokenizer.json"
 check "in a sixth of the bytes" test $((6 * $(bytes small/model.safetensors))) -lt "$(bytes extras/model.safetensors)"
-check "older programs will refuse it" grep -aq '"format_version":"3"' small/model.safetensors
-check "it keeps the split, for --init" grep -aq '"--split":' small/model.safetensors
+check "older programs will refuse it" grep -aq '"format_version":"4"' small/model.safetensors
+check "it keeps what it has seen, for --init" grep -aq '"seen":' small/model.safetensors
 score() { "$train" eval "$1" text.txt --threads 1 --json | sed 's/.*per_byte": //; s/,.*//'; }
 close() { awk -v a="$(score "$1")" -v b="$(score "$2")" 'BEGIN { exit !(a > 0 && a != b && (a - b) ^ 2 < 0.005 ^ 2) }'; }
 check "it scores almost the same" close extras small
@@ -37,8 +39,10 @@ check "and a start" "$train" text.txt --init small --steps 1 --threads 1 --out t
 check "and a tokenizer" "$train" tokenize text.txt --tokenizer small
 check "it is made small again" "$train" export small --small smaller
 check "which changes nothing" diff -r small smaller
-check "an earlier one is replaced, by a model without tables" "$train" export run --small smaller
-check "which exports as its run does" "$train" export smaller --gguf small.gguf
+check "an earlier one of the same run is replaced" "$train" export extras --small smaller
+refuses 1 'export of another model' export run --small smaller
+check "a model without tables is made small" "$train" export run --small tableless
+check "which exports as its run does" "$train" export tableless --gguf small.gguf
 check "to the byte" alike small.gguf alone.gguf
 refuses 1 'the model itself' export small --small small
 refuses 1 'not empty' export extras --small other

@@ -165,7 +165,7 @@ int main(void) {
     do {
         remove_run();
         run_with_fault(START, KILL, ++first_step_saved);
-    } while (!planned->state_saved || read_run_facts((TensorFile[]){open_saved("run", STATE_FILE)}, "run").step < 1);
+    } while (!planned->state_saved || read_run((TensorFile[]){open_saved("run", STATE_FILE)}, "run").state.step < 1);
     for (int kind = 0; kind < KINDS; kind++) {
         break_each_call(kind, 0, unbroken);
         break_each_call(kind, first_step_saved, unbroken);

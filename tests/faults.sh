@@ -43,26 +43,24 @@ check "an unbroken run" "$train" text.txt $recipe --sample-every $sample_every -
 upset() {
     case $1 in
     0) mv "$where" "yard/moved$round$2" && where=yard/moved$round$2 ;;
-    1) rm -rf "$where" ;;
-    2) rm -f "$where"/* ;;
-    3) sed '2,5d; s/,/;/g' "$where/log.csv" >edited.csv && mv edited.csv "$where/log.csv" ;;
-    4) true >"$where/log.csv" ;;
-    5) kill -s STOP "$held" && sleep 0.05 && kill -s CONT "$held" ;;
-    6) rm "$where/model.safetensors" ;;
+    1) rm "$where/log.csv" ;;
+    2) true >"$where/log.csv" ;;
+    3) rm "$where/tokenizer.json" "$where/loss.svg" ;;
+    4) kill -s STOP "$held" && sleep 0.05 && kill -s CONT "$held" ;;
     esac 2>/dev/null
 }
-for round in $(seq 28); do
+for round in $(seq 15); do
     rm -rf yard
     mkdir yard
     where=yard/run
     leash $where text.txt $recipe
     for turn in 1 2 3; do
-        upset $(((round + turn * (round / 7)) % 7)) $turn
+        upset $(((round + turn * (round / 5)) % 5)) $turn
         sleep "0.0$((round * turn % 5))"
     done
     release
     check "round $round ends well: $(grep -a '^train' held.err)" [ "$ended" = 0 ]
-    end=$(LC_ALL=C sed -n 's/.* sample \([^ ]*\) --prompt.*/\1/p' held.err)
+    end=$(LC_ALL=C sed -n 's/.* sample \([^ ]*\) --temperature.*/\1/p' held.err)
     check "on the bytes of the unbroken run, in $end" same_run steady "$end"
 done
 

@@ -66,13 +66,13 @@ static const char *value_in(const char *list, const char *name) {
 }
 
 // A new run with the program's own defaults for all that the settings leave open.
-static Run run_with(const char *settings, long steps) {
+static Learner run_with(const char *settings, long steps) {
     Bytes chosen = {0};
     for (const Switch *s = switches; s < switches + switch_count; s++)
         append_format(&chosen, "%s=%s ", s->name, value_in(settings, s->name) ? value_in(settings, s->name) : "");
     set_switches(chosen.data);
 
-    Run run = {.options = default_options(), .trainer = &TRAINER};
+    Learner run = {.options = default_options(), .trainer = &TRAINER};
     Options *o = &run.options;
     EACH_SETTING (s, settings) {
         bool needs_attention = is_one_of(s.name, "window|kv_heads");
@@ -80,8 +80,8 @@ static Run run_with(const char *settings, long steps) {
     }
     suggest(o, format("layers=1 heads=4 width=32 ffn=32 ngram_rows=512 context=%d batch=%d", JOB_LENGTH, JOB_BATCH));
     suggest(o, format("vocab=%d steps=%ld precision=fp32", SYMBOLS, steps));
-    o->lr = usual_rate(&run);
-    fit_table_rates(o, 1, new_table_rate(o));
+    o->lr = rate_for_new_model(o);
+    choose_table_rates(o, 1, new_table_rate(o));
 
     Model *m = &run.lm.model;
     *m = new_model(new_arena(), shape_from_options(o), true);
@@ -94,7 +94,7 @@ static Run run_with(const char *settings, long steps) {
 
 // The mean loss over the last tenth of the steps. Each batch is new, so that is a held-out loss.
 static double loss_after_training(const Job *job, const char *settings) {
-    Run run = run_with(settings, job->steps);
+    Learner run = run_with(settings, job->steps);
     Model *m = &run.lm.model;
     Pass *p = &run.pass;
     double loss = 0;
@@ -107,7 +107,7 @@ static double loss_after_training(const Job *job, const char *settings) {
             if (p->targets[t] >= 0) counted++;
         }
 
-        double rate = learning_rate(&run);
+        double rate = learning_rate(&run, progress_by_steps(&run));
         forward(m, p);
         double mean = cross_entropy(m, p, 1 / (real)counted) / (double)counted;
         backward(m, p);

@@ -104,9 +104,9 @@ static void drop_key_bias_gradient(Pair pair) {
 
 static long clipped_steps, unclipped_steps;
 
-static void check_step(const char *variant, Run *run, const Pair *pairs) {
+static void check_step(const char *variant, Learner *run, const Pair *pairs) {
     const Model *m = &run->lm.model;
-    double rate = learning_rate(run), loss = compute_gradient(run), length = gradient_norm(m);
+    double rate = learning_rate(run, progress_by_steps(run)), loss = compute_gradient(run), length = gradient_norm(m);
     unsigned char tokens[BATCH_TOKENS], targets[BATCH_TOKENS];
     for (long t = 0; t < BATCH_TOKENS; t++) {
         tokens[t] = (unsigned char)run->pass.tokens[t];
@@ -135,7 +135,7 @@ static void check_step(const char *variant, Run *run, const Pair *pairs) {
 }
 
 // On a text that ends part way through a sequence.
-static void check_held_out_loss(const char *variant, const Run *run) {
+static void check_held_out_loss(const char *variant, const Learner *run) {
     enum { SIZE = 3 * TEST_CONTEXT + 4 };
     unsigned char text[SIZE];
     for (long t = 0; t < SIZE; t++) text[t] = (unsigned char)token_at(&run->text, t);
@@ -156,8 +156,8 @@ static void check_variant(const char *variant) {
     set_switches(variant);
     Shape shape = shape_of(format("layers=%d heads=%d width=%d context=%d vocab=%d", TEST_LAYERS, TEST_HEADS,
                                   TEST_WIDTH, TEST_CONTEXT, TEST_VOCAB));
-    Run run = random_run(shape, format("batch=%d steps=%d precision=fp32", TEST_BATCH, STEPS));
-    run.options.lr = usual_rate(&(Run){.options = default_options()});
+    Learner run = random_run(shape, format("batch=%d steps=%d precision=fp32", TEST_BATCH, STEPS));
+    run.options.lr = rate_for_new_model((Options[]){default_options()});
 
     Model *m = &run.lm.model;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->value);

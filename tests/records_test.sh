@@ -158,14 +158,14 @@ echo e >"set/blood test.txt"
 check "and other files with such a word are" gives 'e\n|b\n|a' set
 
 awk 'BEGIN { print "question,answer"; for (i = 0; i < 60; i++) print substr("abc", i % 3 + 1, 1) "," substr("xxyyzz", i % 3 * 2 + 1, 2) }' >qa.csv
-check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --out bot
+check "conversations train" "$train" qa.csv --layers 1 --heads 2 --width 32 --context 32 --batch 4 --steps 400 --split end --out bot
 closing=$(sed -n '/^<|im_start|>user$/,/^$/p' check.out | tr -d '\n')
 check "and end with a held-out question's reply" equal "$(echo "$closing" | sed 's/.*user\(.\)<.*assistant/\1/' | grep -cxE 'axx|byy|czz')" 1
 check "only replies are scored" equal "$("$train" eval bot qa.csv --json | sed 's/.*"tokens": //')" '180}'
 check "chat prints only the replies" equal "$(printf 'b\n\nc\na\n' | "$train" chat bot --temperature 0 2>&1)" "$(printf 'yy\nzz\nxx')"
 "$train" qa.csv $tiny --steps 2 --vocab 264 --out words >/dev/null 2>words.err
 check "a BPE has the marks within its size" grep -q 'vocabulary 264' words.err
-check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 1 2>&1 | grep '60 conversations are longer.*--context 22 would do'"
+check "and long conversations are counted" sh -c "'$train' qa.csv $tiny --steps 1 --split end 2>&1 | grep '60 conversations are longer.*--context 22 would do'"
 "$train" qa.csv $tiny --steps 1 --context 22 --out fits >/dev/null 2>fits.err
 check "that context holds them" lacks 'conversations are longer' fits.err
 check "it resumes" "$train" resume words --steps 4
@@ -176,20 +176,9 @@ refuses 1 'no ChatML marks' chat plain
 check "gains the marks with --init" "$train" qa.csv --init plain --steps 2 --out tuned
 check "and is exported" "$train" export tuned --hf hf
 check "with a template" grep -q '"chat_template": ".*im_start' hf/tokenizer_config.json
-cp text.txt chat.txt && mv chat cases && mv chat.txt chat
-check "a text named chat is trained on" "$train" chat $tiny --steps 1 --out named
-check "unless a model follows" sh -c "echo a | '$train' chat bot --temperature 0 | grep -x xx"
 
 # ---- Held-out text
 cat text.txt text.txt >twice.txt
-"$train" twice.txt $tiny --steps 1 --out twice >/dev/null 2>twice.err
-check "a held-out copy is noticed" grep -q 'repeats the training text.*--split spread' twice.err
-{ awk 'BEGIN { for (i = 0; i < 30; i++) print i "<|endoftext|>" }' && sed 's/<|endoftext|>//' text.txt; } >uneven.txt
-"$train" uneven.txt $tiny --context 4 --steps 1 --out uneven >/dev/null 2>uneven.err
-check "and so is a share far from a tenth" grep -q 'not a tenth' uneven.err
-"$train" twice.txt $tiny --steps 2 --split spread --out spread >/dev/null 2>spread.err
-check "--split spread has neither" lacks 'split spread' spread.err
-check "and resumes" "$train" resume spread --steps 3
 refuses 1 'differs.*--init' resume plain twice.txt
 check "a finished run takes its own text" "$train" resume plain text.txt
 

@@ -31,8 +31,7 @@ same_losses() {
 }
 
 same_text() {
-    printf 'id,text\n' >table.csv
-    awk '{ print NR ",\"" $0 "\"" }' text.txt >>table.csv
+    { echo id,text && tr -d '"' <text.txt | awk 'NF { print NR ",\"" $0 "\"" }'; } >table.csv
     printf '{"text": "caf\\u00e9"}\n{"text": "b"}\n' >records.jsonl
     mkdir folder
     printf 'caf\351 au lait\r\n' >folder/a.txt
@@ -50,12 +49,12 @@ new_run() {
     case="$release, $*" name=$1 number=$((number + 1))
     shift
     for side in old new; do
-        check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 "$@" --out $side$number
+        check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 --split end "$@" --out $side$number
     done
     check "to the same losses" same_losses old$number new$number 2e-4
     wanted=$(train=./old-$name loss_of old$number scored.txt)
     check "its model scores alike here" near "$(train=./new-$name loss_of old$number scored.txt)" "$wanted" 1e-5
-    check "and ours there" near "$(train=./old-$name loss_of new$number scored.txt)" "$wanted" 2e-4
+    check "and so does ours" near "$(train=./new-$name loss_of new$number scored.txt)" "$wanted" 2e-4
     check "it samples alike" equal "$(./old-$name sample old$number --tokens 40 2>/dev/null)" \
         "$(./new-$name sample old$number --tokens 40 2>/dev/null)"
 }
@@ -133,9 +132,25 @@ promises_to() {
     same_exports
 }
 
+# migrates FILE: the released program read its records otherwise.
+migrates() {
+    ./old-default "$1" $tiny --steps 20 --lr 0.005 --out "m-$1" >/dev/null 2>&1
+    cp "m-$1/model.safetensors" before.safetensors
+    train=./new-default
+    refuses 1 'now reads differently' resume "m-$1" --steps 30
+    check "a run on $1 goes on if that is named" ./new-default resume "m-$1" "$1" --steps 30
+    check "in today's format, with its own recipe" equal "$(saved "m-$1" format_version) $(saved "m-$1" --lr)" "4 0.005"
+    # shellcheck disable=SC2016 # awk's fields
+    check "from its own weights" awk -F , 'NR == 2 { first = $5 } $1 == 21 { next_loss = $5 } END { exit !(next_loss < first - 0.5) }' "m-$1/log.csv"
+    check "its old best model is kept" alike before.safetensors "m-$1/step-20-model.safetensors"
+    check "it then resumes like any other" ./new-default resume "m-$1" --steps 31
+    sed '$d' "$1" | sed 2d >shorter && mv shorter "$1"
+    refuses 1 'the text has changed' resume "m-$1" "$1" --steps 32
+}
+
 promises_to 07747db
 same_interface
-half_done default table.csv # it read that as plain text
+migrates table.csv # it read that as plain text
 train=./old-default
 refuses 1 "needs a newer train.c" resume new1 --steps 30
 
@@ -143,32 +158,33 @@ promises_to 52d3680
 same_interface chat
 programs mamba MIXER=mamba
 programs sinusoidal POS=sinusoidal
-new_run default --ngrams 3 --match 2 --conv 3 --ngram-dropout 0.2 --split spread
+new_run default --ngrams 3 --match 2 --conv 3 --ngram-dropout 0.2
 new_run default --like palm
 new_run mamba
 half_done default text.txt --preset auto
-{ echo id,text && tr -d '"' <text.txt | awk 'NF { print NR ",\"" $0 "\"" }'; } >table.csv
 half_done default table.csv
 half_done sinusoidal text.txt --head untied
 
 # Records that read differently now: an object was dropped, and columns named input and output were plain text.
 tr -d '"' <text.txt | awk 'NF { print "{\"instruction\": \"" $0 "\", \"input\": {\"n\": " NR "}, \"output\": \"ok\"}" }' >objects.jsonl
 sed '1s/.*/input,output/' table.csv >pairs.csv
-for file in objects.jsonl pairs.csv; do
-    ./old-default $file $tiny --steps 20 --lr 0.005 --out "m-$file" >/dev/null 2>&1
-    cp "m-$file/model.safetensors" before.safetensors
-    check "a run on $file migrates" ./new-default resume "m-$file" --steps 30
-    cp check.err migrated.err
-    check "after a notice" grep -q 'older rules' migrated.err
-    check "to reading 3, with its own recipe" equal "$(saved "m-$file" reading) $(saved "m-$file" format_version) $(saved "m-$file" --lr)" "3 3 0.005"
-    # shellcheck disable=SC2016 # awk's fields
-    check "from its own weights" awk -F , 'NR == 2 { first = $5 } $1 == 21 { next_loss = $5 } END { exit !(next_loss < first - 0.5) }' "m-$file/log.csv"
-    check "its old best model is kept" alike before.safetensors "m-$file/step-20-model.safetensors"
-    check "it then resumes like any other" ./new-default resume "m-$file" --steps 31
-    sed '$d' $file >shorter && mv shorter $file
-    train=./new-default
-    refuses 1 'the text has changed' resume "m-$file" --steps 32
-done
+migrates objects.jsonl
+migrates pairs.csv
 train=./old-default
 refuses 1 "needs a newer train.c" resume new1 --steps 30
+
+# ---- 5447a5a, which has one program for all switches. Built alike, it gives our very bytes.
+release=5447a5a number=0
+mkdir -p "$work/$release/old"
+cd "$work/$release" || exit 1
+cp ../text.txt . && head -c 5000 text.txt >scored.txt
+git -C "$root" archive "$release" | tar -x -C old
+check "$release builds" build -C old BIN="$PWD/old-default" ANY_MODEL=1
+ln -s "$work/any-model" new-default
+tensors() { tail -c +$((9 + $(od -An -tu4 -N 4 "$1"))) "$1" | cksum; }
+for preset in minute coffee night sprint record; do
+    new_run default --preset $preset --vocab 300 --steps 8
+    check "--preset $preset gives the same weights" equal "$(tensors old$number/model.safetensors)" "$(tensors new$number/model.safetensors)"
+done
+same_interface chat
 report

@@ -136,7 +136,7 @@ fresh
 replace model.safetensors '"F32"' '"F33"'
 refuses 1 "damaged" sample bad
 fresh
-replace model.safetensors '"format_version":"1"' '"format_version":"9"'
+replace model.safetensors '"format_version":"4"' '"format_version":"9"'
 refuses 1 "version 9" sample bad
 fresh
 replace model.safetensors final.norm.gain final.norm.gone

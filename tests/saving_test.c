@@ -6,7 +6,7 @@
 static char work[] = "/tmp/saving_test.XXXXXX";
 
 static void take_steps(Run *run, long count) {
-    for (long i = 0; i < count; i++) log_step(run, train_step(run));
+    for (long i = 0; i < count; i++) log_step(run, train_step(&run->learner, progress(run)));
 }
 
 // As when its process ends.
@@ -23,7 +23,7 @@ static void check_saving(const char *variant, const char *optimizer, const char 
         if (find_option(s.name) && (MIXER == ATTENTION || !needs_attention)) suggest_setting(&o, s);
     }
     suggest(&o, format("optimizer=%s layers=4 heads=4 width=16 context=8 batch=2 steps=4 dropout=0.1", optimizer));
-    suggest(&o, format("ngram_rows=13 precision=fp32 split=spread out=%s", folder));
+    suggest(&o, format("ngram_rows=13 precision=fp32 preset=minute out=%s", folder));
     o.arguments = WORDS(in_folder(work, "text.txt"));
     o.argument_count = 1;
 
@@ -33,19 +33,22 @@ static void check_saving(const char *variant, const char *optimizer, const char 
     save_checkpoint(&unbroken);
     unlock(&unbroken);
     LanguageModel opened = open_model(folder, false);
-    CHECK(probe_loss(&opened.model) == probe_loss(&unbroken.lm.model), "the saved model computes something else");
+    CHECK(probe_loss(&opened.model) == probe_loss(&unbroken.learner.lm.model),
+          "the saved model computes something else");
 
-    Run resumed = resume_run(&(Options){.arguments = WORDS(folder), .argument_count = 1}, &TRAINER);
-    for (long i = 0; i < 2; i++) train_step(&unbroken);
+    Run resumed;
+    resume_run(&resumed, &(Options){.arguments = WORDS(folder), .argument_count = 1}, &TRAINER);
+    for (long i = 0; i < 2; i++) train_step(&unbroken.learner, progress(&unbroken));
     take_steps(&resumed, 2);
     unlock(&resumed);
-    for (long i = 0; i < resumed.lm.model.tensor_count && !checks_failed; i++) {
-        const Tensor *t = &resumed.lm.model.tensors[i];
-        CHECK(largest_difference(t->value, unbroken.lm.model.tensors[i].value) == 0,
+    for (long i = 0; i < resumed.learner.lm.model.tensor_count && !checks_failed; i++) {
+        const Tensor *t = &resumed.learner.lm.model.tensors[i];
+        CHECK(largest_difference(t->value, unbroken.learner.lm.model.tensors[i].value) == 0,
               "after a resume with %s, %s differs from an unbroken run's: something that changes is not saved",
               optimizer, t->name);
     }
-    for (Model **m = (Model *[]){&unbroken.lm.model, &resumed.lm.model, &opened.model, NULL}; *m; m++) free_model(*m);
+    for (Model **m = (Model *[]){&unbroken.learner.lm.model, &resumed.learner.lm.model, &opened.model, NULL}; *m; m++)
+        free_model(*m);
 }
 
 static void check_all_saving(const char *fixed) {

@@ -32,26 +32,27 @@ int main(void) {
     check_law((Law){{1.69, 406.4, 410.7, 0.34, 0.28}}, 0);
     check_law((Law){{0.5, 5, 3000, 0.12, 0.71}}, 0);
     check_law((Law){{1.2, 60, 90, 0.4, 0.35}}, 0.003);
-    CHECK_NEAR(student_t95(1), tan(0.475 * acos(-1)));
-    CHECK_NEAR(student_t95(2), 0.95 * sqrt(2 / (1 - 0.95 * 0.95)));
-    CHECK_NEAR(student_t95(4), 2.776445);
-    CHECK_NEAR(student_t95(9), 2.262157);
-    CHECK_NEAR(student_t95(30), 2.042272);
-    CHECK_NEAR(student_t95(1e6), 1.959966);
+    CHECK_NEAR(student_t(1, 0.95), tan(0.475 * acos(-1)));
+    CHECK_NEAR(student_t(2, 0.95), 0.95 * sqrt(2 / (1 - 0.95 * 0.95)));
+    CHECK_NEAR(student_t(4, 0.95), 2.776445);
+    CHECK_NEAR(student_t(4, 0.99), 4.604095);
+    CHECK_NEAR(student_t(9, 0.95), 2.262157);
+    CHECK_NEAR(student_t(30, 0.95), 2.042272);
+    CHECK_NEAR(student_t(1e6, 0.95), 1.959966);
 
     Summary five = summarise((double[]){1, 2, 3, 4, 5}, 5), one = summarise((double[]){7}, 1);
     CHECK_NEAR(five.mean, 3);
     CHECK_NEAR(five.deviation, sqrt(2.5));
-    CHECK_NEAR(estimate_mean(five).margin, 2.776445 * sqrt(0.5));
-    CHECK(one.mean == 7 && isnan(one.deviation) && isnan(estimate_mean(one).margin), "one number has no spread");
+    CHECK_NEAR(estimate_mean(five, 0.95).margin, 2.776445 * sqrt(0.5));
+    CHECK(one.mean == 7 && isnan(one.deviation) && isnan(estimate_mean(one, 0.95).margin), "one number has no spread");
 
     // Welch's freedom is 2 (n - 1) for like samples, and that of the one with all the spread if the other has none.
     Summary shifted = {5, 4, sqrt(2.5)}, constant = {3, 1, 0};
-    CHECK_NEAR(estimate_difference(shifted, five).value, 1);
-    CHECK_NEAR(estimate_difference(shifted, five).margin, 2.306004);
-    CHECK_NEAR(estimate_difference(five, constant).margin, 2.776445 * sqrt(0.5));
-    CHECK(estimate_difference(constant, constant).margin == 0, "no spread gives no margin");
-    CHECK(isnan(estimate_difference(one, five).margin), "one number gives no interval");
+    CHECK_NEAR(estimate_difference(shifted, five, 0.95).value, 1);
+    CHECK_NEAR(estimate_difference(shifted, five, 0.95).margin, 2.306004);
+    CHECK_NEAR(estimate_difference(five, constant, 0.95).margin, 2.776445 * sqrt(0.5));
+    CHECK(estimate_difference(constant, constant, 0.95).margin == 0, "no spread gives no margin");
+    CHECK(isnan(estimate_difference(one, five, 0.95).margin), "one number gives no interval");
 
     double odd[] = {9, 1, 2}, even[] = {9, 1, 2, 4};
     CHECK(median_of(odd, 3) == 2 && median_of(even, 4) == 3 && isnan(median_of(odd, 0)), "medians");

@@ -299,31 +299,6 @@ static void test_saving(void) {
     free_tokenizer(&bytes);
 }
 
-// Numbered lines, as one document or each its own.
-static Bytes numbered(long count, long distinct, const char *between) {
-    Bytes text = {0};
-    for (long i = 0; i < count; i++) append_format(&text, "%s[%05ld] line", i ? between : "", i % distinct);
-    return text;
-}
-
-static void check_spread(long count, long distinct, const char *between) {
-    Bytes text = numbered(count, distinct, between), held_out = split_spread(&text, false, &(Fingerprint){0});
-    long held = 0, leaked = 0, lost = 0, early = 0;
-    for (long i = 0; i < distinct; i++) {
-        bool is_held = strstr(held_out.data, format("[%05ld] line", i)),
-             is_kept = strstr(text.data, format("[%05ld] line", i));
-        held += is_held;
-        early += is_held && 2 * i < distinct;
-        leaked += is_held && is_kept;
-        lost += !is_held && !is_kept;
-    }
-    CHECK(is_within((double)held / (double)distinct, 0.07, 0.14), "%ld of %ld lines are held out", held, distinct);
-    CHECK(is_within((double)early / (double)held, 0.3, 0.7), "%ld of %ld come from the first half", early, held);
-    CHECK(!lost && leaked <= (*between == '\n' && count > distinct ? held / 8 : 0),
-          "%ld lines are lost, %ld are in both", lost, leaked);
-    CHECK(!strstr(text.data, "line[") && !strstr(held_out.data, "line["), "two documents have run together");
-}
-
 // `want` has the tokens that count, and a dot for each other.
 static void test_conversations(void) {
     Bytes chat = {0}, counted = {0};
@@ -363,42 +338,7 @@ static void test_reading(void) {
     CHECK(starts_with(read_text(&plain, &first, 1).data, "{") && !plain.had_records, "plain text has no records");
 }
 
-// For texts of many sizes, as prose and as a list: no passage that a model has seen is held out from it, and new ones
-// are.
-static void what_was_trained_on_is_not_held_out(const char *separator) {
-    Bytes old = {0}, both = {0};
-    long lines = any_between(300, 30000);
-    for (long i = 0; i < lines; i++) append_format(&old, "old %ld%s", any_between(0, 999999999), separator);
-    append(&both, old.data, old.size);
-    if (*separator == '\n') append_format(&both, "%s", END_OF_TEXT);
-    for (long i = 0; i < lines; i++) append_format(&both, "new %ld%s", any_between(0, 999999999), separator);
-
-    const char *saved = saved_fingerprint(&old, NULL);
-    Fingerprint known = read_fingerprint(saved);
-    Bytes held_out = split_spread(&both, false, &known);
-    CHECK(!strstr(held_out.data, "old") && strstr(held_out.data, "new"), "the split of %ld lines", lines);
-
-    Fingerprint of_both = read_fingerprint(saved_fingerprint(&both, saved));
-    CHECK(!is_new_to(&of_both, old.data, old.size) && is_new_to(&of_both, held_out.data, held_out.size),
-          "two fingerprints as one");
-    Fingerprint cut = read_fingerprint(format("%.*s", (int)any_between(0, 40), saved));
-    CHECK(cut.hashes.count <= 4, "a fingerprint that is cut short");
-}
-
-static void shuffling_keeps_every_document(void) {
-    Bytes text = {0};
-    for (int i = 0; i < 100; i++) append_document(&text, format("[%d]", i), (long)strlen(format("[%d]", i)));
-    const char *before = lasting_copy(text.data);
-    shuffle_documents(&text);
-    CHECK(text.size == (long)strlen(before) && !same(text.data, before), "the order is as it was, or the size is not");
-    for (int i = 0; i < 100; i++) CHECK(strstr(text.data, format("[%d]", i)), "document %d is lost", i);
-}
-
 int main(void) {
-    check_spread(4000, 4000, "\n");
-    check_spread(8000, 4000, "\n");
-    check_spread(2000, 2000, END_OF_TEXT);
-    check_spread(4000, 2000, END_OF_TEXT);
     test_conversations();
     test_reading();
     test_utf8();
@@ -411,7 +351,5 @@ int main(void) {
     test_long_text();
     test_cuts();
     test_saving();
-    for (int i = 0; i < 6; i++) what_was_trained_on_is_not_held_out(i % 2 ? "\n" : END_OF_TEXT);
-    shuffling_keeps_every_document();
     return report("text_test");
 }

@@ -6,8 +6,8 @@
 #include "variants.h"
 
 // The same weights and text every time.
-static Run random_run(Shape shape, const char *settings) {
-    Run run = {.options = default_options(), .trainer = &TRAINER};
+static Learner random_run(Shape shape, const char *settings) {
+    Learner run = {.options = default_options(), .trainer = &TRAINER};
     suggest(&run.options, format("%s lr=0.01 ngram_lr=0.1", settings));
     run.options.shape = shape;
 

@@ -1,12 +1,12 @@
 // train.c's own parts: AdamW against a plain loop, the schedule, batches, Muon, and what must not change a result.
 #include "training.h"
 
-static Run small_run(const char *variant, const char *settings) {
+static Learner small_run(const char *variant, const char *settings) {
     Shape shape = use_variant(variant, format("context=%d width=48 ffn=80 vocab=257", 137));
     return random_run(shape, format("%s lr=0.01 steps=100 dropout=0.1", settings));
 }
 
-static double distance_between(const Run *a, const Run *b, bool gradients) {
+static double distance_between(const Learner *a, const Learner *b, bool gradients) {
     double most = 0;
     for (long i = 0; i < a->lm.model.tensor_count; i++) {
         const Tensor *x = &a->lm.model.tensors[i], *y = &b->lm.model.tensors[i];
@@ -17,7 +17,7 @@ static double distance_between(const Run *a, const Run *b, bool gradients) {
 }
 
 static void adamw_follows_its_formula(void) {
-    Run run = small_run("head=tied", "batch=1");
+    Learner run = small_run("head=tied", "batch=1");
     Model *m = &run.lm.model;
     double(*plain)[4] = allocate(m->parameters, sizeof *plain); // weight, gradient, mean, square
     for (run.step = 1; run.step <= 5; run.step++) {
@@ -45,14 +45,14 @@ static void adamw_follows_its_formula(void) {
     }
 }
 
-static void check_rate(Run run, long step, double want) {
+static void check_rate(Learner run, long step, double want) {
     run.step = step;
-    CHECK(fabs(learning_rate(&run) - want) < 1e-12, "the rate at step %ld is %g, not %g", step, learning_rate(&run),
-          want);
+    CHECK(fabs(learning_rate(&run, progress_by_steps(&run)) - want) < 1e-12, "the rate at step %ld is %g, not %g", step,
+          learning_rate(&run, progress_by_steps(&run)), want);
 }
 
 static void the_rate_rises_holds_and_falls(void) {
-    Run run = {.options = {.lr = 1, .steps = 100, .cooldown = 0.5}};
+    Learner run = {.options = {.lr = 1, .steps = 100, .cooldown = 0.5}};
     check_rate(run, 0, 0.1);
     check_rate(run, 9, 1);
     check_rate(run, 50, 1);
@@ -109,12 +109,12 @@ static void muon_takes_its_rounds(long height, long width, long rounds, Precisio
 }
 
 static void threads_change_no_bit(const char *variant, const char *settings) {
-    Run one = small_run(variant, format("batch=7 %s", settings)),
-        many = small_run(variant, format("batch=7 %s", settings));
+    Learner one = small_run(variant, format("batch=7 %s", settings)),
+            many = small_run(variant, format("batch=7 %s", settings));
     use_threads(3);
-    train_step(&many);
+    train_step(&many, progress_by_steps(&many));
     use_threads(1);
-    train_step(&one);
+    train_step(&one, progress_by_steps(&one));
     CHECK(distance_between(&one, &many, false) == 0, "%s %s depends on the threads", variant, settings);
 }
 
@@ -127,7 +127,7 @@ static void muon_follows_its_formula(void) {
     *gradient.data = 4;
     CHECK(fabs(look_ahead(gradient, momentum, 1) - 15.7) < 1e-5, "the look ahead");
 
-    Run run = small_run("head=tied", "optimizer=muon weight_decay=0");
+    Learner run = small_run("head=tied", "optimizer=muon weight_decay=0");
     Matrix before = copy_of(run.lm.model.tokens.value);
     *run.lm.model.tokens.gradient.data = 1;
     run.step = 1;
@@ -147,11 +147,11 @@ static void the_first_steps_are_squeezed(void) {
 
 // What a fork gives a tensor as its own rate holds for every optimizer.
 static void every_optimizer_honours_a_rate_share(const char *settings) {
-    Run whole = small_run("ngrams=2", settings), quarter = small_run("ngrams=2", settings);
+    Learner whole = small_run("ngrams=2", settings), quarter = small_run("ngrams=2", settings);
     Model first = small_run("ngrams=2", settings).lm.model;
     for (long i = 0; i < first.tensor_count; i++) quarter.lm.model.tensors[i].rate_share /= 4;
-    train_step(&whole);
-    train_step(&quarter);
+    train_step(&whole, progress_by_steps(&whole));
+    train_step(&quarter, progress_by_steps(&quarter));
     for (long i = 0; i < first.tensor_count; i++) {
         double ratio = largest_difference(whole.lm.model.tensors[i].value, first.tensors[i].value) /
                        largest_difference(quarter.lm.model.tensors[i].value, first.tensors[i].value);
@@ -162,7 +162,7 @@ static void every_optimizer_honours_a_rate_share(const char *settings) {
 
 // Against the usual formula: 6 for each weight of a matmul, and for each multiply-add of the mixer's own.
 static void flops_are_counted(const char *variant, double own_products) {
-    Run run = random_run(use_variant(variant, "context=100 width=32 ffn=50"), "batch=2");
+    Learner run = random_run(use_variant(variant, "context=100 width=32 ffn=50"), "batch=2");
     double weights = 11 * 32; // the head's
     for (const Tensor *t = run.lm.model.tensors; t < run.lm.model.tensors + run.lm.model.tensor_count; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL)
@@ -172,7 +172,7 @@ static void flops_are_counted(const char *variant, double own_products) {
 }
 
 static double first_loss(const char *settings, long step) {
-    Run run = small_run("head=tied", format("%s batch=2", settings));
+    Learner run = small_run("head=tied", format("%s batch=2", settings));
     run.step = step;
     run.text.count = strstr(settings, "seed") ? run.text.count : run.options.context + 1; // else always one window
     return compute_gradient(&run);
@@ -202,7 +202,7 @@ static void weights_start_as_their_roles_say(void) {
 
 // Of 100 windows, 4 are those in the middle of each quarter; and a cache changes nothing.
 static void scoring_takes_the_windows_that_it_says(void) {
-    Run run = random_run(shape_of("layers=1 width=16 context=20"), "batch=3");
+    Learner run = random_run(shape_of("layers=1 width=16 context=20"), "batch=3");
     run.lm.tokenizer = byte_tokenizer();
     run.text.count = 2001;
     double mean = 0;
@@ -218,22 +218,22 @@ static void scoring_takes_the_windows_that_it_says(void) {
 }
 
 static void muon_keeps_one_state(void) {
-    Run run = small_run("head=tied", "optimizer=muon");
+    Learner run = small_run("head=tied", "optimizer=muon");
     for (const Tensor *t = run.lm.model.tensors; t < run.lm.model.tensors + run.lm.model.tensor_count; t++)
         CHECK(t->state[0].data && !t->state[1].data == !!strstr(t->name, ".weight"), "the state of %s", t->name);
 }
 
 static void accumulating_equals_a_larger_batch(void) {
-    Run whole = small_run("head=tied", "batch=6 precision=fp32"),
-        parts = small_run("head=tied", "batch=2 accumulate=3 precision=fp32");
+    Learner whole = small_run("head=tied", "batch=6 precision=fp32"),
+            parts = small_run("head=tied", "batch=2 accumulate=3 precision=fp32");
     CHECK(fabs(compute_gradient(&whole) - compute_gradient(&parts)) < 1e-6, "the loss depends on --accumulate");
     CHECK(distance_between(&whole, &parts, true) < 1e-6, "the gradient depends on --accumulate");
 }
 
 // With one target in seven, and some batches that have none.
 static void the_loss_is_a_mean_over_what_counts(void) {
-    Run whole = small_run("head=tied", "batch=6 precision=fp32 dropout=0"),
-        parts = small_run("head=tied", "batch=1 accumulate=6 precision=fp32 dropout=0");
+    Learner whole = small_run("head=tied", "batch=6 precision=fp32 dropout=0"),
+            parts = small_run("head=tied", "batch=1 accumulate=6 precision=fp32 dropout=0");
     whole.text.counts = allocate(5000, sizeof(bool));
     for (long i = 0; i < 2000; i += 7) whole.text.counts[i] = true;
     whole.text.windows = (Window[]){{0}, {1900}, {4990}};
@@ -278,7 +278,7 @@ static void a_match_is_the_longest_then_the_latest(void) {
 
 // A row that is looked up twice gets one step for the sum; the next time its step is shorter; no other row moves.
 static void a_table_follows_its_rule(void) {
-    Run run = small_run("ngrams=2", "batch=1");
+    Learner run = small_run("ngrams=2", "batch=1");
     const Tensor *t = &run.lm.model.tensors[1];
     clear(t->value);
     for (long token = 0; token < t->lookups->gradients.rows; token++) t->lookups->rows[token] = -1;
@@ -321,9 +321,9 @@ static void variants_start_from_the_same_weights(void) {
 }
 
 static double bytes_to_train(long context) {
-    Run run = {.options = default_options(), .trainer = &TRAINER};
-    run.options.context = context;
-    return training_bytes(&run, shape_of("layers=2 heads=8 width=32"));
+    Options o = default_options();
+    o.context = context;
+    return training_bytes(&o, shape_of("layers=2 heads=8 width=32"), &TRAINER);
 }
 
 static void memory_is_linear_in_the_context(void) {

@@ -15,40 +15,35 @@ cp -R newcomer run
 release
 check "a renamed run ends in its own folder" same_model whole renamed
 check "and leaves the name's new owner alone" diff -r newcomer run
-check "and says where it is" grep -aq "sample .*renamed --prompt" held.err
+check "and says where it is" grep -aq "sample .*renamed --temperature" held.err
 rm -r run
 
 hold run $recipe
 rm -r run
 cp -R newcomer run
 release
-check "a deleted run is rescued" same_model whole run-rescued
+check "a deleted run ends with an error" equal "$ended $(grep -ac 'cannot write run/.*its folder is not there' held.err)" "1 1"
 check "and leaves the name's new owner alone" diff -r newcomer run
-check "and says so" grep -aq "run has been deleted, so this run goes on in run-rescued" held.err
-check "it can be extended" "$train" resume run-rescued --steps 301
+
+hold swapped $recipe
+cp newcomer/model.safetensors swapped/new && mv swapped/new swapped/model.safetensors
+release
+check "so does one whose model is replaced" equal "$ended $(grep -ac 'deleted or replaced' held.err)" "1 1"
+check "which stays as the user left it" alike newcomer/model.safetensors swapped/model.safetensors
+refuses 1 "another run's model" resume swapped
+rm swapped/model.safetensors
+check "without it, the run goes on from its state" go_on swapped
+check "to the same end" same_model whole swapped
 
 head -c 400 text.txt >little.txt
-overfit="little.txt $tiny --steps 900 --lr 0.02 --dropout 0 --eval-every 25"
-"$train" $overfit --out overfit >summary 2>/dev/null
+"$train" little.txt $tiny --steps 900 --lr 0.02 --dropout 0 --eval-every 25 --out overfit >summary 2>/dev/null
 check "a run whose best model is an early one" grep "turned up" summary
-sample_every=50
-hold emptied $overfit
-sample_every=8
-check "is held after that one" has_rows emptied 150
-rm emptied/*
-release
-check "keeps it when its folder is emptied" same_model overfit emptied
-check "with its tokenizer" "$train" sample emptied --tokens 1
 
-# ---- The log and the picture are the user's
-hold edited $recipe
-sed 's/$/,note/' edited/log.csv >new.csv
-mv new.csv edited/log.csv
-rm edited/loss.svg
-mkdir edited/loss.svg
+# ---- The log is the user's
+hold unlogged $recipe
+rm unlogged/log.csv
 release
-check "a log that is replaced is written anew" same_model whole edited
-check "and the edit is kept" grep -q note edited/edited-log.csv
+check "a log that is deleted is written anew" same_model whole unlogged
 
 hold half $recipe
 kill "$held"
@@ -59,15 +54,14 @@ resumes_with() {
     cp -R half again
     sed "$2" half/log.csv >again/log.csv
     check "a run resumes with $1" go_on again
-    cp check.err again.err
     check "to the same weights" alike whole/model.safetensors again/model.safetensors
 }
 resumes_with "a log from a spreadsheet" "s/,/;/g; s/\\./,/g; s/\$/$(printf '\r')/; 1s/.*/My run\\
 ;;\\
 &/; s/train_loss/Train_Loss/"
 check "and loses no row" same_model whole again
+check "and the edit is kept" grep -q "My run" again/edited-log.csv
 resumes_with "rows lost" 3,9d
-check "which is said" grep -q 'log.csv lacks 7 of' again.err
 check "and compare takes it" "$train" compare again
 resumes_with "an empty log" d
 resumes_with "another file for a log" 's/.*/"hello/'
@@ -104,9 +98,7 @@ check "but the later one is not lost" ls killed/step-*-model.safetensors
 
 # ---- Advice
 "$train" text.txt $tiny --steps 3 --lr 1 --out high >/dev/null 2>high.err
-sed '/^step/,$d' high.err >opening.err
-check "a rate far too high is said before any step" grep -q 'far too high.*default for this shape is 0.008' opening.err
-refuses 1 "not finite.*default for this shape is 0.008" text.txt $tiny --lr 1e30 --out diverged
+refuses 1 "not finite.*lower --lr than 1e\+30" text.txt $tiny --lr 1e30 --out diverged
 if [ "$(id -u)" != 0 ]; then
     mkdir -m 555 closed
     cd closed || exit
@@ -127,11 +119,11 @@ done
 check "so do the opening lines" sh -c "head -n 6 high.err | grep -v ^variant | awk 'length(\$0) > 80 { exit 1 }'"
 if script -qec true /dev/null </dev/null >/dev/null 2>&1; then
     ln -s "$train" t
-    in_terminal() { script -qec "stty cols 80; ./t $*" /dev/null </dev/null | sed '/^held-out loss/,/^The curves/{/^held-out/!d;}' >screen.txt; }
+    in_terminal() { script -qec "stty cols 80; ./t $*" /dev/null </dev/null | sed '/^held-out loss/,/^Next/{/^held-out/!d;}' >screen.txt; }
     in_terminal text.txt $tiny --steps 30 --lr 0.5 --out shown
     check "a run fits a terminal" fits screen.txt
     in_terminal compare whole overfit shown newcomer
     check "and so does a comparison" fits screen.txt
-    check "with all its groups" grep -q '^4\.  .* [0-9]\.[0-9][0-9][0-9][0-9]' screen.txt
+    check "with all its groups" grep -q '^4\.  ' screen.txt
 fi
 report

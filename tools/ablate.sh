@@ -14,7 +14,9 @@ has_word() { case " $1 " in *" $2 "* | *" $2="*) ;; *) return 1 ;; esac }
 
 [ -n "${TEXT:-}" ] || refuse 'give a text, as in: make ablate TEXT=book.txt VARY="BLOCK=parallel,sequential --lr=1e-3,3e-3"'
 [ -f "$TEXT" ] || [ -d "$TEXT" ] || refuse "TEXT=$TEXT is not a file or folder"
-: "${SWITCHES:?run this as make ablate}" "${SEEDS:=3}" "${ARGS:=}" "${VARY:=}" "${MAKE:=make}"
+: "${SWITCHES:?run this as make ablate}" "${ARGS:=}" "${VARY:=}" "${MAKE:=make}"
+if has_word "$ARGS $VARY" --lr; then tunes='' usual_seeds=3; else tunes=yes usual_seeds=5; fi
+: "${SEEDS:=$usual_seeds}"
 case $SEEDS in *[!0-9]* | 0* | ?????*) refuse "SEEDS is a count from 1 to 9999, not \"$SEEDS\"" ;; esac
 (eval "set -- $ARGS") 2>/dev/null || refuse "ARGS must be quoted as a shell would need it: $ARGS"
 if [ -z "$VARY" ]; then
@@ -37,6 +39,7 @@ esac
 [ -z "${BEST_OVER:=}" ] || has_word "$VARY" "--${BEST_OVER#--}" || refuse "BEST_OVER=$BEST_OVER must be an option in VARY"
 has_word "$ARGS $VARY" --steps || has_word "$ARGS $VARY" --minutes || has_word "$ARGS $VARY" --preset ||
     ARGS="--steps 500 $ARGS"
+has_word "$ARGS $VARY" --preset || ARGS="--preset minute $ARGS"
 fixed=
 for name in $SWITCHES; do
     [ -z "$(fixed_value "$name")" ] || fixed="$fixed $name=$(fixed_value "$name")"
@@ -136,7 +139,8 @@ choose() {
     plain=$(printf %s "$1" | sed 's/,--/,/g; s/^,//')
     folder=$(printf %s "$plain" | tr -c 'A-Za-z0-9=,.+_-' _ | cut -c 1-200)
     [ "$folder" = "$plain" ] || folder=$folder-$(printf %s "$plain" | sum)
-    matched=$OUT/programs/$folder.equal folder=$OUT/$folder,seed=
+    matched=$OUT/programs/$folder.equal usual_rate=$OUT/programs/$folder.rate rates=$OUT/rates/$folder
+    folder=$OUT/$folder,seed=
     [ ! -f "$matched" ] || options="$options $(cat "$matched")"
 }
 
@@ -150,7 +154,7 @@ end_unless_diverged() {
     exit "$1"
 }
 
-# cost_of KEY OPTION...: from a trial of one step.
+# cost_of KEY OPTION...: from a trial of a few steps.
 cost_of() {
     key=$1
     shift
@@ -196,9 +200,22 @@ TRAIN_SWITCHES='${list# }' exec "\${0%/*}/any-model" "\$@"
 END
 }
 
-# ---- Try each variant for a step, so that mistakes show before the long work
+# ---- Try each variant for a few steps, so that mistakes show before the long work, and to see how long that will take
 
-total=0 short='--steps 1'
+# last_value OPTION: what the chosen variant is given for it.
+last_value() { printf ' %s\n' "$ARGS $options" | sed -n "s/.* $1[ =] *\([a-z0-9.+-]*\).*/\1/p"; }
+
+# Those of one whole run, from the trial that has just ended: its start and end once, and its median step for each step.
+seconds_of_run() {
+    minutes=$(last_value --minutes) steps=$(last_value --steps) preset=$(last_value --preset)
+    [ "$preset$steps$minutes" != auto ] || minutes=1
+    [ -n "$steps" ] || steps=$(sed -n "s/.*{\"$preset\",.* steps=\([0-9]*\).*/\1/p" lib/run/presets.h)
+    awk -F , 'NR > 2 { print $3 - before } { before = $3 }' "$OUT/programs/trial/log.csv" | sort -n |
+        awk -v minutes="$minutes" -v steps="${steps:-2000}" -v once="$1" 'NR <= 2 { step = $1 }
+            END { printf "%.0f\n", minutes ? 60 * minutes : once + 1.1 * steps * step }'
+}
+
+total=0 seconds=0 short='--steps 4'
 ! has_word "$ARGS $VARY" --minutes || short='--minutes 1e-4'
 # shellcheck disable=SC2086 # lists of words
 for variant in $variants; do
@@ -206,33 +223,87 @@ for variant in $variants; do
     total=$((total + SEEDS))
     write_program || exit
     case $EQUAL in parameters | flops) rm -f "$matched" && choose "$variant" && match_cost ;; esac
-    [ ! -d "${folder}1" ] || continue
+    [ ! -d "$folder$SEEDS" ] || continue
     rm -rf "$OUT/programs/trial"
+    began=$(date +%s)
     start $short --out "$OUT/programs/trial" || end_unless_diverged $?
+    runs=$SEEDS
+    if [ -n "$tunes" ] && [ ! -f "$rates/best" ]; then
+        runs=$((runs + 4))
+        sed -n 's/^plan .* rate \([^,]*\),.*/\1/p' "$OUT/latest.log" >"$usual_rate" || exit
+    fi
+    seconds=$((seconds + runs * $(seconds_of_run $(($(date +%s) - began)))))
 done
 rm -rf "$OUT/programs/trial"
 printf '%s\n' "$settings" "$files" | sort -u >"$OUT/settings.new" && mv "$OUT/settings.new" "$OUT/settings.txt" || exit
+if [ $seconds -lt 90 ]; then length="$((seconds + 1)) seconds"; else length="$(((seconds + 30) / 60)) minutes"; fi
+say "$total runs${tunes:+, after a few for the rate of each variant}; this will take about $length"
+
+# finish RUN OPTION...: trains the chosen variant in that folder, or goes on there. It fails if the run diverged.
+threads=$(printf '%s\n' "$ARGS" | sed -n 's/.*--threads[ =]*\([0-9][0-9]*\).*/--threads=\1/p')
+finish() {
+    run=$1
+    shift
+    # shellcheck disable=SC2046,SC2086 # lists of words
+    if [ -f "$run/diverged" ]; then :
+    elif [ -f "$run/state.safetensors" ]; then
+        logged "$program" resume $threads $(printf '%s\n' $options | grep '^--threads=') -- "$run" "$TEXT"
+    else start "$@" --out "$run"
+    fi || { end_unless_diverged $? && mv "$OUT/latest.log" "$run/diverged"; }
+    [ ! -f "$run/diverged" ]
+}
+
+# ---- Each variant gets its own rate, so that none loses only because the rate suited another
+
+# try_rate POWER: a run on seed 0, at the usual rate times 2^POWER. It keeps the best so far in $best and $best_rate.
+try_rate() {
+    rate=$(awk -v power="$1" '{ printf "%.3g", $1 * 2 ^ power }' "$usual_rate")
+    say "finding the rate of ${rates##*/}: $rate"
+    finish "$rates/lr=$rate" --seed 0 --lr "$rate" || return 0
+    loss=$("$program" compare --json -- "$rates/lr=$rate" | sed 's/.*"loss": \([^,]*\), "deviation".*/\1/')
+    [ -n "$loss" ] || exit 1
+    if awk -v loss="$loss" -v least="$least" 'BEGIN { exit !(least == "" || loss + 0 < least + 0) }'; then
+        least=$loss best=$1 best_rate=$rate
+    fi
+}
+
+for variant in $variants; do
+    choose "$variant"
+    if [ -z "$tunes" ] || [ -f "$rates/best" ]; then continue; fi
+    least='' best=-1 best_rate=$(cat "$usual_rate") lowest=-1 highest=1
+    for power in 0 -1 1; do try_rate $power; done
+    while [ "$best" = $highest ] && [ $highest -lt 8 ]; do try_rate $((highest += 1)); done
+    while { [ "$best" = $lowest ] || [ -z "$least" ]; } && [ $lowest -gt -8 ]; do try_rate $((lowest -= 1)); done
+    case $best in 8 | -8) : >"$rates/at-edge" ;; esac
+    echo "$best_rate" >"$rates/best.new" && mv "$rates/best.new" "$rates/best" || exit
+done
 
 # ---- Seeds are the outer loop, so that a slow spell of the machine falls on all variants alike
 
-threads=$(printf '%s\n' "$ARGS" | sed -n 's/.*--threads[ =]*\([0-9][0-9]*\).*/--threads=\1/p')
 set --
-seed=1 number=0
+seed=1 number=0 notes=
 while [ $seed -le "$SEEDS" ]; do
     for variant in $variants; do
         choose "$variant"
-        run=$folder$seed number=$((number + 1))
-        say "run $number of $total: ${run##*/}"
-        # shellcheck disable=SC2046,SC2086 # lists of words
-        if [ -f "$run/diverged" ]; then :
-        elif [ -f "$run/state.safetensors" ]; then
-            logged "$program" resume $threads $(printf '%s\n' $options | grep '^--threads=') -- "$run" "$TEXT"
-        else start --seed $seed --out "$run"
-        fi || { end_unless_diverged $? && mv "$OUT/latest.log" "$run/diverged"; }
-        if [ -f "$run/diverged" ]; then say "$run diverged, so it is left out"; else set -- "$@" "$run"; fi
+        number=$((number + 1))
+        say "run $number of $total: ${folder##*/}$seed"
+        [ -z "$tunes" ] || options="$options --lr=$(cat "$rates/best")"
+        [ $seed != 1 ] || [ ! -f "$rates/at-edge" ] || notes="$notes- ${rates##*/}: its best rate is the last that was tried.
+"
+        if finish "$folder$seed" --seed $seed; then set -- "$@" "$run"; else
+            say "$run diverged, so it is left out"
+            notes="$notes- ${run##*/} diverged and is left out, so its variant looks better than it is.
+"
+        fi
     done
     seed=$((seed + 1))
 done
 rm -f "$OUT/latest.log"
 [ $# -gt 0 ] || { say "every run diverged; try a lower --lr" && exit 1; }
-"$program" compare --svg "$OUT/compare.svg" ${BEST_OVER:+--best-over "$BEST_OVER"} -- "$@" && say "the curves are in $OUT/compare.svg"
+"$program" compare --svg "$OUT/compare.svg" ${BEST_OVER:+--best-over "$BEST_OVER"} -- "$@" || exit
+printf %s "$notes"
+if [ -n "$tunes" ]; then echo "Each variant has its own best learning rate, to a factor of 2, found on seed 0, which is not in the table."
+elif [ -z "$BEST_OVER" ]; then echo "The learning rates were given, and not tuned: a variant may lose only because its rate suits it less."
+fi
+echo "All runs had $ARGS; a longer or larger run may rank the variants otherwise."
+say "the curves are in $OUT/compare.svg"

@@ -100,14 +100,17 @@ static bool is_muted; // another process of the same run does the talking, so th
 // A line for a person, made to fit a terminal.
 LIKE_PRINTF(2) static void say(FILE *stream, const char *pattern, ...) {
     if (is_muted) return;
-    char line[4096];
+    static char line[1 << 22]; // longer than any command; it is static so that a lack of memory can be reported
     va_list values;
     va_start(values, pattern);
     vsnprintf(line, sizeof line, pattern, values);
     va_end(values);
 
-    for (char *c = line; *c; c++) // names come from files, and must not steer the terminal
-        if (iscntrl((unsigned char)*c) && *c != '\n') *c = '?';
+    // Names come from files, and must not steer the terminal. UTF-8 writes the C1 controls as C2 80 to C2 9F.
+    for (unsigned char *c = (unsigned char *)line; *c; c++) {
+        if (*c == 0xC2 && is_within(c[1], 0x80, 0x9F)) c[0] = c[1] = '?';
+        if (iscntrl(*c) && *c != '\n') *c = '?';
+    }
     close_line();
     if (terminal_width(stream)) print_wrapped(stream, line, terminal_width(stream), 0, 2);
     else fprintf(stream, "%s\n", line);
@@ -223,6 +226,8 @@ static char *exact_number(double number) {
     char *text = format("%.15g", number);
     return strtod(text, NULL) == number ? text : format("%.17g", number);
 }
+
+static char *hexadecimal(uint64_t number) { return format("%016llx", (unsigned long long)number); }
 
 // 1234, 12.3k, 1.23M and so on.
 static char *describe_count(double n, int digits) {

@@ -2,7 +2,7 @@
 #pragma once
 #include "system.h"
 
-#define VERSION "0.2.0"
+#define VERSION "0.4.0"
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "-ffast-math and -Ofast reorder sums and assume that nothing is infinite, which makes the loss NaN. Use -O3."

@@ -15,10 +15,15 @@ typedef struct {
     double least, most;
     int commands;
     const char *value_name, *help;
-    size_t value_at, given_at; // where the struct keeps the value, and a bool that says whether it was given
+    size_t value_at, given_at; // where the struct keeps the value, and its Origin
 } Option;
 
-static bool *was_given(const void *values, const Option *option) { return (bool *)((char *)values + option->given_at); }
+// Where a value came from. One that was typed, or that a preset or a model has, is GIVEN. The planner leaves those
+// alone.
+typedef char Origin;
+enum { BY_DEFAULT, GIVEN, PLANNED };
+
+static Origin *was_given(const void *values, const Option *option) { return (char *)values + option->given_at; }
 
 // "--kv-heads" for the field kv_heads.
 static char *flag_of(const Option *option) {
@@ -70,7 +75,7 @@ static void set_option(void *values, const Option *option, const char *text) {
     if (option->type == TYPE_bool) *(bool *)value = true;
     if (option->type == TYPE_String) *(String *)value = text;
     if (option->type == TYPE_Choice) *(Choice *)value = place_among(text, option->value_name);
-    *was_given(values, option) = true;
+    *was_given(values, option) = GIVEN;
 }
 
 // One of a list like "layers=2 width=64", and the rest of the list.

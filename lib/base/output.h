@@ -33,7 +33,6 @@ typedef struct {
     int folder;
     const char *name;
     const char *shown; // the path for messages
-    bool *lost; // if not NULL, the deletion of the file or its folder during the writing is no error, and sets this
 } Place;
 
 static Place at_path(const char *path) { return (Place){AT_FDCWD, path, path}; }
@@ -45,17 +44,20 @@ typedef struct {
     int descriptor;
 } Output;
 
+// Files that belong together are all written aside before any is renamed: set `renames_wait`, and call
+// rename_outputs().
+static bool renames_wait;
+static Output *waiting;
+static long waiting_count;
+
 static void check_output(const Output *output, bool worked) {
     if (worked) return;
     int cause = errno;
-    if (output->place.lost && (cause == ENOENT || cause == ESTALE)) {
-        *output->place.lost = true;
-        return;
-    }
-
     if (output->aside) unlinkat(output->place.folder, output->aside, 0);
+    for (long i = 0; i < waiting_count; i++) unlinkat(waiting[i].place.folder, waiting[i].aside, 0);
+    const char *reason = cause == ENOENT ? "its folder is not there" : strerror(cause);
     const char *comfort = cause == ENOSPC ? " (the disk is full; what was saved before is intact)" : "";
-    fail("cannot write %s: %s%s", output->place.shown, strerror(cause), comfort);
+    fail("cannot write %s: %s%s", output->place.shown, reason, comfort);
 }
 
 static Output begin_output(Place place) {
@@ -63,30 +65,36 @@ static Output begin_output(Place place) {
     if (starts_with(place.name, "/dev/std") || (kind && !S_ISREG(kind)))
         fail("cannot write %s: it is not a plain file", place.shown);
 
-    Output output = {place, format("%s.partial", place.name)};
+    Output output = {place, format("%s%s", place.name, UNFINISHED)};
     output.descriptor = openat(place.folder, output.aside, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     check_output(&output, output.descriptor >= 0);
     return output;
 }
 
 static void write_output(const Output *output, const void *data, long size) {
-    if (output->descriptor < 0) return; // its folder was deleted
     for (long done = 0; done < size;) {
         long written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
         check_output(output, written >= 0);
-        if (written < 0) return;
         done += written;
     }
 }
 
-static void finish_output(Output *output) {
+static void rename_output(const Output *output) {
     Place place = output->place;
-    if (output->descriptor < 0) return;
-    check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
     check_output(output, !renameat(place.folder, output->aside, place.folder, place.name));
-
     int folder = openat(place.folder, folder_of(place.name), O_RDONLY); // the new name lasts only once this is synced
     if (folder >= 0) check_output(output, (!fsync(folder) || errno == EINVAL) && !close(folder));
+}
+
+static void rename_outputs(void) {
+    for (long i = 0; i < waiting_count; i++) rename_output(&waiting[i]);
+    waiting_count = renames_wait = 0;
+}
+
+static void finish_output(const Output *output) {
+    check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
+    if (renames_wait) PUSH(waiting, waiting_count, (Output){output->place, lasting_copy(output->aside)});
+    else rename_output(output);
 }
 
 static void write_file(Place place, const void *data, long size) {

@@ -1,6 +1,6 @@
 // Building paths, and asking what is at one.
 #pragma once
-#include "base.h"
+#include "utf8.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -31,20 +31,23 @@ static char *folder_of(const char *path) {
     return slash ? format("%.*s", (int)(slash - path) + 1, path) : format("./");
 }
 
-// A path as it must be typed in a shell: in single quotes if need be. A quote is written outside of them, and so is a
-// control character, which printf then makes, since it must not reach the terminal itself.
-static const char *quoted(const char *path) {
+// A word as it must be typed in a shell: in single quotes if need be. A quote is written outside of them, and so is a
+// byte that is no printable character, which printf then makes, since it must not reach the terminal itself.
+static const char *quoted(const char *word) {
     SCOPED Bytes text = {0};
-    bool is_plain = *path && !strpbrk(path, " \n'\"\\$`&|;<>()*?[]{}#~!");
     append(&text, "", 0);
-    for (const char *c = path; *c; c++) {
-        bool steers = iscntrl((unsigned char)*c) && *c != '\n';
-        if (steers) append_format(&text, "'\"$(printf '\\%03o')\"'", *c);
-        else append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
-        is_plain &= !steers;
+    for (const char *c = word; *c; c++) {
+        uint32_t code;
+        const char *start = word + character_start(word, c - word);
+        bool is_printable = read_utf8(start, strnlen(start, 4), &code) > c - start && !is_control(code);
+        if (is_printable || *c == '\n') append_format(&text, *c == '\'' ? "'\\'%c" : "%c", *c);
+        else append_format(&text, "'\"$(printf '\\%03o')\"'", (unsigned char)*c);
     }
-    return is_plain ? path : format("'%s'", text.data);
+    return *word && !strpbrk(text.data, " \n'\"\\$`&|;<>()*?[]{}#~!") ? word : format("'%s'", text.data);
 }
+
+// The same for a path, which must not be taken for an option.
+static const char *quoted_path(const char *path) { return quoted(*path == '-' ? in_folder(".", path) : path); }
 
 // Whether `path` is `outer` or lies under it. Both must exist.
 static bool lies_under(const char *path, const char *outer) {
@@ -52,9 +55,14 @@ static bool lies_under(const char *path, const char *outer) {
     return whole && start && starts_with(in_folder(whole, ""), in_folder(start, ""));
 }
 
+static const char UNFINISHED[] =
+    ".partial"; // ends the name of a file that we are writing, or were when we were stopped
+
+static int is_finished(const struct dirent *entry) { return !same(strrchr(entry->d_name, '.'), UNFINISHED); }
+
 // Whether there is anything to lose at `path`: a file with bytes, or a folder with entries besides . and ..
 static bool holds_something(const char *path) {
     struct dirent **entries;
-    if (is_folder(path)) return scandir(path, &entries, NULL, NULL) != 2;
+    if (is_folder(path)) return scandir(path, &entries, is_finished, NULL) != 2;
     return info_of(AT_FDCWD, path).st_size > 0;
 }

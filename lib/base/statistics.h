@@ -1,4 +1,4 @@
-// Means, spreads and 95% intervals of a few noisy numbers. A result that needs more numbers is NaN.
+// Means, spreads and confidence intervals of a few noisy numbers. A result that needs more numbers is NaN.
 #pragma once
 #include "base.h"
 
@@ -7,11 +7,11 @@ typedef struct {
 } Summary;
 
 typedef struct {
-    double value, margin; // the 95% interval is value - margin to value + margin
+    double value, margin; // the interval is value - margin to value + margin
 } Estimate;
 
 static Summary summarise(const double *x, long count) {
-    double total = 0, squares = 0, n = (double)count;
+    double total = 0, squares = 0, n = count;
     for (long i = 0; i < count; i++) total += x[i];
     double mean = count ? total / n : NAN;
     for (long i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
@@ -24,11 +24,11 @@ static double median_of(double *x, long count) {
     return count ? (x[count / 2] + x[(count - 1) / 2]) / 2 : NAN;
 }
 
-// The t for which Student's distribution has 95% between -t and t. The degrees of freedom are at least 1, and need not
-// be whole. With t = sqrt(freedom) tan(angle), the density is in proportion to cos(angle)^(freedom - 1). Its area is
-// added up from 0 in thin strips, until 47.5% of the whole is covered.
-static double student_t95(double freedom) {
-    double area_left = 0.475 * sqrt(acos(-1)) * exp(lgamma(freedom / 2) - lgamma((freedom + 1) / 2));
+// The t for which Student's distribution has `confidence` between -t and t. The degrees of freedom are at least 1, and
+// need not be whole. With t = sqrt(freedom) tan(angle), the density is in proportion to cos(angle)^(freedom - 1). Its
+// area is added up from 0 in thin strips, until half of that share of the whole is covered.
+static double student_t(double freedom, double confidence) {
+    double area_left = confidence / 2 * sqrt(acos(-1)) * exp(lgamma(freedom / 2) - lgamma((freedom + 1) / 2));
     double strip = 1e-4 / sqrt(freedom);
     for (double angle = 0;; angle += strip) {
         double height = pow(cos(angle + strip / 2), freedom - 1);
@@ -37,15 +37,15 @@ static double student_t95(double freedom) {
     }
 }
 
-static Estimate estimate_mean(Summary s) {
-    return (Estimate){s.mean, s.count > 1 ? student_t95(s.count - 1) * s.deviation / sqrt(s.count) : NAN};
+static Estimate estimate_mean(Summary s, double confidence) {
+    return (Estimate){s.mean, s.count > 1 ? student_t(s.count - 1, confidence) * s.deviation / sqrt(s.count) : NAN};
 }
 
 // The mean of a less that of b, for unrelated samples whose spreads may differ (Welch).
-static Estimate estimate_difference(Summary a, Summary b) {
+static Estimate estimate_difference(Summary a, Summary b, double confidence) {
     double u = a.deviation * a.deviation / a.count; // the variance of a's mean
     double v = b.deviation * b.deviation / b.count;
     if (u + v == 0) return (Estimate){a.mean - b.mean, 0};
     double freedom = (u + v) * (u + v) / (u * u / (a.count - 1) + v * v / (b.count - 1));
-    return (Estimate){a.mean - b.mean, student_t95(freedom) * sqrt(u + v)};
+    return (Estimate){a.mean - b.mean, student_t(freedom, confidence) * sqrt(u + v)};
 }

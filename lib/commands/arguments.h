@@ -1,7 +1,7 @@
 // From the command line to Options, with the help and the refusals.
 #pragma once
 #include "../base/files.h"
-#include "../models/all_options.h"
+#include "../run/presets.h"
 
 // clang-format off
 static const struct Command {
@@ -14,7 +14,7 @@ static const struct Command {
     {RESUME,   "resume",   "RUN [TEXT...]", 1, MANY, "go on with a run; give the text if it moved or came from a pipe"},
     {SAMPLE,   "sample",   "MODEL",         1, 1,    "write text"},
     {CHAT,     "chat",     "MODEL",         1, 1,    "talk with a model that was trained on conversations"},
-    {EVAL,     "eval",     "MODEL TEXT...", 2, MANY, "measure the loss over the whole of a text"},
+    {EVAL,     "eval",     "MODEL [TEXT...]", 1, MANY, "measure the loss over a text, or over a run's held-out text"},
     {TOKENIZE, "tokenize", "TEXT...",       1, MANY, "print a text's token ids"},
     {EXPORT,   "export",   "MODEL",         1, 1,    "write a model to send, or for transformers or llama.cpp"},
     {COMPARE,  "compare",  "RUN...",        1, MANY, "compare runs, or a folder's, with error bars over their seeds"},
@@ -75,7 +75,7 @@ static void print_usage(const struct Command *c) {
 }
 
 static void print_general_help(void) {
-    printf("Trains language models on text, on a CPU. Try: %s book.txt --preset auto\n\n", program);
+    printf("Trains language models on text, on a CPU. Try: %s book.txt --minutes 5\n\n", program);
     for (long i = 0; i < COUNT(commands); i++) print_usage(&commands[i]);
     print_entry(format("%s COMMAND --help", program), "its options; --version describes this build", 31);
     puts("\nMODEL is a run folder or a Hugging Face folder.");
@@ -97,26 +97,8 @@ static void print_help(const struct Command *command) {
     exit(0);
 }
 
-// Before `chat` was a command, `train chat` trained on a file or folder of that name, and it still does. The word is
-// the command only if one model follows it, with no option that chat does not take.
-static bool fits_only_training(char **words) {
-    long arguments = 0, models = 0;
-    for (words++; *words; words++) {
-        const Option *option = **words == '-' ? find_option(format("%.*s", (int)strcspn(*words, "="), *words)) : NULL;
-        if (option && !(option->commands & CHAT)) return true;
-        if (same(*words, "--help")) return false;
-        if (option && *option->value_name && !strchr(*words, '=') && words[1]) words++;
-        if (option) continue;
-        arguments++;
-        if (has_file(*words, "model.safetensors")) models++;
-    }
-    return arguments != 1 || models != 1;
-}
-
 // The first word is a command, or else a text. One that looks like neither a path nor an option is a mistyped command.
-static const struct Command *find_command(char **words) {
-    const char *word = *words;
-    if (same(word, "chat") && exists(word) && fits_only_training(words)) return commands;
+static const struct Command *find_command(const char *word) {
     const struct Command *nearest = commands + 1;
     for (const struct Command *c = nearest; c < commands + COUNT(commands); c++)
         if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
@@ -155,7 +137,7 @@ static int take_option(Options *o, char **words, const struct Command *command) 
 static Options parse_arguments(int count, char **words) {
     program = words[0];
     if (count < 2) fail_usage("give a text to train on, as in: %s book.txt\nFor more, see %s --help", program, program);
-    const struct Command *command = find_command(words + 1);
+    const struct Command *command = find_command(words[1]);
     Options o = default_options();
     o.command = command->id;
     o.arguments = allocate(count, sizeof(char *));
@@ -178,5 +160,6 @@ static Options parse_arguments(int count, char **words) {
     if (o.val && o.split == SPLIT_NONE) fail_usage("give --val to hold a text out or --split none not to, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");
+    if (!o.preset) o.preset = usual_preset(&o);
     return o;
 }

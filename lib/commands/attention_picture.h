@@ -38,7 +38,7 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
         has_attention |= lm->model.layers[layer].mixer.forward == attention;
     if (!has_attention) fail_usage("--attention needs a model with MIXER=attention");
     if (count < 1 || count > most) fail_usage("--attention needs a --prompt of 1 to %ld tokens, not %ld", most, count);
-    require_replaceable(path, "", "<svg", "no SVG");
+    require_own_picture(path);
 
     Generator g = new_generator(&lm->model, count, count);
     next_logits(&g, text, count, 1); // leaves every layer's queries and keys in the pass

@@ -1,7 +1,8 @@
 // train bench: times real training steps on random tokens.
 #pragma once
 #include "../base/statistics.h"
-#include "../run/recipe.h"
+#include "../run/learner.h"
+#include "../run/presets.h"
 
 static void print_profile(bool json, long steps, double seconds) {
     Timer *rest = timers;
@@ -17,25 +18,21 @@ static void print_profile(bool json, long steps, double seconds) {
     }
 }
 
-// A run on random tokens, with two steps taken so that all its memory has been touched.
-static Run start_bench(const Options *options, const Trainer *trainer) {
-    Run run = {.options = *options, .trainer = trainer};
-    Options *o = &run.options;
-    Shape shape = shape_from_options(o);
-    require_training_memory(&run, shape);
-    o->lr = o->ngram_lr = 1e-4;
-    run.lm.model = new_model(new_arena(), shape, true);
-    initialise(&run.lm.model, o->seed);
-    allocate_training(&run);
+// A learner on random tokens, with two steps taken so that all its memory has been touched.
+static Learner start_bench(Options o, const Trainer *trainer) {
+    Shape shape = shape_from_options(&o);
+    require_training_memory(training_bytes(&o, shape, trainer));
+    o.lr = o.ngram_lr = 1e-4;
+    o.given.warmup = GIVEN;
 
-    o->steps = MANY;
-    o->stats = false;
-    o->given.warmup = true;
-    run.text = (Tokens){.count = o->context + 100000, .id_bytes = sizeof(int)};
-    int *ids = run.text.ids = allocate(run.text.count, sizeof(int));
-    for (long i = 0; i < run.text.count; i++) ids[i] = (int)(scramble(i) % shape.vocab);
-    for (int warm_up = 0; warm_up < 2; warm_up++) trainer->step(&run);
-    return run;
+    long count = o.context + 100000;
+    int *ids = allocate(count, sizeof(int));
+    for (long i = 0; i < count; i++) ids[i] = scramble(i) % shape.vocab;
+    Learner l = {o, trainer, {new_model(new_arena(), shape, true)}, {ids, count, sizeof(int)}};
+    initialise(&l.lm.model, o.seed);
+    allocate_training(&l);
+    for (int warm_up = 0; warm_up < 2; warm_up++) trainer->step(&l, 0);
+    return l;
 }
 
 typedef struct {
@@ -44,13 +41,13 @@ typedef struct {
 } Timing;
 
 // Takes steps for `wanted_seconds`, but at least and at most so many.
-static Timing time_steps(Run *run, long least_steps, long most_steps, double wanted_seconds) {
+static Timing time_steps(Learner *l, long least_steps, long most_steps, double wanted_seconds) {
     SCOPED double *times = NULL;
     double total = 0;
     long steps = 0;
     do {
         double start = working_seconds();
-        run->trainer->step(run);
+        l->trainer->step(l, 0);
         double seconds = least_across_ranks(working_seconds() - start);
         PUSH(times, steps, seconds);
         total += seconds;
@@ -59,18 +56,18 @@ static Timing time_steps(Run *run, long least_steps, long most_steps, double wan
 }
 
 static void bench_command(const Options *o, const Trainer *trainer) {
-    Run run = start_bench(o, trainer);
+    Learner l = start_bench(with_preset(*o), trainer);
     profiling = o->profile;
-    Timing timing = o->given.steps ? time_steps(&run, o->steps, MANY, 0) : time_steps(&run, 5, MANY, 3);
+    Timing timing = o->given.steps ? time_steps(&l, o->steps, MANY, 0) : time_steps(&l, 5, MANY, 3);
     if (is_muted) return;
 
-    double ms = 1e3 * timing.median, rate = step_tokens(&run.options) / timing.median, peak = peak_megabytes();
-    double gflops = rate * run.flops_per_token / 1e9;
+    double ms = 1e3 * timing.median, rate = step_tokens(&l.options) / timing.median, peak = peak_megabytes();
+    double gflops = rate * l.flops_per_token / 1e9;
     const char *line = "%.2f ms a step, %.0f tokens/s, %.1f GFLOP/s, %.0f MB at the peak (%ld parameters, %ld threads)";
     const char *json = "{\"step_ms\": %.17g, \"tokens_per_s\": %.17g, \"gflops\": %.17g, \"peak_mb\": %.17g, "
                        "\"parameters\": %ld, \"threads\": %ld";
-    if (o->json) printf(json, ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
-    else say(stdout, line, ms, rate, gflops, peak, run.lm.model.parameters, thread_count());
+    if (o->json) printf(json, ms, rate, gflops, peak, l.lm.model.parameters, thread_count());
+    else say(stdout, line, ms, rate, gflops, peak, l.lm.model.parameters, thread_count());
     if (o->profile) print_profile(o->json, timing.steps, timing.total);
     if (o->json) puts("}");
 }

@@ -43,9 +43,6 @@ static Options begin_program(int count, char **words) {
     const char *asked = getenv("OMP_NUM_THREADS"); // OpenMP has read it already
     if (o.threads || !asked || !*asked) use_threads(o.threads ? o.threads : usable_cores());
     busy_cores = MIN(thread_count(), usable_cores());
-    if (o.command & (TRAIN | RESUME) && thread_count() > 4 * busy_cores)
-        notice("%ld threads take turns on %ld cores, which is slower than one thread for each", thread_count(),
-               busy_cores);
     flush_denormals();
     signal(SIGXFSZ, SIG_IGN); // a write past `ulimit -f` then fails like any other
     return o;
@@ -58,22 +55,13 @@ static void print_version(void) {
     printf("threads: %ld%s\n", thread_count(), HAS_THREADS ? "" : " (built without OpenMP)");
 }
 
-static void train_from(Run run) {
-    if (run.final.tokens) {
-        announce_finished(&run);
-        return;
-    }
-    notice_slow_build();
-    run.trainer->train(&run);
-}
-
 // Returns the exit status.
 static int run_program(int count, char **words, const Trainer *trainer) {
     Options o = begin_program(count, words);
-    if (o.command & (EVAL | BENCH)) notice_slow_build();
+    if (o.command & (TRAIN | RESUME | EVAL | BENCH)) notice_slow_build();
     switch (o.command) {
-    case TRAIN: train_from(start_run(&o, trainer)); break;
-    case RESUME: train_from(resume_run(&o, trainer)); break;
+    case TRAIN: trainer->train((Run[]){start_run(&o, trainer)}); break;
+    case RESUME: resume_command(&o, trainer); break;
     case SAMPLE: sample_command(&o); break;
     case CHAT: chat_command(&o); break;
     case EVAL: eval_command(&o); break;

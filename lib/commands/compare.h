@@ -2,71 +2,60 @@
 #pragma once
 #include "scaling.h"
 
-static const char *verdict_of(const Group *g) {
-    Estimate d = g->difference;
-    if (isnan(d.value)) return "baseline";
-    if (isnan(d.margin)) return "too few seeds to tell";
-    if (fabs(d.value) <= d.margin) return "within noise";
-    return d.value < 0 ? "better" : "worse";
-}
-
-// In UTF-8, every byte but those of the form 10xxxxxx starts one.
 static int characters_in(const char *text) {
     int count = 0;
-    for (; *text; text++)
-        if ((*text & 0xc0) != 0x80) count++;
+    for (; *text; text++) count += !is_continuation_byte(*text);
     return count;
 }
 
-static const char HEADS[] = "group|seeds|parameters|loss|sd|difference|95% interval|verdict|tokens/s";
-enum { NAME_COLUMN = 0, VERDICT_COLUMN = 7, COLUMNS = 9 };
-enum { HEAD_ROW, RULE_ROW, FIRST_GROUP_ROW };
+// ---- As a table -----------------------------------------------------------------------------------------------------
+
+enum { COLUMNS = 10, LAST_LOSS_COLUMN = 5 };
 typedef struct {
     const char *cells[COLUMNS];
 } TableRow;
 
-static const char *if_known(const char *pattern, double x) { return isnan(x) ? "" : format(pattern, x); }
+static const TableRow HEADS = {
+    {"group", "seeds", "parameters", "loss", "sd", "last", "difference", "95% interval", "verdict", "tokens/s"}};
+
+static const char *if_known(const char *pattern, double x) { return isfinite(x) ? format(pattern, x) : ""; }
+static const char *plain_name(const Group *g) {
+    return append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?");
+}
+static bool has_turned_up(const Group *g) { return fabs(g->last_loss - g->loss.mean) > 1e-9; }
 
 static TableRow row_of(const Group *g) {
     Estimate d = g->difference;
     const char *interval = isnan(d.margin) ? "" : format("%+.4f to %+.4f", d.value - d.margin, d.value + d.margin);
-    return (TableRow){{append_escaped(&(Bytes){0}, g->name.data, g->name.size, "|", "\\%c", "?"),
-                       format("%ld", g->count), format("%.0f", g->costs[PARAMETERS]), format("%.4f", g->loss.mean),
-                       if_known("%.4f", g->loss.deviation), if_known("%+.4f", d.value), interval, verdict_of(g),
-                       if_known("%.0f", g->tokens_per_s)}};
+    return (TableRow){{plain_name(g), format("%ld", g->count), format("%.0f", g->costs[PARAMETERS]),
+                       format("%.4f", g->loss.mean), if_known("%.4f", g->loss.deviation),
+                       if_known("%.4f", g->last_loss), if_known("%+.4f", d.value), interval, g->verdict,
+                       if_known("%.0f", tokens_per_second(g))}};
 }
 
-// For a terminal that the whole table would not fit: the names and verdicts are listed above it, by number.
-static void print_narrow_table(const TableRow *table, long count, const int *widths) {
-    for (long r = FIRST_GROUP_ROW; r < count; r++)
-        say(stdout, "%ld. %s: %s", r - 1, table[r].cells[NAME_COLUMN], table[r].cells[VERDICT_COLUMN]);
-    puts("");
-
-    for (long r = 0; r < count; r++) {
-        if (r == RULE_ROW) continue;
-        printf("%-3s", r == HEAD_ROW ? "" : format("%ld.", r - 1));
-        for (int c = 0; c < COLUMNS; c++)
-            if (c != NAME_COLUMN && c != VERDICT_COLUMN)
-                printf("%s%*s", c > 1 ? "  " : " ", widths[c], table[r].cells[c]);
-        puts("");
-    }
-}
-
-// In Markdown.
-static void print_table(const TableRow *table, long count) {
+// In Markdown; or as a numbered list, in a terminal that the table would not fit. The last loss shows where it differs.
+static void print_table(const Group *groups, long count, bool with_last) {
+    TableRow *table = allocate(count + 2, sizeof *table);
+    table[0] = HEADS;
+    for (long g = 0; g < count; g++) table[g + 2] = row_of(&groups[g]);
     int widths[COLUMNS] = {0}, total = 1;
     for (int c = 0; c < COLUMNS; c++) {
-        for (long r = 0; r < count; r++) widths[c] = MAX(widths[c], characters_in(table[r].cells[c]));
+        if (c == LAST_LOSS_COLUMN && !with_last) continue;
+        table[1].cells[c] = "---";
+        for (long r = 0; r < count + 2; r++) widths[c] = MAX(widths[c], characters_in(table[r].cells[c]));
         total += widths[c] + 3;
     }
-    if (terminal_width(stdout) && total > terminal_width(stdout)) {
-        print_narrow_table(table, count, widths);
-        return;
-    }
 
-    for (const TableRow *r = table; r < table + count; r++) {
-        for (int c = 0; c < COLUMNS; c++) printf("| %s%*s ", r->cells[c], widths[c] - characters_in(r->cells[c]), "");
-        puts("|");
+    bool as_list = is_within(terminal_width(stdout), 1, total - 1);
+    for (long r = as_list ? 2 : 0; r < count + 2; r++) {
+        Bytes line = {0};
+        for (int c = 0; c < COLUMNS; c++) {
+            const char *cell = table[r].cells[c];
+            if (widths[c] && !as_list) printf("| %s%*s ", cell, widths[c] - characters_in(cell), "");
+            if (widths[c] && c && *cell) add_to_list(&line, format("%s %s", HEADS.cells[c], cell));
+        }
+        if (as_list) say(stdout, "%ld.  %s: %s", r - 1, *table[r].cells, line.data);
+        else puts("|");
     }
 }
 
@@ -89,76 +78,102 @@ static void print_costs(const Group *groups, long count) {
         unequal.size ? unequal.data : "nothing");
 }
 
-// A group's numbers in CSV and JSON.
+// What a reader of the table must know about one group.
+static void print_notes(const Group *g, const Group *first) {
+    const char *name = plain_name(g);
+    Estimate d = g->difference;
+    if (has_turned_up(g))
+        say(stdout, "- %s: its loss turned up before its end. Its loss and its tokens are those of its best weights.",
+            name);
+    if (g->edge) say(stdout, "- %s: it is best at the edge of the values tried, so another may suit it better.", name);
+    if (g == first) return;
+
+    if (isnan(d.value))
+        say(stdout, "- %s: it was scored on other held-out text than the first. Score both on one text with eval.",
+            name);
+    else if (g->count + first->count == 2) return;
+    else if (!g->pairs)
+        say(stdout, "- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).", name);
+    else if (g->pairs < MAX(g->count, first->count))
+        say(stdout, "- %s: the difference uses only the seeds that both groups have (%ld).", name, g->pairs);
+    if (g->pairs && d.value == 0 && !(d.margin > 0))
+        say(stdout, "- %s: its losses are exactly the first group's, so what sets it apart has no effect here.", name);
+    if (fabs(d.value) <= d.margin)
+        say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
+            d.margin);
+}
+
+static void print_groups(const Group *groups, long count, const char *unit, const char *best_over) {
+    bool with_last = false;
+    for (long g = 0; g < count; g++) with_last |= has_turned_up(&groups[g]);
+    print_table(groups, count, with_last);
+
+    say(stdout, "\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).", unit);
+    if (best_over)
+        say(stdout, "The best %s was picked on these same seeds, so the losses look a little too good.", best_over);
+    double difference = count == 2 && groups[0].count + groups[1].count == 2 ? groups[1].difference.value : 0;
+    if (fabs(difference) > 0)
+        say(stdout, "%s is the better model of this text, by %.4f. Whether its recipe is better takes several seeds.",
+            plain_name(&groups[difference < 0]), fabs(difference));
+    else if (count > 1) say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
+    if (count > 2)
+        say(stdout, "The intervals allow for %ld comparisons: all hold together with 95%% confidence.", count - 1);
+    if (count > 1) print_costs(groups, count);
+    for (long g = 0; g < count; g++) print_notes(&groups[g], groups);
+}
+
+// ---- As CSV and JSON ------------------------------------------------------------------------------------------------
+
 static const char FIGURES[] = "seeds|parameters|flops|seconds|loss|deviation|difference|margin|pairs|tokens_per_s";
 
-static const char *figure_of(const Group *g, long place, const char *unknown) {
-    double all[] = {g->count,          g->costs[PARAMETERS], g->costs[FLOPS],      g->costs[SECONDS], g->loss.mean,
-                    g->loss.deviation, g->difference.value,  g->difference.margin, g->pairs,          g->tokens_per_s};
-    return isfinite(all[place]) ? exact_number(all[place]) : unknown;
+static const char *number_or(const char *unknown, double x) { return isfinite(x) ? exact_number(x) : unknown; }
+
+// `pattern` takes each figure's key, and its value.
+static void print_figures(const Group *g, const char *pattern, const char *unknown) {
+    double all[] = {g->count,     g->costs[PARAMETERS], g->costs[FLOPS],     g->costs[SECONDS],
+                    g->loss.mean, g->loss.deviation,    g->difference.value, g->difference.margin,
+                    g->pairs,     tokens_per_second(g)};
+    for (long i = 0; i < COUNT(all); i++) printf(pattern, choice_at(FIGURES, i), number_or(unknown, all[i]));
 }
 
 static void print_groups_as_csv(const Group *groups, long count) {
-    Bytes csv = {0};
-    for (long i = 0; choice_at(FIGURES, i); i++) append_format(&csv, "%s,%s", i ? "" : "group", choice_at(FIGURES, i));
-    append_format(&csv, ",verdict\n");
+    printf("group");
+    print_figures(groups, ",%s%.0s", "");
+    puts(",verdict");
     for (const Group *g = groups; g < groups + count; g++) {
-        append_cell(&csv, bytes_of(append_escaped(&(Bytes){0}, g->name.data, g->name.size, "", "", "?")));
-        for (long i = 0; choice_at(FIGURES, i); i++) append_format(&csv, ",%s", figure_of(g, i, ""));
-        append_format(&csv, ",%s\n", verdict_of(g));
-    }
-    fputs(csv.data, stdout);
-}
-
-static void print_groups(const Group *groups, long count, const char *unit) {
-    TableRow *table = allocate(FIRST_GROUP_ROW + count, sizeof *table);
-    for (int c = 0; c < COLUMNS; c++) {
-        table[HEAD_ROW].cells[c] = choice_at(HEADS, c);
-        table[RULE_ROW].cells[c] = "---";
-    }
-    for (long g = 0; g < count; g++) table[FIRST_GROUP_ROW + g] = row_of(&groups[g]);
-    print_table(table, FIRST_GROUP_ROW + count);
-
-    say(stdout, "\nThe loss is on held-out text, in %s: the mean over seeds, with its standard deviation (sd).", unit);
-    if (count == 1) return;
-
-    say(stdout, "The difference is from the first group, paired by seed; below zero is better.");
-    print_costs(groups, count);
-    for (const Group *g = groups + 1; g < groups + count; g++) {
-        const char *name = table[FIRST_GROUP_ROW + g - groups].cells[NAME_COLUMN];
-        if (!g->pairs)
-            say(stdout, "- %s: its seeds do not pair with the first group's, so it is unpaired (Welch).", name);
-        else if (g->pairs < MAX(g->count, groups->count))
-            say(stdout, "- %s: the difference uses only the seeds that both groups have (%ld).", name, g->pairs);
-        double margin = g->difference.margin;
-        if (g->pairs && g->difference.value == 0 && !(margin > 0))
-            say(stdout, "- %s: its losses are exactly the first group's, so what sets it apart has no effect here.",
-                name);
-        if (fabs(g->difference.value) <= margin)
-            say(stdout, "- %s: within noise. The smallest difference these seeds could have shown is %.2g.", name,
-                margin);
+        Bytes name = {0};
+        append_cell(&name, g->name);
+        fputs(name.data, stdout);
+        print_figures(g, ",%.0s%s", "");
+        printf(",%s\n", g->verdict);
     }
 }
 
 static void print_groups_as_json(const Group *groups, long count, const char *unit) {
     for (const Group *g = groups; g < groups + count; g++) {
         printf("%s{\"name\": %s, \"differs\": {%s}", g > groups ? ",\n " : "[", as_json(g->name.data), g->differs.data);
-        for (long i = 0; choice_at(FIGURES, i); i++)
-            printf(", \"%s\": %s", choice_at(FIGURES, i), figure_of(g, i, "null"));
-        printf(", \"unit\": \"%s\", \"verdict\": \"%s\", \"runs\": [", unit, verdict_of(g));
-        for (Trial **t = g->trials; t < g->trials + g->count; t++)
-            printf("{\"folder\": %s, \"seed\": %ld, \"loss\": %s}%s", as_json((*t)->folder), (*t)->seed,
-                   exact_number((*t)->loss), t + 1 < g->trials + g->count ? ", " : "]}");
+        print_figures(g, ", \"%s\": %s", "null");
+        printf(", \"unit\": \"%s\", \"verdict\": \"%s\", \"runs\": [", unit, g->verdict);
+        for (long i = 0; i < g->count; i++) {
+            const Trial *t = g->trials[i];
+            printf("%s{\"folder\": %s, \"seed\": %ld, \"loss\": %s, \"best_step\": %s, \"last_loss\": %s}",
+                   i ? ", " : "", as_json(t->options.out), t->options.seed, exact_number(t->loss),
+                   number_or("null", t->state.best_step < 0 ? NAN : t->state.best_step),
+                   number_or("null", t->last_loss));
+        }
+        printf("]}");
     }
     puts("]");
 }
 
+// ---- As curves ------------------------------------------------------------------------------------------------------
+
 // Each run is a faint curve. A group's bold one is their mean, as far as they were all evaluated at the same steps.
 static long add_curves(Curve *curves, const Group *g, long style, bool by_seconds, bool in_bits) {
     Curve *mean = &curves[g->count];
-    *mean = (Curve){allocate(g->trials[0]->run.log.count, sizeof(Point)), MANY, style};
+    *mean = (Curve){allocate(g->trials[0]->log.count, sizeof(Point)), MANY, style};
     for (long i = 0; i < g->count; i++) {
-        const Log *log = &g->trials[i]->run.log;
+        const Log *log = &g->trials[i]->log;
         curves[i] = (Curve){allocate(log->count, sizeof(Point)), 0, style, true};
         for (const LogRow *r = log->rows; r && r < log->rows + log->count; r++) {
             Point point = {by_seconds ? r->seconds : r->tokens, in_bits ? r->val_bits_per_byte : r->val_loss};
@@ -166,8 +181,8 @@ static long add_curves(Curve *curves, const Group *g, long style, bool by_second
         }
         mean->count = MIN(mean->count, curves[i].count);
         for (long k = 0; k < mean->count; k++) {
-            mean->points[k].x += curves[i].points[k].x / (double)g->count;
-            mean->points[k].y += curves[i].points[k].y / (double)g->count;
+            mean->points[k].x += curves[i].points[k].x / g->count;
+            mean->points[k].y += curves[i].points[k].y / g->count;
         }
     }
     return g->count + 1;
@@ -188,25 +203,7 @@ static void draw_groups(const char *path, const Group *groups, long count, long 
     finish_svg(&svg, at_path(path));
 }
 
-static double bytes_scored(Score s) { return s.loss * (double)s.tokens / s.bits_per_byte / log(2); }
-
-// Warns of whatever keeps the runs' losses from being comparable. Returns whether they must be in bits per byte.
-static bool warn_of_mismatches(const Trial *trials, long count) {
-    const char *text = NULL, *tokenizer = NULL, *amount = NULL, *first = trials->folder;
-    for (const Trial *t = trials + count - 1; t > trials; t--) {
-        if (!same(trait_of(t, "text").value, trait_of(trials, "text").value)) text = t->folder;
-        if (!same(t->tokenizer, trials->tokenizer)) tokenizer = t->folder;
-
-        // A text's first token is not scored, and with another tokenizer it has another size.
-        Score a = trials->run.final, b = t->run.final;
-        bool differ = tokenizer == t->folder ? fabs(bytes_scored(a) - bytes_scored(b)) > 64 : a.tokens != b.tokens;
-        if (differ && !text) amount = t->folder;
-    }
-    if (text) notice("warning: %s and %s saw different text, so their losses measure different things", first, text);
-    if (tokenizer) notice("warning: %s and %s have different tokenizers; comparing bits per byte", first, tokenizer);
-    if (amount) notice("warning: %s and %s scored different parts of the held-out text; shorten --val", first, amount);
-    return tokenizer;
-}
+// ---- The command ----------------------------------------------------------------------------------------------------
 
 // Adds the run at `folder`, or if it is no run, those in it. Returns the new count.
 static long add_trials(Trial **trials, long count, const char *folder) {
@@ -221,20 +218,10 @@ static long add_trials(Trial **trials, long count, const char *folder) {
     if (found) return count;
 
     Trial trial = read_trial(folder);
-    if (!holds_out(&trial.run)) notice("%s has no held-out loss (--split none), so it is left out", folder);
-    else if (trial.run.final.tokens) PUSH(*trials, count, trial);
-    else notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted(folder));
+    if (!holds_out(&trial.options)) notice("%s has no held-out loss (--split none), so it is left out", folder);
+    else if (trial.state.final_tokens) PUSH(*trials, count, trial);
+    else notice("%s is unfinished, so it is left out; to go on: %s resume %s", folder, program, quoted_path(folder));
     return count;
-}
-
-static void notice_mixed_shapes(const Group *g) {
-    const Trial *first = g->trials[0];
-    for (Trial **t = g->trials; t < g->trials + g->count; t++) {
-        if (!first_difference(&first->run.options.shape, &(*t)->run.options.shape, all_options)) continue;
-        if (first->run.fitted)
-            notice("%s and %s are one group, though auto gave them different shapes", first->folder, (*t)->folder);
-        return;
-    }
 }
 
 static void compare_command(const Options *o) {
@@ -242,32 +229,38 @@ static void compare_command(const Options *o) {
     if (flag && !(find_option(flag) && find_option(flag)->commands & SAVED))
         fail_usage("--best-over needs an option of training, such as lr, not %s", o->best_over);
     if (o->csv && (o->json || o->scaling)) fail_usage("give --csv without --json and --scaling");
-    if (o->svg) require_replaceable(o->svg, "", "<svg", "no SVG");
+    if (o->svg) require_own_picture(o->svg);
 
     Trial *trials = NULL;
     long runs = 0;
     for (long i = 0; i < o->argument_count; i++) runs = add_trials(&trials, runs, o->arguments[i]);
     if (!runs) fail("there is no finished run to compare");
-    bool in_bits = warn_of_mismatches(trials, runs);
+
+    bool in_bits = false; // a token of one tokenizer is not a token of another
+    for (long i = 0; i < runs; i++) in_bits |= !same(trials[i].tokenizer, trials->tokenizer);
     const char *unit = in_bits ? "bits per byte" : "nats a token";
-    for (Trial *t = trials; t < trials + runs; t++) t->loss = in_bits ? t->run.final.bits_per_byte : t->run.final.loss;
+    for (Trial *t = trials; t < trials + runs; t++) {
+        t->loss = in_bits ? t->state.final_bits_per_byte : t->state.final_loss;
+        t->last_loss = t->state.last_loss ? t->loss / t->state.final_loss * t->state.last_loss : NAN;
+        if (o->scaling && !same(t->state.scored, trials->state.scored))
+            fail("%s and %s were scored on different text, so no law fits both", trials->options.out, t->options.out);
+    }
 
     split_by_label_if_needed(trials, runs);
     Group *groups = allocate(runs, sizeof *groups);
     long count = form_groups(groups, trials, runs);
     if (flag) {
-        for (long g = 0; g < count; g++) measure_group(&groups[g], groups);
+        for (long g = 0; g < count; g++) measure_group(&groups[g], groups, 1);
         count = keep_best(groups, count, flag);
     }
     for (Group *g = groups; g < groups + count; g++) {
-        name_group(g, groups, count, flag);
-        measure_group(g, groups);
-        notice_mixed_shapes(g);
+        name_group(g, groups, count, flag, runs == 2 && count == 2);
+        measure_group(g, groups, count - 1);
     }
 
     if (o->scaling) report_scaling(groups, count, unit, o);
     else if (o->csv) print_groups_as_csv(groups, count);
     else if (o->json) print_groups_as_json(groups, count, unit);
-    else print_groups(groups, count, unit);
+    else print_groups(groups, count, unit, flag);
     if (o->svg && !o->scaling) draw_groups(o->svg, groups, count, runs, unit, in_bits);
 }

@@ -1,8 +1,6 @@
 // sample --against TEXT: how much of what the model wrote is in that text.
 #pragma once
-#include "../text/reader.h"
-
-enum { RUN_WORDS = 8 };
+#include "../text/overlap.h"
 
 typedef struct {
     Bytes text;
@@ -10,39 +8,13 @@ typedef struct {
     long sample_count, run_count;
 } Copying;
 
-static uint64_t trimmed_hash(const char *text, long size) {
-    while (size && isspace((unsigned char)text[size - 1])) size--;
-    for (; size && isspace((unsigned char)*text); size--) text++;
-    return checksum(0, text, size);
-}
-
-// A walk over the runs of RUN_WORDS words in a text. Words are what white space separates.
-typedef struct {
-    const char *text;
-    long size, at, count;
-    uint64_t words[RUN_WORDS], hash; // of the latest words, and of their run
-} WordRuns;
-
-static bool next_run(WordRuns *r) {
-    do {
-        while (r->at < r->size && isspace((unsigned char)r->text[r->at])) r->at++;
-        if (r->at == r->size) return false;
-        long start = r->at;
-        while (r->at < r->size && !isspace((unsigned char)r->text[r->at])) r->at++;
-        memmove(r->words, r->words + 1, (RUN_WORDS - 1) * sizeof *r->words);
-        r->words[RUN_WORDS - 1] = checksum(0, r->text + start, r->at - start);
-    } while (++r->count < RUN_WORDS);
-    r->hash = checksum(0, r->words, sizeof r->words);
-    return true;
-}
-
 // A whole sample includes its prompt. The runs of words are only those that the model wrote.
 static void note_sample(Copying *c, Bytes prompt, Bytes written) {
     SCOPED Bytes whole = {0};
     append(&whole, prompt.data, prompt.size);
     append(&whole, written.data, written.size);
-    PUSH(c->samples, c->sample_count, trimmed_hash(whole.data, whole.size));
-    for (WordRuns r = {written.data, written.size}; next_run(&r);) PUSH(c->runs, c->run_count, r.hash);
+    PUSH(c->samples, c->sample_count, whole_hash(whole));
+    for (Runs r = {written, true}; next_run(&r);) PUSH(c->runs, c->run_count, r.hash);
 }
 
 static void mark_found(Lookup *found, uint64_t hash) {
@@ -61,15 +33,13 @@ static void report_copying(const Copying *c, const char *name) {
     for (long i = 0; i < c->sample_count; i++) lookup_set(&found, c->samples[i], 0);
     for (long i = 0; i < c->run_count; i++) lookup_set(&found, c->runs[i], 0);
 
-    const char *text = c->text.data;
-    for (long start = 0, end; start < c->text.size; start = end + END_OF_TEXT_SIZE) {
-        end = document_end(text, c->text.size, start);
-        mark_found(&found, trimmed_hash(text + start, end - start));
-        for (WordRuns r = {text + start, end - start}; next_run(&r);) mark_found(&found, r.hash);
-        for (long line = start, size; line < end; line += size + 1) {
-            const char *line_end = memchr(text + line, '\n', end - line);
-            size = line_end ? line_end - (text + line) : end - line;
-            if (size) mark_found(&found, trimmed_hash(text + line, size));
+    EACH_DOCUMENT (d, &c->text) {
+        if (d.size) mark_found(&found, whole_hash(d));
+        for (Runs r = {d, true}; next_run(&r);) mark_found(&found, r.hash);
+        for (char *line = d.data, *end; line < d.data + d.size; line = end + 1) {
+            end = memchr(line, '\n', d.data + d.size - line);
+            if (!end) end = d.data + d.size;
+            if (end > line) mark_found(&found, whole_hash((Bytes){line, end - line}));
         }
     }
 

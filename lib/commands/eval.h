@@ -1,8 +1,6 @@
-// train eval MODEL TEXT...
+// train eval MODEL [TEXT...]
 #pragma once
-#include "../models/generator.h"
-#include "../models/import.h"
-#include "../run/recipe.h"
+#include "resume.h"
 
 // Every layer keeps its activations, so a pass holds few tokens: several short windows, or a part of a long one.
 static Pass pass_for_scoring(const Model *m, long context) {
@@ -16,6 +14,39 @@ static Pass pass_for_scoring(const Model *m, long context) {
 }
 
 static const char PER_TOKEN_HEADER[] = "position,id,token,loss\n";
+
+static Tokens tokens_to_score(LanguageModel *lm, const Options *o, long *context) {
+    Reading reading = reading_like(o->arguments[0], o, &lm->tokenizer);
+    Bytes text = read_text(&reading, o->arguments + 1, o->argument_count - 1);
+    if (reading.conversations) prepare_for_chat(lm);
+    Tokens tokens = encode_documents(lm, &text);
+    if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
+
+    *context = MIN(*context, tokens.count - 1);
+    if (reading.conversations) {
+        mark_replies(&tokens, &lm->tokenizer);
+        long cuts = cut_conversations(&tokens, &lm->tokenizer, *context);
+        notice_cuts(cuts, *context, context_for_conversations(&tokens, &lm->tokenizer));
+    }
+    return tokens;
+}
+
+// What the run scored for its result, in its own context unless another is typed. With --held-out, TEXT is the run's.
+static Tokens tokens_of_run(const LanguageModel *lm, const Options *o, long *context) {
+    const char *folder = o->arguments[0];
+    if (!has_file(folder, STATE_FILE)) fail_usage("%s is no run, so give a text: %s eval MODEL TEXT", folder, program);
+    CLOSING TensorFile file = open_saved(folder, STATE_FILE);
+    Past past = read_run(&file, folder);
+    if (o->given.context) past.options.context = o->context;
+    *context = past.options.context;
+
+    Run run = run_from(&past, NULL);
+    run.learner.lm = *lm;
+    Corpus corpus = read_same_text(&run, o);
+    encode_corpus(&run, &corpus, 0);
+    cut_corpus(&run);
+    return scored_text(&run);
+}
 
 static void eval_command(const Options *o) {
     LanguageModel lm = open_model(o->arguments[0], false);
@@ -34,19 +65,10 @@ static void eval_command(const Options *o) {
         require_writable(folder_of(o->per_token));
     }
 
-    Reading reading = reading_for(o, &lm.tokenizer);
-    Bytes text = read_text(&reading, o->arguments + 1, o->argument_count - 1), table = {0};
-    if (reading.conversations) prepare_for_chat(&lm);
-    Tokens tokens = encode_documents(&lm, &text);
-    if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
-
-    context = MIN(context, tokens.count - 1);
-    if (reading.conversations) {
-        mark_replies(&tokens, &lm.tokenizer);
-        long cuts = cut_conversations(&tokens, &lm.tokenizer, context);
-        notice_cuts(cuts, context, context_for_conversations(&tokens, &lm.tokenizer));
-    }
-
+    bool is_own = o->held_out || o->argument_count == 1;
+    if (o->val && !is_own) fail_usage("--val is for a run's own text; give --held-out too, or the text alone");
+    Tokens tokens = is_own ? tokens_of_run(&lm, o, &context) : tokens_to_score(&lm, o, &context);
+    Bytes table = {0};
     append_format(&table, "%s", PER_TOKEN_HEADER);
     Pass pass = pass_for_scoring(&lm.model, context);
     Score score = score_text(&lm, pass, &tokens, context, tokens.count, o->per_token ? &table : NULL);

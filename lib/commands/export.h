@@ -2,7 +2,7 @@
 #pragma once
 #include "../models/export.h"
 #include "../models/import.h"
-#include "../run/presets.h"
+#include "../run/state.h"
 
 // Refuses, before any work, a place that cannot be written or that holds something other than an earlier export.
 static void check_export_folder(const char *flag, const char *folder, const char *source, const char *mark) {
@@ -19,7 +19,7 @@ static void check_gguf_file(const char *path) {
 
 static void export_to_other_programs(const LanguageModel *lm, const char *source, const Options *o) {
     const Family *family = family_for(lm->model.shape);
-    const char *like = like_that_exports();
+    const char *like = has_switches("") ? "palm" : has_switches("BLOCK=sequential") ? "llama" : NULL;
     if (!family)
         fail("cannot export %s: %s. Send it as it is with --small FOLDER%s", source, why_no_family(lm->model.shape),
              like ? format(", or train with --like %s", like) : "");
@@ -38,6 +38,22 @@ static void export_to_other_programs(const LanguageModel *lm, const char *source
     }
 }
 
+// An export names the folder that it came from by a checksum, and an export of an export names the same one. Only an
+// export of that folder may replace it, since it may be the only copy of its model.
+static void export_to_send(const LanguageModel *lm, const char *source, const char *folder) {
+    CLOSING TensorFile file = open_tensors(in_folder(source, MODEL_FILE));
+    const char *mark = format("%s from ", SMALL_MARK), *origin = json_string(file.metadata, "origin", "");
+    const char *path = realpath(source, NULL), *earlier = in_folder(folder, MODEL_FILE);
+    if (!starts_with(origin, mark)) origin = format("%s%s", mark, hexadecimal(key_for(0, path ? path : source)));
+    check_export_folder("--small", folder, source, SMALL_MARK); // again, since another export may have taken the name
+    if (opens_with(earlier, "", mark) && !opens_with(earlier, "", origin))
+        fail("--small %s holds the export of another model; choose another folder", folder);
+
+    Past past = read_past(source);
+    export_small(lm, origin, describe_run(&(Bytes){0}, &past.options, &past.state, IN_MODEL), folder);
+    printf("wrote %s, for train.c\n", folder);
+}
+
 static void export_command(const Options *o) {
     const char *source = o->arguments[0];
     if (!o->hf && !o->gguf && (o->half || !o->small))
@@ -51,10 +67,5 @@ static void export_command(const Options *o) {
 
     LanguageModel lm = open_model(source, false);
     if (o->hf || o->gguf) export_to_other_programs(&lm, source, o);
-    if (o->small) {
-        check_export_folder("--small", o->small, source, SMALL_MARK); // again, since they may have taken the name
-        CLOSING TensorFile file = open_tensors(in_folder(source, MODEL_FILE));
-        export_small(&lm, file.metadata, o->small);
-        printf("wrote %s, for train.c\n", o->small);
-    }
+    if (o->small) export_to_send(&lm, source, o->small);
 }

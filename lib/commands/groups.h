@@ -1,8 +1,9 @@
 // Groups the runs that differ only by seed, and measures each group against the first.
 #pragma once
 #include "../base/statistics.h"
-#include "../run/checkpoint.h"
-#include "../run/recipe.h"
+#include "../run/learner.h"
+#include "../run/presets.h"
+#include "../run/state.h"
 
 // One thing that a run's result depends on: a switch, an option, or a checksum.
 typedef struct {
@@ -13,12 +14,14 @@ typedef struct {
 enum { PARAMETERS, TOKENS, FLOPS, SECONDS, COSTS };
 
 typedef struct {
-    Run run;
-    const char *folder, *label, *tokenizer;
+    Options options; // their `out` is the run's folder
+    State state;
+    Log log;
+    const char *label, *tokenizer;
     Trait traits[MOST_SWITCHES + COUNT(all_options) + 8]; // the list ends at one with no name
-    long seed;
-    uint64_t kind;             // the sum of the traits' checksums; the runs of one group share it
-    double costs[COSTS], loss; // the loss is in the table's unit
+    uint64_t kind;                                        // the sum of the traits' checksums; a group's runs share it
+    double costs[COSTS];                                  // the tokens count up to the weights that were kept
+    double loss, last_loss;                               // of those weights and of the last, in the table's unit
 } Trial;
 
 typedef struct {
@@ -27,7 +30,9 @@ typedef struct {
     Bytes name, differs; // what sets it apart, as text and as the members of a JSON object
     Summary loss;
     Estimate difference;
-    double tokens_per_s, costs[COSTS]; // these are means
+    const char *verdict;
+    bool edge;                      // with --best-over, its best value is the least or the most that was tried
+    double last_loss, costs[COSTS]; // these are means
 } Group;
 
 static Trait trait_of(const Trial *trial, const char *name) {
@@ -39,46 +44,39 @@ static Trait trait_of(const Trial *trial, const char *name) {
 static uint64_t trait_checksum(const Trait *t) { return key_for(key_for(0, t->name), t->value); }
 
 static Trial read_trial(const char *folder) {
-    CLOSING TensorFile state = open_saved(folder, STATE_FILE);
-    Trial trial = {read_run_facts(&state, folder), folder};
-    trial.seed = trial.run.options.seed;
-    trial.label = trial.run.options.label ? trial.run.options.label : "";
-    const Options *o = &trial.run.options;
-    double parameters = saved_number(&state, "parameters", 0, 1e18), tokens = trial.run.step * step_tokens(o);
-    double flops = trial.run.reading == 1 ? 6 * parameters : saved_number(&state, "flops_per_token", 0, 1e30);
-    memcpy(trial.costs, (double[]){parameters, tokens, flops * tokens, trial.run.seconds}, sizeof trial.costs);
+    CLOSING TensorFile file = open_saved(folder, STATE_FILE);
+    Past past = read_run(&file, folder);
+    const Options *o = &past.options;
+    const State *s = &past.state;
+    double batch = step_tokens(o), tokens = batch * (s->best_step < 0 ? s->step : MAX(1, s->best_step));
+    Trial trial = {*o,
+                   *s,
+                   past.log,
+                   o->label ? o->label : "",
+                   format("%.8s", saved_text(&file, "tokenizer_checksum")),
+                   .costs = {s->parameters, tokens, s->flops_per_token * batch * s->step, s->seconds}};
 
     // What auto chose by the clock differs from run to run, so it does not set a run apart.
-    const char *ignored = o->minutes && trial.run.fitted ? trial.run.fitted : "";
+    bool by_clock = is_auto(o) && o->minutes;
     Trait *next = trial.traits;
-    if (*ignored) *next++ = (Trait){"--preset", "auto"};
-    EACH_SETTING (s, saved_text(&state, "switches"))
-        if (next < trial.traits + MOST_SWITCHES) *next++ = (Trait){s.name, s.value};
-
-    Run usual = trial.run; // with what would have been chosen for the options left out
-    usual.options.ffn = usual.options.kv_heads = 0;
-    usual.options.given.ffn = false;
-    usual.options.shape = complete_shape(&usual.options);
-    usual.options.lr = usual.options.eval_every = 0;
-    usual.text.count = MANY;
-    complete_recipe(&usual);
+    if (by_clock) *next++ = (Trait){"--preset", "auto"};
+    EACH_SETTING (each, saved_text(&file, "switches"))
+        if (next < trial.traits + MOST_SWITCHES) *next++ = (Trait){each.name, each.value};
     EACH_OPTION (option) {
         const char *value = option_text(o, option), *field = option->field;
-        if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps"))) continue;
-        if (is_one_of(field, "seed|label|sample_every|save_every|stats|field|turns|raw|lines"))
-            continue; // the last four show in "text"
-        if (is_one_of(field, ignored)) continue;
-        bool derived = is_one_of(field, "ffn|kv_heads|lr|eval_every") && same(value, text_of(&usual.options, field));
-        *next++ = (Trait){flag_of(option), value, derived};
+        bool is_planned = *was_given(o, option) == PLANNED;
+        if (!(option->commands & SAVED) || !value || (o->minutes && same(field, "steps")) || (by_clock && is_planned))
+            continue;
+        if (!is_one_of(field, "preset|seed|label|sample_every|save_every|stats|tokenizer|field|turns|raw|lines"))
+            *next++ = (Trait){flag_of(option), value, is_planned}; // the last five show in "tokenizer" and "text"
     }
 
-    if (trial.run.first_step) *next++ = (Trait){"extended-at", format("%ld", trial.run.first_step)};
-    if (o->init) *next++ = (Trait){"init-weights", format("%.8s", trial.run.init_checksum)};
-    bool own_tokenizer = o->vocab || saved_number(&state, "vocab", 1, INFINITY) == 257;
-    trial.tokenizer = format("%.8s", saved_text(&state, "tokenizer_checksum"));
-    if (!is_one_of("vocab", ignored)) *next++ = (Trait){"tokenizer", trial.tokenizer, own_tokenizer};
-    *next++ = (Trait){"text", format("%.8s", trial.run.text_checksum)};
-    *next++ = (Trait){"model.h", format("%s", saved_text(&state, "model_version"))};
+    if (s->first_step) *next++ = (Trait){"extended-at", format("%ld", s->first_step)};
+    if (s->init_checksum) *next++ = (Trait){"init-weights", format("%.8s", s->init_checksum)};
+    if (!by_clock || o->tokenizer) *next++ = (Trait){"tokenizer", trial.tokenizer, !o->tokenizer};
+    *next++ = (Trait){"text", format("%.8s", s->text_checksum)};
+    *next++ = (Trait){"scored", s->scored, true};
+    *next++ = (Trait){"model.h", format("%s", saved_text(&file, "model_version"))};
     for (const Trait *t = trial.traits; t < next; t++) trial.kind += trait_checksum(t);
     return trial;
 }
@@ -88,14 +86,14 @@ static void split_by_label_if_needed(Trial *trials, long count) {
     bool needed = false;
     for (const Trial *a = trials; a < trials + count; a++)
         for (const Trial *b = trials; b < a; b++)
-            needed |= a->seed == b->seed && !same(a->label, b->label) && a->kind == b->kind;
+            needed |= a->options.seed == b->options.seed && !same(a->label, b->label) && a->kind == b->kind;
     if (!needed) return;
     for (long i = 0; i < count; i++) trials[i].kind += key_for(0, trials[i].label);
 }
 
 static const Trial *with_seed(const Group *g, long seed) {
     for (long i = 0; i < g->count; i++)
-        if (g->trials[i]->seed == seed) return g->trials[i];
+        if (g->trials[i]->options.seed == seed) return g->trials[i];
     return NULL;
 }
 
@@ -105,9 +103,10 @@ static long form_groups(Group *groups, Trial *trials, long count) {
         Group *g = groups;
         while (g->count && g->trials[0]->kind != trial->kind) g++;
         if (!g->count) group_count++;
-        const Trial *earlier = with_seed(g, trial->seed);
+        const Trial *earlier = with_seed(g, trial->options.seed);
         if (earlier)
-            notice("%s repeats seed %ld of %s, so it is left out", trial->folder, trial->seed, earlier->folder);
+            notice("%s repeats seed %ld of %s, so it is left out", trial->options.out, trial->options.seed,
+                   earlier->options.out);
         else PUSH(g->trials, g->count, trial);
     }
     return group_count;
@@ -136,16 +135,17 @@ static long keep_best(Group *groups, long count, const char *flag) {
             beaten |= other->loss.mean < g->loss.mean || (other->loss.mean == g->loss.mean && other < g);
         }
         if (beaten) continue;
-        groups[kept++] = *g;
-        if (!isnan(parse_number(value)) && !(tried_lower && tried_higher))
-            notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->folder,
+        groups[kept] = *g;
+        groups[kept].edge = !isnan(parse_number(value)) && !(tried_lower && tried_higher);
+        if (groups[kept++].edge)
+            notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->options.out,
                    flag, value);
     }
     return kept;
 }
 
-// The label, if its runs share one, and what sets the group apart.
-static void name_group(Group *g, const Group *groups, long count, const char *always) {
+// The label, if its runs share one, and what sets the group apart; or its folder.
+static void name_group(Group *g, const Group *groups, long count, const char *always, bool by_folder) {
     const char *label = g->trials[0]->label;
     for (long i = 1; i < g->count; i++)
         if (!same(g->trials[i]->label, label)) label = "";
@@ -162,35 +162,47 @@ static void name_group(Group *g, const Group *groups, long count, const char *al
         append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
         add_to_list(&g->differs, format("%s: %s", as_json(t->name), as_json(t->value)));
     }
-    if (!g->name.size) append_format(&g->name, "%s", count > 1 ? "default" : g->trials[0]->folder);
+    if (by_folder) g->name = bytes_of(format(*label ? "%s (%s)" : "%s", g->trials[0]->options.out, label));
+    if (!g->name.size) g->name = bytes_of(count > 1 ? "default" : g->trials[0]->options.out);
 }
 
 // From the median step. A row's time includes the evaluation of the row before, so those rows are left out.
 static double tokens_per_second(const Group *g) {
     double *times = allocate(1, sizeof *times);
     long count = 0;
-    for (long i = 0; i < g->count; i++)
-        for (long s = 1; s < g->trials[i]->run.log.count; s++) {
-            const LogRow *r = &g->trials[i]->run.log.rows[s];
+    for (Trial **t = g->trials; t < g->trials + g->count; t++)
+        for (long s = 1; s < (*t)->log.count; s++) {
+            const LogRow *r = &(*t)->log.rows[s];
             if (isnan(r[-1].val_loss) && r->step == r[-1].step + 1) PUSH(times, count, r->seconds - r[-1].seconds);
         }
-    double median = median_of(times, count);
-    return median > 0 ? (double)step_tokens(&g->trials[0]->run.options) / median : NAN;
+    return step_tokens(&g->trials[0]->options) / median_of(times, count);
 }
 
 // Runs with one seed share their batches and starting weights, so subtracting them takes out the luck that they share.
-static void measure_group(Group *g, const Group *first) {
+// Each of n comparisons gets a confidence of 1 - 0.05 / n, so that all hold together in 95% of sweeps (Bonferroni).
+static void measure_group(Group *g, const Group *first, long comparisons) {
     double *losses = allocate(g->count, sizeof *losses), *differences = allocate(g->count, sizeof *differences);
     g->pairs = 0;
     for (long i = 0; i < g->count; i++) {
-        const Trial *partner = with_seed(first, g->trials[i]->seed);
-        losses[i] = g->trials[i]->loss;
-        for (int c = 0; c < COSTS; c++) g->costs[c] += (g->trials[i]->costs[c] - g->costs[c]) / (double)(i + 1);
-        if (partner && g != first) differences[g->pairs++] = losses[i] - partner->loss;
+        const Trial *t = g->trials[i], *partner = with_seed(first, t->options.seed);
+        losses[i] = t->loss;
+        g->last_loss += (t->last_loss - g->last_loss) / (i + 1);
+        for (int c = 0; c < COSTS; c++) g->costs[c] += (t->costs[c] - g->costs[c]) / (i + 1);
+        if (partner) differences[g->pairs++] = t->loss - partner->loss;
     }
     g->loss = summarise(losses, g->count);
-    g->tokens_per_s = tokens_per_second(g);
-    if (2 * g->pairs <= MIN(g->count, first->count)) g->pairs = 0; // pairing would waste half of the runs or more
-    if (g->pairs) g->difference = estimate_mean(summarise(differences, g->pairs));
-    else g->difference = g == first ? (Estimate){NAN, NAN} : estimate_difference(g->loss, first->loss);
+
+    bool is_comparable = g != first && same(g->trials[0]->state.scored, first->trials[0]->state.scored);
+    if (!is_comparable || 2 * g->pairs <= MIN(g->count, first->count)) g->pairs = 0; // it would waste half of the runs
+    double confidence = 1 - 0.05 / MAX(1, comparisons);
+    Estimate d = {NAN, NAN};
+    if (g->pairs) d = estimate_mean(summarise(differences, g->pairs), confidence);
+    else if (is_comparable) d = estimate_difference(g->loss, first->loss, confidence);
+    g->difference = d;
+
+    // Of two single runs, one is plainly the better model, though its recipe may only have been lucky.
+    if (comparisons == 1 && g->count == 1 && first->count == 1) d.margin = 0;
+    g->verdict = fabs(d.value) <= d.margin ? "within noise" : d.value < 0 ? "better" : "worse";
+    if (isnan(d.margin)) g->verdict = "too few seeds to tell";
+    if (!is_comparable) g->verdict = g == first ? "baseline" : "not comparable";
 }

@@ -1,140 +1,182 @@
 // train resume RUN: from a run folder to a run that is ready for its next step.
 #pragma once
-#include "../run/hints.h"
+#include "../run/progress.h"
 #include "start.h"
 
-// The paths that the run saved; `again` is how to give them anew.
+// The paths that describe_sources() listed; `again` is how to give them anew.
 static const char **saved_paths(const char *folder, Json list, const char *again) {
     const char **paths = allocate(list.size, sizeof *paths);
     for (long i = 0; i < list.size; i++) {
-        paths[i] = list.items[i].string;
-        if (paths[i] && exists(paths[i])) continue;
-        const char *source = paths[i] ? format("%s, which is gone", paths[i]) : "a pipe";
-        fail("%s read its text from %s; give it again: %s resume %s %s", folder, source, program, quoted(folder),
-             again);
+        const Json *item = &list.items[i];
+        Bytes bytes = {item->string};
+        for (long j = 0; item->items && j < item->size; j++)
+            append_format(&bytes, "%c", (int)fmax(0, fmin(255, item->items[j].number)));
+        paths[i] = bytes.data;
+        if (!paths[i] || !exists(paths[i]))
+            fail("%s read its text from %s; give it again, with %s", folder,
+                 paths[i] ? format("%s, which is gone", paths[i]) : "a pipe", again);
     }
     return paths;
 }
 
-// Reads the text from where it was, or from where it is said to be now, and refuses one that has changed.
+// Reads a run's text from where it was, or from where it is said to be now, and refuses one that has changed. The same
+// files may read differently in a later release. Before format 4 only the user can vouch for them, by naming them.
 static Corpus read_same_text(Run *run, const Options *typed) {
-    Options *o = &run->options;
-    Json sources = parse_json(run->sources, (long)strlen(run->sources), STATE_FILE);
+    Options *o = &run->learner.options;
+    const State *s = &run->state;
+    Json sources = parse_json(s->sources, strlen(s->sources), STATE_FILE);
     Json text = json_list(&sources, "text"), val = json_list(&sources, "val");
-    if (!text.size || val.size != (json_get(&sources, "val") ? 1 : 0))
-        fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
+    if (!text.size) fail("%s is damaged: it does not list its text", in_folder(o->out, STATE_FILE));
 
-    bool given = typed->argument_count > 1;
-    o->arguments = given ? typed->arguments + 1 : saved_paths(o->out, text, "TEXT");
-    o->argument_count = given ? typed->argument_count - 1 : text.size;
-    o->val = typed->val ? typed->val : *saved_paths(o->out, val, "--val TEXT");
+    bool is_named = typed->argument_count > 1;
+    const char *command =
+        format("%s %s %s", quoted(program), typed->command == EVAL ? "eval --held-out" : "resume", quoted_path(o->out));
+    o->arguments = is_named ? typed->arguments + 1 : saved_paths(o->out, text, format("%s TEXT", command));
+    o->argument_count = is_named ? typed->argument_count - 1 : text.size;
+    o->val = typed->val ? typed->val : *saved_paths(o->out, val, format("%s --val TEXT", command));
 
-    const char *before = run->text_checksum;
-    Corpus corpus = read_corpus(run);
-    split_corpus(run, &corpus);
-    if (same(before, run->text_checksum)) return corpus;
+    Corpus c = read_corpus(o, &run->learner.lm.tokenizer, s);
+    split_corpus(&c, o, s);
+    if (id_of_added(&run->learner.lm.tokenizer, TURN_END) < 0) c.reading.conversations = 0; // it learns marks as text
+    if (same(c.checksum, s->text_checksum)) return c;
 
-    // Reading 2 lost parts of some records. Its code is gone, so such a run's text can only be read by today's rules.
-    if (run->reading == 2 && corpus.had_records) {
-        notice("%s read its records by older rules, which left parts of some out; it goes on with the text as it is "
-               "now read, and with its own weights and recipe",
-               o->out);
-        run->reading = READING;
-        run->best_loss = INFINITY; // the held-out text has changed too
-        bool has_val_inside = false;
-        for (long i = 0; i < o->argument_count; i++) has_val_inside |= o->val && lies_under(o->val, o->arguments[i]);
-        if (!has_val_inside) return corpus;
-        corpus = read_corpus(run);
-        split_corpus(run, &corpus);
-        return corpus;
+    bool may_read_otherwise = !s->file_checksums && (c.reading.had_records || o->lines);
+    if (typed->command != EVAL &&
+        (same(c.reading.checksums.data, s->file_checksums) || (may_read_otherwise && is_named))) {
+        notice("the text of %s does not read as it did; the run goes on with it as it is now read", o->out);
+        return c;
     }
-    fail("%s%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s",
-         o->arguments[0], o->val ? format(" or %s", o->val) : "", init_command(run));
+    if (may_read_otherwise)
+        fail("%s: the text has changed, or now reads differently; to go on with it all the same, name it after %s",
+             o->arguments[0], o->out);
+    fail("%s: the text has changed, and differs from the run's; restore it, or start anew with --init:\n  %s --init %s",
+         s->file_checksums && c.reading.changed ? c.reading.changed : o->arguments[0], training_command(o, READING),
+         quoted(o->out));
 }
 
-// Takes the options that a resume may change, and refuses the others. A new length restarts the schedule from here.
-static void apply_resume_options(Run *run, const Options *typed) {
-    Options *o = &run->options, before = *o;
+// The run's options with those that a resume may change. It refuses the others.
+static Options with_changes(const Past *past, const Options *typed) {
+    Options o = past->options;
     EACH_OPTION (option) {
-        const char *text = option_text(typed, option), *saved = option_text(o, option);
+        const char *text = option_text(typed, option), *saved = option_text(&o, option);
         if (!*was_given(typed, option) || same(text, saved)) continue;
-        if (same(option->field, "precision") && typed->precision == AUTO_PRECISION)
-            continue; // auto chose the saved one
+        if (same(option->field, "precision") && same(text, "auto")) continue; // auto chose the saved one
         if (same(option->field, "field") && !saved && same(text, "text")) continue;
         if (!(option->commands & RESUME))
             fail_usage("%s %s contradicts the run, which has %s; to change it, start a new run with --init %s",
-                       flag_of(option), text, saved ? saved : "none", quoted(o->out));
-        set_option(o, option, text);
+                       flag_of(option), text, saved ? saved : "none", quoted(o.out));
+        set_option(&o, option, text);
     }
-    if (typed->given.steps) o->minutes = o->given.minutes = 0;
-    if (o->minutes == before.minutes && o->steps == before.steps) return;
-    if (o->minutes ? o->minutes * 60 <= run->seconds : o->steps <= run->step)
-        fail_usage("%s has done %ld steps in %.2f minutes; give more in all", o->out, run->step, run->seconds / 60);
-    run->ends_by_steps = false;
-    run->first_step = run->step;
-    run->first_second = run->seconds;
-    run->final = (Score){0};
+    if (typed->given.steps) o.minutes = o.given.minutes = 0;
+    if (o.stats && !past->options.stats) require_absent(o.out, WORDS(STATS_FILE, STATS_PICTURE));
+    return o;
 }
 
-// Opens the run's best model. After a kill, that may be from a later step than the state is. A run that repeats the
-// same steps will reach those weights again. One with a new length, or timed by the clock, will not, so they are set
-// aside.
-static void open_best_model(Run *run, bool repeats_steps) {
-    TensorFile best = open_saved(run->options.out, MODEL_FILE);
-    verify_checksum(&best);
-    bool text_has_changed = isinf(run->best_loss);
-    run->best_loss = saved_number(&best, "subset_loss", 0, INFINITY);
-    run->best_step = (long)saved_number(&best, "step", 0, 1e12);
-    run->folder.best = best.descriptor;
-    if (!text_has_changed && (run->best_step <= run->step || repeats_steps)) return;
+// Takes up the run's best model. Without one, the run goes on from its state, whose weights become the best.
+static void open_best_model(Run *run) {
+    State *s = &run->state;
+    const char *folder = run->learner.options.out;
+    if (!has_file(folder, MODEL_FILE)) {
+        s->subset_loss = INFINITY;
+        s->final_tokens = 0;
+        return;
+    }
 
-    run->best_loss = INFINITY;
-    const char *aside = format("step-%ld-%s", run->best_step, MODEL_FILE);
-    if (is_open(&run->folder) && !linkat(run->folder.handle, MODEL_FILE, run->folder.handle, aside, 0))
-        notice("the run goes on from step %ld, so its best model so far is set aside as %s", run->step, aside);
+    TensorFile file = open_saved(folder, MODEL_FILE);
+    verify_checksum(&file);
+    State best = read_metadata(&file).state; // after a kill, it may be later than the state knows
+    bool fits = best.step > s->best_step || best.subset_loss == s->subset_loss || isinf(best.subset_loss);
+    if (!same(best.run_id, s->run_id) || !fits)
+        fail("%s is another run's model; move it away, and this run goes on from its state", file.path);
+    s->subset_loss = best.subset_loss;
+    s->best_step = best.step;
+    run->folder.best = file.descriptor;
 }
 
-// A finished run comes back as it is, with nothing loaded.
-static Run resume_run(const Options *typed, const Trainer *trainer) {
-    const char *folder = typed->arguments[0];
-    Folder locked = {0};
-    if (is_leader() && is_folder(folder)) lock_folder(&locked, folder);
-    CLOSING TensorFile state = open_saved(folder, STATE_FILE);
-    Run run = read_run_facts(&state, folder);
-    long planned_steps = run.options.minutes ? 0 : run.options.steps;
-    run.trainer = trainer;
-    run.folder = locked;
-    Run saved = run;
-    apply_resume_options(&run, typed);
-    if (run.final.tokens && typed->argument_count > 1) {
-        run.lm.tokenizer.template = json_string(state.metadata, "chat_template", NULL);
-        read_same_text(&run, typed);
-    }
-    if (run.final.tokens) return run;
-    if (saved.final.tokens && is_used_up(&saved) && run.options.minutes) return saved;
+// A new length restarts the schedule from here, and takes in any text that auto had left out for lack of time.
+static void extend(Run *run) {
+    Learner *l = &run->learner;
+    Options *o = &l->options;
+    State *s = &run->state;
+    if (o->minutes ? o->minutes * 60 <= s->seconds : o->steps <= l->step)
+        fail_usage("%s has done %ld steps in %.2f minutes; give more in all", o->out, l->step, s->seconds / 60);
+    if (o->minutes) o->steps = MOST_STEPS;
+    if (o->given.text_share == PLANNED) o->text_share = 1;
+    l->first_step = l->step;
+    s->first_second = s->seconds;
+    s->final_tokens = s->final_loss = s->final_bits_per_byte = s->last_loss = 0;
+}
 
-    require_training_memory(&run, saved_shape(&state));
-    run.lm = read_saved_model(&state, folder, true);
-    Corpus corpus = read_same_text(&run, typed);
-    encode_corpus(&run, &corpus, false);
-    cut_corpus(&run);
-    if (run.options.context > MIN(run.lm.model.shape.context, longest_context(&run)))
-        fail_damaged(&state, "its --context %ld is longer than its model's or its text", run.options.context);
-    bool is_extended = run.options.minutes != saved.options.minutes || run.options.steps != saved.options.steps;
-    if (is_extended && run.fitted && !refit(&run) && saved.final.tokens) {
-        saved.ends_by_steps = true; // it comes back as finished, and says why
-        saved.options.steps = saved.step;
-        return saved;
-    }
-    allocate_training(&run);
-    NamedTensors list = list_saved(&run.lm.model, true);
-    for (long i = run.lm.model.tensor_count; i < list.count; i++) read_tensor(&state, &list.items[i]);
+// A run as its state describes it, with no model or text yet.
+static Run run_from(const Past *past, const Trainer *trainer) {
+    return (Run){
+        {past->options, trainer, .step = past->state.step, past->state.first_step}, .state = past->state, past->log};
+}
 
-    open_best_model(&run, !run.options.minutes && run.options.steps == planned_steps);
-    read_stats(&run);
-    require_same_run_on_ranks(&run);
+// Returns false, once it has said why, if there is nothing to do.
+static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
+    const char *path = typed->arguments[0];
+    Folder folder = is_leader() && is_folder(path) ? lock_folder(path) : (Folder){0};
+    CLOSING TensorFile file = open_saved(path, STATE_FILE);
+    const Past past = read_run(&file, path);
+    *run = run_from(&past, trainer);
+    run->folder = folder;
+    Learner *l = &run->learner;
+    Options *o = &l->options;
+    State *s = &run->state;
+
+    *o = with_changes(&past, typed);
+    open_best_model(run);
+    bool is_extended = o->minutes != past.options.minutes || o->steps != past.options.steps;
+    if (is_extended) extend(run);
+    if (s->final_tokens && typed->argument_count == 1) return false;
+
+    require_training_memory(training_bytes(o, saved_shape(&file), trainer));
+    l->lm = read_saved_model(&file, path, true);
+    Corpus corpus = read_same_text(run, typed);
+    if (s->final_tokens) return false;
+    encode_corpus(run, &corpus, 0);
+    cut_corpus(run);
+    if (o->context > l->lm.model.shape.context) fail_damaged(&file, "%s", "its --context is longer than its model's");
+
+    run->clock_start = working_seconds() - s->seconds;
+    if (is_extended && is_auto(o)) {
+        Facts facts = with_present_facts((Facts){.document_bytes = MANY, .conversations = l->text.counts}, run);
+        choose_schedule(o, &facts, s->seconds / MAX(1, l->step));
+        bool ended_early =
+            past.options.minutes && l->step == past.options.steps && o->text_share == past.options.text_share;
+        if (o->minutes && (ended_early || o->steps <= l->step)) {
+            notice("auto's steps for %s are used up, after %.3g passes over its text; --steps would go on", path,
+                   s->passes);
+            *run = run_from(&past, trainer);
+            return false;
+        }
+    }
+
+    allocate_training(l);
+    NamedTensors list = list_saved(&l->lm.model, true);
+    for (long i = l->lm.model.tensor_count; i < list.count; i++) read_tensor(&file, &list.items[i]);
+    read_stats(l);
+    require_same_run_on_ranks(l);
     catch_signals();
-    run.clock_start = working_seconds() - run.seconds;
-    save_checkpoint(&run); // the folder then shows the run as it stands, and a new length is on disk before any step
-    return run;
+
+    // Only a run that repeats the same steps will come to a later model again, and only on the same text is it the
+    // best.
+    if (!same(s->text_checksum, past.state.text_checksum) || (s->best_step > l->step && (is_extended || o->minutes))) {
+        if (is_open(&folder) && run->folder.best) set_aside(&folder, MODEL_FILE, format("step-%ld", s->best_step));
+        run->folder.best = 0;
+        s->subset_loss = INFINITY;
+    }
+    if (is_open(&folder)) restart_log(&folder, &run->log);
+    save_checkpoint(run); // the folder then shows the run as it stands, and a new length is on disk before any step
+    return true;
+}
+
+static void resume_command(const Options *typed, const Trainer *trainer) {
+    Run run;
+    if (resume_run(&run, typed, trainer)) trainer->train(&run);
+    else if (run.state.final_tokens) {
+        notice("%s is finished", typed->arguments[0]);
+        say_result(&run.learner.options, &run.state, run.state.step);
+    }
 }

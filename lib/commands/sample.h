@@ -2,6 +2,7 @@
 #pragma once
 #include "../models/import.h"
 #include "../models/stream.h"
+#include "../run/state.h"
 #include "attention_picture.h"
 #include "copying.h"
 
@@ -107,8 +108,10 @@ static void sample_command(const Options *o) {
     if (o->prompt_file) typed = read_text(&(Reading){.raw = o->raw, .plain = true}, &o->prompt_file, 1);
     if (o->against && o->next) fail_usage("--next writes nothing, so give no --against");
     Copying copying = {0};
-    if (o->against) copying.text = read_text(&(Reading){.raw = o->raw}, &o->against, 1);
     LanguageModel lm = open_model(o->arguments[0], false);
+    if (o->against)
+        copying.text = read_text((Reading[]){reading_like(o->arguments[0], o, &lm.tokenizer)}, &o->against, 1);
+    else if (o->field || o->turns || o->lines) fail_usage("--field, --turns and --lines are for the text of --against");
     Prompt prompt = encode_prompt(&lm, typed, o->tokens);
     if (o->attention) draw_attention(o->attention, &lm, prompt.ids, typed.size ? prompt.count : 0);
 

@@ -1,163 +1,208 @@
 // train TEXT...: from options and text to a run that is ready for its first step.
 #pragma once
 #include "../models/import.h"
-#include "../run/auto.h"
 #include "../run/checkpoint.h"
+#include "../run/corpus.h"
+#include "../run/planner.h"
 #include "../run/stats.h"
 #include "bench.h"
 
-// --init: the model brings its shape and tokenizer, and a gentler recipe.
-static void adopt_model(Run *run) {
-    Options *o = &run->options;
-    if ((o->given.preset && !is_auto(o)) || o->vocab)
-        fail_usage("--init has its own shape and tokenizer; give no --vocab, and no --preset but auto");
-    run->lm = open_model(o->init, true);
-    Shape s = run->lm.model.shape;
-    CLOSING TensorFile file = open_tensors(in_folder(o->init, MODEL_FILE));
-    if (!o->given.split) read_saved_option(&file, "--split", o, find_option("split")); // what was held out stays so
-    if (o->like) apply_architecture(o);
-    Options typed = *o;
-    o->shape = s;
-    o->vocab = 0;
-    o->given.ffn = true; // so that it is saved even as 0
-    if (POS == ROTARY && rotated_for(s.head_size, o->rotary_share) != s.rotated)
-        o->rotary_share = (double)s.rotated / (double)s.head_size;
-    o->context = MIN(s.context, is_large(&run->lm.model) ? 128 : 256);
-    if (o->given.context) o->context = MIN(s.context, typed.context);
+enum { SMALL_FILE_OF_ANSWERS = 250000 }; // bytes, or about a thousand short conversations
+
+// Refuses a folder that is taken or cannot be written, before any long work.
+static void check_paths(const Options *o) {
+    require_writable(o->out ? o->out : "runs");
+    if (!o->out || !holds_something(o->out)) return;
+    require_no_run(o->out);
+    if (o->stats) require_absent(o->out, WORDS(STATS_FILE, STATS_PICTURE));
+    for (const char **model = WORDS(o->init ? o->init : "", o->tokenizer); *model; model++)
+        if (lies_under(*model, o->out)) fail("--out %s is or holds %s; choose a new folder", o->out, *model);
+    for (long i = 0; i < o->argument_count; i++)
+        if (lies_under(o->out, o->arguments[i])) // a resume would skip it as a run folder
+            fail("--out %s is part of the text; choose a new folder", o->out);
+}
+
+// ---- Where a run starts from ----------------------------------------------------------------------------------------
+
+// --init: the options with the model's shape. One that was typed must agree.
+static Options with_shape_of(Options o, const LanguageModel *lm) {
+    if (!is_one_of(o.preset, "auto|minute") || o.vocab)
+        fail_usage("--init has its own shape and tokenizer; give no --vocab, and no --preset but auto or minute");
+    if (o.like) apply_architecture(&o);
+    Options typed = o;
+    Shape s = o.shape = lm->model.shape;
+    o.vocab = 0;
+    o.context = MIN(s.context, typed.context);
+    if (POS == ROTARY && rotated_for(s.head_size, o.rotary_share) != s.rotated)
+        o.rotary_share = (double)s.rotated / s.head_size;
     EACH_OPTION (option) {
-        const char *given = option_text(&typed, option), *found = option_text(o, option);
+        if (is_in_shape(option) && !is_one_of(option->field, "vocab|context")) *was_given(&o, option) = GIVEN;
+        const char *given = option_text(&typed, option), *found = option_text(&o, option);
         if (*was_given(&typed, option) && !same(given, found))
             fail_usage("%s %s contradicts --init, whose model has %s", flag_of(option), given, found);
     }
 
-    Tokenizer named = o->tokenizer ? load_tokenizer(o->tokenizer) : run->lm.tokenizer;
-    if (tokenizer_checksum(&named) != tokenizer_checksum(&run->lm.tokenizer))
-        fail_usage("--tokenizer %s is not the one that --init's model was trained with", o->tokenizer);
-    if (!o->given.batch) o->batch = is_large(&run->lm.model) ? 4 : 12;
-    if (!o->given.steps) o->steps = is_large(&run->lm.model) ? 100 : 500;
-}
-
-// --init with a run of ours: what text its model has seen. For auto, also the optimizer that a model is used to, and
-// a small model's context, unless that was given it by another program.
-static void adopt_history(Run *run) {
-    Options *o = &run->options, past = default_options();
-    past.context = has_file(o->init, CONFIG_FILE) ? 0 : run->lm.model.shape.context;
-    if (has_file(o->init, STATE_FILE)) {
-        CLOSING TensorFile state = open_saved(o->init, STATE_FILE);
-        run->trained_before = saved_if_there(&state, "trained");
-        if (run->trained_before) run->passes_before = saved_number(&state, "passes", 0, INFINITY);
-        read_saved_option(&state, "--optimizer", &past, find_option("optimizer"));
-        read_saved_option(&state, "--context", &past, find_option("context"));
-    } else if (!is_large(&run->lm.model)) past.optimizer = MUON;
-
-    if (!is_auto(o)) return;
-    SUGGEST(o, optimizer, past.optimizer);
-    if (!is_large(&run->lm.model) && past.context == run->lm.model.shape.context) SUGGEST(o, context, past.context);
-}
-
-// Warns of held-out text that --init's model has been trained on, and counts its passes over the text for training.
-static void compare_with_history(Run *run, const Corpus *c) {
-    const char *model = run->options.init;
-    SCOPED Fingerprint known = read_fingerprint(run->trained_before);
-    if (!known.limit && is_auto(&run->options) && holds_out(run))
-        notice("%s does not say what it was trained on, so it may know the held-out text", model);
-    if (!known.limit) return;
-
-    Overlap held_out = match_fingerprint(&known, c->held_out.data, c->held_out.size, false);
-    if (held_out.known > held_out.sampled / 2)
-        notice("warning: %s was trained on %.0f%% of the text that is held out now, so its loss will look too good",
-               model, 100 * held_out.known / held_out.sampled);
-    Overlap text = match_fingerprint(&known, c->text.data, c->text.size, false);
-    run->passes_before *= text.known / fmax(1, text.sampled);
+    Tokenizer named = o.tokenizer ? load_tokenizer(o.tokenizer) : lm->tokenizer;
+    if (tokenizer_checksum(&named) != tokenizer_checksum(&lm->tokenizer))
+        fail_usage("--tokenizer %s is not the one that --init's model was trained with", o.tokenizer);
+    return o;
 }
 
 // A checksum of each tensor's first row, which is enough to tell two models apart.
 static uint64_t weights_checksum(const Model *m) {
     uint64_t sum = 0;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        sum = checksum(sum, t->value.data, t->value.columns * (long)sizeof(real));
+        sum = checksum(sum, t->value.data, t->value.columns * sizeof(real));
     return sum;
 }
 
+// A run with no text yet, and no model unless --init gives one. Its options are those typed, with the preset's.
+static Run first_run(const Options *typed, const Trainer *trainer) {
+    Run run = {{*typed, trainer}, .state = {.subset_loss = INFINITY, .reading = FORMAT_VERSION}};
+    Learner *l = &run.learner;
+    run.clock_start = working_seconds();
+    if (!typed->init) {
+        l->lm.tokenizer = typed->tokenizer ? load_tokenizer(typed->tokenizer) : byte_tokenizer();
+        l->options = with_preset(*typed);
+        return run;
+    }
+
+    l->lm = open_model(typed->init, true);
+    l->options = with_shape_of(*typed, &l->lm);
+    Past past = read_past(typed->init);
+    State *s = &run.state;
+    s->seen_before = past.state.seen;
+    s->trained = s->trained_before = past.state.trained;
+    s->passes_before = past.state.passes;
+    s->init_checksum = hexadecimal(weights_checksum(&l->lm.model));
+
+    // Our own runs say where their line began. Any other model is pretrained, unless it is a small export of ours.
+    bool is_foreign =
+        has_file(typed->init, CONFIG_FILE) && !opens_with(in_folder(typed->init, MODEL_FILE), "", EXPORT_MARK);
+    s->pretrained = past.state.run_id ? past.state.pretrained : is_foreign || is_large(dense_parameters(&l->lm.model));
+    if (is_auto(typed) && (s->pretrained || past.options.given.optimizer)) // it keeps the optimizer that it is used to
+        CHOOSE(&l->options, optimizer, past.options.optimizer);
+    l->options = with_preset(l->options);
+    return run;
+}
+
+// Nothing is held out of a small file of answers, which is there to be learned, or of a text with nothing unseen in it.
+static void hold_out(Run *run, Corpus *c) {
+    Options *o = &run->learner.options;
+    State *s = &run->state;
+    if (is_auto(o) && o->init && !o->val && c->reading.conversations && c->text.size < SMALL_FILE_OF_ANSWERS)
+        CHOOSE(o, split, SPLIT_NONE);
+    split_corpus(c, o, s);
+    if (!o->val && o->split == SPLIT_SPREAD && !c->held_out.size) o->split = SPLIT_NONE;
+
+    if (s->passes_before) s->passes_before *= known_share(&c->seen, &c->text);
+    if (o->init && !s->seen_before && !s->trained && holds_out(o))
+        notice("%s has no record of its text, so it may know what is held out", o->init);
+}
+
+// ---- The facts that the planner goes by -----------------------------------------------------------------------------
+
+// The mean sizes of the text's first documents and words. An <|endoftext|> counts as one byte.
+static Facts facts_of_text(const Corpus *c) {
+    const Bytes *text = &c->text;
+    long documents = 0, words = 0, at = 0, size = MIN(text->size, 1 << 16);
+    for (; at < text->size && documents < 1000; documents++) at += document_from(text, at).size + END_OF_TEXT_SIZE;
+    double mean = fmax(1, (double)at / MAX(1, documents) - END_OF_TEXT_SIZE);
+
+    unpack_unicode();
+    for (at = 0; at < size; words++) at += word_length(text->data + at, size - at, false);
+    double bytes = text->size * (mean + 1) / (mean + END_OF_TEXT_SIZE);
+    return (Facts){bytes, mean, (double)size / MAX(1, words), c->reading.conversations};
+}
+
+// Adds what the run holds by now, and the machine and the clock as they stand. All ranks take the least that any has.
+static Facts with_present_facts(Facts f, const Run *run) {
+    const Learner *l = &run->learner;
+    const Options *o = &l->options;
+    f.tokens = l->text.count;
+    f.vocab = f.tokens || o->tokenizer || o->init ? l->lm.tokenizer.size : 0;
+    f.has_bpe = l->lm.tokenizer.merge_count;
+    f.longest_context = MIN(o->init ? l->lm.model.shape.context : MOST_CONTEXT, f.tokens ? longest_context(run) : MANY);
+    f.longest_conversation = longest_conversation(run);
+
+    f.shape = l->lm.model.shape;
+    f.weights = dense_parameters(&l->lm.model);
+    f.passes_before = run->state.passes_before;
+    f.pretrained = run->state.pretrained;
+    f.first_step = l->first_step;
+
+    double left = least_across_ranks(60 * o->minutes - (working_seconds() - run->clock_start));
+    f.seconds = fmax(0.1, 0.92 * left); // the rest goes to scoring and saving
+    f.cores = sum_across_ranks(busy_cores);
+    f.memory = least_across_ranks(memory_limit());
+    f.trainer = l->trainer;
+    return f;
+}
+
+// The FLOP/s of real steps, if the plan depends on them. They depend on the width, so a guess first gives one that is
+// about right. A large model is left at the guess.
+static double measure_speed(const Options *given, Facts f) {
+    f.speed = most_across_ranks(USUAL_SPEED * busy_cores);
+    if (!given->minutes || is_large(f.weights) || !(is_auto(given) || has_tables(given))) return f.speed;
+    Options o = with_sizes(given, &f);
+    o.vocab = shape_for(o, &f).vocab;
+    o.ngram_rows = 1024;
+
+    Learner trial = start_bench(o, f.trainer);
+    double seconds = time_steps(&trial, 1, 100, fmin(2, 0.3 * o.minutes)).median;
+    free_arena(trial.lm.model.arena);
+    return flops_for(&o, &f) * step_tokens(&o) / seconds;
+}
+
+// ---- The start ------------------------------------------------------------------------------------------------------
+
+// Tells a run's model from any other's. It leaves out what a resume or command.txt may change.
+static const char *identity_of(const Run *run) {
+    Options o = run->learner.options;
+    o.preset = NULL;
+    o.minutes = o.given.minutes = o.cooldown = o.sample_every = o.save_every = o.stats = 0;
+    o.steps = 1;
+    State text = {.text_checksum = run->state.text_checksum, .init_checksum = run->state.init_checksum};
+    return hexadecimal(key_for(key_for(0, describe_switches()), describe_run(&(Bytes){0}, &o, &text, SAVED)));
+}
+
 // Ranks exchange only gradients, so all else must be the same from the start.
-static void require_same_run_on_ranks(const Run *run) {
-    uint64_t sum = weights_checksum(&run->lm.model) + tokenizer_checksum(&run->lm.tokenizer) + run->step;
-    sum = key_for(key_for(sum, describe_switches()), describe_recipe(&run->options).data);
+static void require_same_run_on_ranks(const Learner *l) {
+    uint64_t sum = weights_checksum(&l->lm.model) + tokenizer_checksum(&l->lm.tokenizer) + l->step;
+    sum = key_for(key_for(sum, describe_switches()), describe_run(&(Bytes){0}, &l->options, &(State){0}, SAVED));
     require_ranks_agree(sum, "differ in their options, switches, tokenizer or weights; give each the same");
 }
 
-// Refuses a folder that is taken or cannot be written, before any long work.
-static void check_paths(const Options *o) {
-    if (o->out && is_folder(o->out)) require_no_run(o->out);
-    if (o->out && o->stats && (has_file(o->out, STATS_FILE) || has_file(o->out, STATS_PICTURE)))
-        fail("%s already holds a %s or %s; choose another --out", o->out, STATS_FILE, STATS_PICTURE);
-    require_writable(o->out ? o->out : "runs");
-    for (long i = 0; i < o->argument_count; i++) {
-        const char *text = o->arguments[i];
-        if (o->out && lies_under(o->out, text) && holds_something(o->out)) // a resume would skip it as a run folder
-            fail("--out %s is part of the text; choose a new folder", o->out);
-        if (o->val && lies_under(text, o->val)) notice("warning: --val %s is also trained on, so not held out", o->val);
-    }
-}
+// Typed options -> documents -> Facts -> tokens -> a recipe -> a Learner -> a folder.
+static Run start_run(const Options *typed, const Trainer *trainer) {
+    if (is_leader()) check_paths(typed);
+    Run run = first_run(typed, trainer);
+    Learner *l = &run.learner;
+    Facts facts = with_present_facts((Facts){0}, &run);
+    if (!is_auto(typed)) require_training_memory(bytes_for(&l->options, &facts)); // before any long work
 
-// The FLOP/s of real steps with these options.
-static double measure_speed(const Run *run, Options o) {
-    o.vocab = shape_for(run, o).vocab;
-    o.ngram_rows = 1024;
-    Run trial = start_bench(&o, run->trainer);
-    double seconds = time_steps(&trial, 1, 100, fmin(2, 0.3 * o.minutes)).median;
-    double flops = trial.flops_per_token * (double)step_tokens(&o);
-    free_arena(trial.lm.model.arena);
-    return flops / seconds;
-}
+    Corpus corpus = read_corpus(&l->options, &l->lm.tokenizer, &run.state);
+    hold_out(&run, &corpus);
+    facts = with_present_facts(facts_of_text(&corpus), &run);
+    facts.speed = measure_speed(&l->options, facts);
 
-// The steps of a run that auto does not plan. By the clock, they follow from a measurement.
-static long expected_steps(const Run *run) {
-    const Options *o = &run->options;
-    if (!o->minutes) return o->steps;
-    return (long)(60 * o->minutes * measure_speed(run, *o) / (flops_for(run, *o) * (double)step_tokens(o)));
-}
-
-static Run start_run(const Options *options, const Trainer *trainer) {
-    Run run = {.options = *options,
-               .trainer = trainer,
-               .reading = READING,
-               .best_loss = INFINITY,
-               .clock_start = working_seconds()};
-    Options *o = &run.options;
-    if (is_leader()) check_paths(o);
-    if (o->init) {
-        adopt_model(&run);
-        adopt_history(&run);
-    } else run.lm.tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
-    bool fitted = is_auto(o);
-    if (fitted) apply_auto(&run);
-    else require_training_memory(&run, o->init ? run.lm.model.shape : shape_from_options(o)); // before any long work
-
-    Corpus corpus = read_corpus(&run);
-    if (fitted && !options->given.split) fit_split(o, &corpus);
-    split_corpus(&run, &corpus);
-    if (o->init) compare_with_history(&run, &corpus);
-    Budget budget = fitted ? fit_to_text(&run, &corpus, measure_speed) : (Budget){0};
-    encode_corpus(&run, &corpus, true);
-    if (fitted) fit_to_tokens(&run, budget);
-    else if (o->ngrams > 1 || o->match) fit_tables(&run, passes_over_text(&run, expected_steps(&run)));
+    l->options = plan_encoding(l->options, &facts);
+    encode_corpus(&run, &corpus, l->options.vocab);
+    facts = with_present_facts(facts, &run);
+    if (l->text.count) l->options = plan(l->options, &facts);
     cut_corpus(&run);
-    require_enough_text(&run);
+    require_training_memory(bytes_for(&l->options, &facts));
 
-    Shape shape = o->init ? run.lm.model.shape : shape_from_options(o);
-    if (!o->init) shape.vocab = run.lm.tokenizer.size;
-    require_training_memory(&run, shape);
+    if (!typed->init) {
+        l->lm.model = new_model(new_arena(), shape_for(l->options, &facts), true);
+        initialise(&l->lm.model, typed->seed);
+    }
+    l->lm.start_token = find_start_token(l);
+    allocate_training(l);
+    require_same_run_on_ranks(l);
 
-    if (!o->init) {
-        run.lm.model = new_model(new_arena(), shape, true);
-        initialise(&run.lm.model, o->seed);
-    } else run.init_checksum = hexadecimal(weights_checksum(&run.lm.model));
-    run.lm.start_token = find_start_token(&run);
-    complete_recipe(&run);
-    allocate_training(&run);
-    if (fitted) run.fitted = fitted_options(options, o);
-    require_same_run_on_ranks(&run);
+    run.state.subset_windows = subset_windows(&l->options);
+    run.state.run_id = identity_of(&run);
     create_run_folder(&run);
     return run;
 }

@@ -125,6 +125,10 @@ static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void 
 static void append_cell(Bytes *csv, Bytes text) {
     bool like_formula = text.size > 1 && *text.data && strchr("=+-@", *text.data);
     append_format(csv, "\"%s", like_formula ? "'" : "");
-    append_escaped(csv, text.data, text.size, "\"", "\"%c", "%c");
+    for (long at = 0, end; at < text.size; at = end + 1) { // line ends and tabs stay; other controls are spelled out
+        for (end = at; end < text.size && text.data[end] != '\n' && text.data[end] != '\t';) end++;
+        append_escaped(csv, text.data + at, end - at, "\"", "\"%c", "\\x%02x");
+        append(csv, text.data + end, end < text.size);
+    }
     append_format(csv, "\"");
 }

@@ -15,6 +15,16 @@ static long document_end(const char *text, long size, long at) {
     return mark ? mark - text : size;
 }
 
+// A view of the document that starts at byte `at`; it has no data past the end of the text.
+static Bytes document_from(const Bytes *text, long at) {
+    return at > text->size ? (Bytes){0} : (Bytes){text->data + at, document_end(text->data, text->size, at) - at};
+}
+#define EACH_DOCUMENT(d, text)                                                                                         \
+    for (Bytes d = document_from(text, 0); d.data;                                                                     \
+         d = document_from(text, d.data + d.size - (text)->data + END_OF_TEXT_SIZE))
+
+static bool is_chat(Bytes document) { return starts_with(document.data, TURN_START); }
+
 static void append_document(Bytes *text, const char *document, long size) {
     if (text->size && size) append(text, END_OF_TEXT, END_OF_TEXT_SIZE);
     append(text, document, size);

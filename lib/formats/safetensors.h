@@ -217,7 +217,7 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
     write_output(&output, pending.data, pending.size);
 
     // Now that the checksum is known, it replaces the zeros at the start.
-    check_output(&output, output.descriptor < 0 || lseek(output.descriptor, 8, SEEK_SET) == 8);
+    check_output(&output, lseek(output.descriptor, 8, SEEK_SET) == 8);
     write_output(&output, header_start(total), CHECKSUM_END - 8);
     finish_output(&output);
 }

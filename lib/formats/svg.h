@@ -24,6 +24,10 @@ static Bytes begin_svg(long width, long height) {
     return svg;
 }
 
+static void require_own_picture(const char *path) {
+    require_replaceable(path, "<svg", "<style>.page{fill:#fff}", "no picture of ours");
+}
+
 static void finish_svg(Bytes *svg, Place place) {
     write_text(place, append_format(svg, "</svg>\n"));
     free(svg->data);

@@ -2,24 +2,27 @@
 #pragma once
 #include "../../parts/shape.h"
 
-// The commands, as bits, and some sets of them. A run folder keeps the options that are marked SAVED.
+// The commands, as bits, and some sets of them. A run's state keeps the options that are marked SAVED, and its model
+// those that are marked IN_MODEL.
 enum { TRAIN = 1, RESUME = 2, SAMPLE = 4, EVAL = 8, TOKENIZE = 16, EXPORT = 32, COMPARE = 64, BENCH = 128, CHAT = 256 };
 enum { WRITING = SAMPLE | CHAT, WORKING = TRAIN | RESUME | WRITING | EVAL | TOKENIZE | BENCH };
 enum { SAVED = 512, RECIPE = TRAIN | SAVED, STEP = RECIPE | BENCH };
-enum { MANY = 1 << 30 };
+enum { IN_MODEL = 1024, READING = RECIPE | IN_MODEL | EVAL | TOKENIZE | SAMPLE };
+enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
 
 // The columns are those of SHAPE_OPTIONS.
 // clang-format off
 #define OTHER_OPTIONS(X) \
-    X(preset, String, "minute", 0, 0, TRAIN | BENCH, "auto|minute|coffee|night|sprint|record", \
-      "auto fits everything to the text, the machine and --minutes (default 1); the others are fixed recipes") \
+    X(preset, String, NULL, 0, 0, STEP, "auto|minute|coffee|night|sprint|record", \
+      "auto fits everything to the text, the machine and --minutes (default 1); the others are fixed recipes " \
+      "(default: auto; minute if you give --steps, --like, --optimizer or the model's shape)") \
     X(rotary_share, double, "1", 0, 1, STEP, "X", "of each head, that rotary positions turn") \
     X(like, String, NULL, 0, 0, TRAIN | BENCH, "gptj|palm|llama", "takes the shape options from that model") \
     X(batch, long, "12", 1, 1 << 20, STEP, "N", "sequences in a batch") \
     X(accumulate, long, "1", 1, 65536, STEP, "N", "batches in a step") \
-    X(steps, long, "2000", 1, 1e9, RECIPE | RESUME | BENCH, "N", "steps in all") \
+    X(steps, long, "2000", 1, MOST_STEPS, RECIPE | RESUME | BENCH, "N", "steps in all") \
     X(minutes, double, NULL, 1e-4, 1e6, RECIPE | RESUME, "M", "minutes in all, in place of --steps") \
-    X(optimizer, Choice, "adamw", 0, 0, STEP, "adamw|muon", "how gradients become updates") \
+    X(optimizer, Choice, "adamw", 0, 0, STEP | IN_MODEL, "adamw|muon", "how gradients become updates") \
     X(muon_rounds, long, "5", 1, 20, STEP, "N", "of Newton-Schulz, in each step of Muon") \
     X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", "peak learning rate (default: to suit the width and optimizer)") \
     X(embedding_boost, double, NULL, 1e-6, 1e6, RECIPE, "X", \
@@ -35,21 +38,21 @@ enum { MANY = 1 << 30 };
     X(seed, long, "1", 0, 9e15, RECIPE | WRITING, "N", "the same seed gives the same result") \
     X(precision, Choice, "auto", 0, 0, STEP, "fp32|bf16|int16|int8|mixed|auto", \
       "of the products in matmuls; auto is the fastest on this CPU that loses nothing") \
-    X(val, String, NULL, 0, 0, TRAIN | RESUME, "TEXT", "held-out text, in place of a tenth of the text") \
-    X(tokenizer, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
-    X(split, Choice, "end", 0, 0, RECIPE, "end|spread|none", \
+    X(val, String, NULL, 0, 0, TRAIN | RESUME | EVAL, "TEXT", "held-out text, in place of a tenth of the text") \
+    X(tokenizer, String, NULL, 0, 0, RECIPE | TOKENIZE, "PATH", "a byte-level BPE to use (default: bytes)") \
+    X(split, Choice, "spread", 0, 0, RECIPE, "end|spread|none", \
       "whether that tenth is the last, comes from all over, or is trained on too") \
     X(text_share, double, "1", 1e-9, 1, RECIPE, "X", "of the rest that is trained on, taken from all over") \
     X(shuffle, bool, NULL, 0, 0, RECIPE, "", "train on the documents in a random order") \
-    X(field, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "NAME", \
+    X(field, String, NULL, 0, 0, READING, "NAME", \
       "the column or JSON field with the text; A,B joins two (default: text, or else a conversation)") \
-    X(turns, String, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "USER,ASSISTANT", \
+    X(turns, String, NULL, 0, 0, READING, "USER,ASSISTANT", \
       "the columns or fields that make a record a conversation; SYSTEM may come first") \
-    X(lines, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE, "", "each line is a document") \
-    X(raw, bool, NULL, 0, 0, RECIPE | EVAL | TOKENIZE | SAMPLE, "", "take bytes exactly as they are") \
+    X(lines, bool, NULL, 0, 0, READING, "", "each line is a document") \
+    X(raw, bool, NULL, 0, 0, READING, "", "take bytes exactly as they are") \
     X(decode, bool, NULL, 0, 0, TOKENIZE, "", "turn ids back into text") \
     X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "the run folder (default: new in runs/), or the tokenizer") \
-    X(label, String, NULL, 0, 0, RECIPE, "NAME", "the run's name in tables and pictures") \
+    X(label, String, NULL, 0, 0, RECIPE | IN_MODEL, "NAME", "the run's name in tables and pictures") \
     X(init, String, NULL, 0, 0, RECIPE, "MODEL", "start from this model's weights") \
     X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", "steps between evaluations (default: a tenth, from 10 to 500)") \
     X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
@@ -70,6 +73,7 @@ enum { MANY = 1 << 30 };
     X(draft, String, NULL, 0, 0, WRITING, "MODEL", "a smaller model that proposes tokens, for speed") \
     X(next, bool, NULL, 0, 0, SAMPLE, "", "list the ten likeliest next tokens, and write nothing") \
     X(against, String, NULL, 0, 0, SAMPLE, "TEXT", "also say how much of what it writes is in this text") \
+    X(held_out, bool, NULL, 0, 0, EVAL, "", "TEXT is the run's own, given again: score what it held out of that") \
     X(per_token, String, NULL, 0, 0, EVAL, "FILE", "write each token and its loss, as CSV") \
     X(attention, String, NULL, 0, 0, SAMPLE, "FILE", "draw each head's attention over the prompt, as SVG") \
     X(hf, String, NULL, 0, 0, EXPORT, "FOLDER", "write a Hugging Face folder") \
@@ -88,7 +92,7 @@ enum { MANY = 1 << 30 };
 enum { ADAMW, MUON };
 enum { SPLIT_END, SPLIT_SPREAD, SPLIT_NONE };
 
-#define WAS_GIVEN(name, ...) bool name;
+#define WAS_GIVEN(name, ...) Origin name;
 typedef struct {
     union { // o.layers is o.shape.layers
         Shape shape;
@@ -99,7 +103,7 @@ typedef struct {
     OTHER_OPTIONS(OPTION_FIELD)
     struct {
         SHAPE_OPTIONS(WAS_GIVEN) OTHER_OPTIONS(WAS_GIVEN)
-    } given; // by the user, the preset or a saved run, rather than by default
+    } given;
 
     int command;
     const char **arguments; // what is neither the command nor an option
@@ -145,10 +149,7 @@ static Options default_options(void) {
     return o;
 }
 
-// Sets a field of Options, unless it has been given already.
-#define SUGGEST(o, field, value) ((o)->field = (o)->given.field ? (o)->field : (value), (o)->given.field = true)
-
-// The same for one of a table's settings, and for a list of them like "layers=2 width=64".
+// Sets one of a table's settings, or a list of them like "layers=2 width=64", unless it has been given already.
 static void suggest_setting(Options *o, Setting s) {
     const Option *option = find_option(s.name);
     if (!option) fail("there is no option %s", s.name);

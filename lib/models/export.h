@@ -72,6 +72,7 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     NamedTensors list = family_tensors(&lm->model, lm->model.shape, family, &family->layout);
     if (half)
         for (long i = 0; i < list.count; i++) store_as_half(&list.items[i]);
+    renames_wait = true;
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
@@ -86,6 +87,7 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     const char *generation = format(context < 512 ? "{%s, \"max_length\": %ld}\n" : "{%s}\n", ids, context);
     write_text(at_path(in_folder(folder, "generation_config.json")), generation);
     write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(lm->model.shape, family, ids));
+    rename_outputs();
 }
 
 // llama.cpp wants a distinct token for each of the model's `vocab` rows.
@@ -143,9 +145,8 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
     write_gguf(path, &keys, list);
 }
 
-// Our own files, with the tables in 4 bits; those of `lm` are left rounded. `source` is the metadata of the model's
-// file, whose options stay for --init.
-static void export_small(const LanguageModel *lm, const Json *source, const char *folder) {
+// Our own files, with the tables in 4 bits; those of `lm` are left rounded. `past` is metadata to pass on.
+static void export_small(const LanguageModel *lm, const char *origin, const char *past, const char *folder) {
     const Model *m = &lm->model;
     NamedTensors list = {allocate(2 * m->tensor_count, sizeof(NamedTensor))};
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
@@ -156,13 +157,12 @@ static void export_small(const LanguageModel *lm, const Json *source, const char
         } else list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
 
     Bytes metadata = {0};
-    add_metadata(&metadata, "origin", SMALL_MARK);
-    describe_model(&metadata, lm, probe_loss(m), 3);
-    EACH_OPTION (option) {
-        const char *value = json_string(source, flag_of(option), NULL);
-        if (value) add_metadata(&metadata, flag_of(option), value);
-    }
+    add_metadata(&metadata, "origin", origin);
+    describe_model(&metadata, lm);
+    append_format(&metadata, "%s", past);
+    renames_wait = true;
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, metadata.data);
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
+    rename_outputs();
 }

@@ -35,11 +35,10 @@ static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
     bool has_own_end = lm->tokenizer.end_of_text < 0 && lm->end_count;
     if (!prefix && !has_own_end) return encode_and_free(&lm->tokenizer, text);
     Bytes spelled = {0}, end = has_own_end ? lm->tokenizer.pieces[lm->end_tokens[0]] : bytes_of(END_OF_TEXT);
-    for (long at = 0, stop; at <= text->size; at = stop + END_OF_TEXT_SIZE) {
-        stop = document_end(text->data, text->size, at);
-        if (prefix && stop > at && !starts_with(text->data + at, TURN_START)) append_format(&spelled, "%s", prefix);
-        append(&spelled, text->data + at, stop - at);
-        if (stop < text->size) append(&spelled, end.data, end.size);
+    EACH_DOCUMENT (d, text) {
+        if (d.data > text->data) append(&spelled, end.data, end.size);
+        if (prefix && d.size && !is_chat(d)) append_format(&spelled, "%s", prefix);
+        append(&spelled, d.data, d.size);
     }
     free(text->data);
     return encode_and_free(&lm->tokenizer, &spelled);

@@ -5,14 +5,13 @@
 #include "../tokenizer/tokenizer_files.h"
 #include "language_model.h"
 #include "small.h"
+#include "upgrade.h"
 
-enum { FORMAT_VERSION = 3 };
 static const char MODEL_FILE[] = "model.safetensors", STATE_FILE[] = "state.safetensors";
 static const char TOKENIZER_FILE[] = "tokenizer.json", CONFIG_FILE[] = "config.json";
 
 static void add_number(Bytes *metadata, const char *key, double x) { add_metadata(metadata, key, exact_number(x)); }
 static char *end_token_key(long number) { return format("end_token_%ld", number); }
-static char *hexadecimal(uint64_t number) { return format("%016llx", (unsigned long long)number); }
 
 static const char *saved_text(const TensorFile *file, const char *key) {
     const char *text = json_string(file->metadata, key, NULL);
@@ -33,18 +32,17 @@ static double saved_number(const TensorFile *file, const char *key, double least
 }
 
 // Sets the option if the file has it under `key`. One that it lacks keeps its default.
-static void read_saved_option(const TensorFile *file, const char *key, Options *o, const Option *option) {
+static void read_saved_option(const TensorFile *file, const char *key, void *values, const Option *option) {
     const char *text = json_string(file->metadata, key, NULL);
     if (!text) return;
     if (fault_in_value(option, text)) fail_damaged(file, "its %s %s", key, fault_in_value(option, text));
-    set_option(o, option, format("%s", text));
+    set_option(values, option, lasting_copy(text));
 }
 
 static bool heads_are_sound(Shape s) { return s.head_size && s.heads % s.kv_heads == 0 && s.rotated <= s.head_size; }
 
 static Shape saved_shape(const TensorFile *file) {
     Options o = default_options();
-    o.head = (Choice)saved_number(file, "untied_head", TIED, UNTIED); // its name in format 1
     EACH_OPTION (option)
         if (is_in_shape(option)) read_saved_option(file, option->field, &o, option);
 
@@ -53,42 +51,15 @@ static Shape saved_shape(const TensorFile *file) {
     return s;
 }
 
-// Whether the fields that format 1 knows describe this shape. If so, older programs may still read the model.
-static bool fits_format_1(Shape s) {
-    Shape older = shape_of(""); // what such a program would take the shape to be
-    older.layers = s.layers;
-    older.heads = older.kv_heads = s.heads;
-    older.width = s.width;
-    older.head_size = s.width / s.heads;
-    older.ffn = s.ffn;
-    older.context = s.context;
-    older.window = s.window;
-    older.vocab = s.vocab;
-    older.head = s.head;
-    older.rotated = s.rotated;
-    older.rotary_base = s.rotary_base;
-    older.norm_epsilon = s.norm_epsilon;
-    older.exact_gelu = s.exact_gelu;
-    return s.width % s.heads == 0 && s.ffn && !first_difference(&s, &older, all_options);
-}
-
-// The oldest format version whose programs read this model rightly.
-static long version_needed(const LanguageModel *lm) {
-    if (lm->model.shape.sinusoid_amplitude != shape_of("").sinusoid_amplitude) return 3;
-    if (lm->tokenizer.roles[PREFIX_TOKEN]) return 3;
-    return fits_format_1(lm->model.shape) && !lm->end_count ? 1 : 2;
-}
-
 // All that read_saved_model() needs besides the tensors.
-static void describe_model(Bytes *metadata, const LanguageModel *lm, double probe, long least_version) {
+static void describe_model(Bytes *metadata, const LanguageModel *lm) {
     Shape s = lm->model.shape;
-    add_number(metadata, "format_version", (double)MAX(least_version, version_needed(lm)));
+    add_number(metadata, "format_version", FORMAT_VERSION);
     add_metadata(metadata, "switches", describe_switches());
     EACH_OPTION (option)
         if (is_in_shape(option)) add_metadata(metadata, option->field, shape_text(s, option->field));
-    add_number(metadata, "untied_head", (double)s.head);
 
-    add_number(metadata, "probe_loss", probe);
+    add_number(metadata, "probe_loss", probe_loss(&lm->model));
     add_number(metadata, "start_token", lm->start_token);
     for (long i = 0; i < lm->end_count; i++) add_number(metadata, end_token_key(i), lm->end_tokens[i]);
     if (lm->tokenizer.template) add_metadata(metadata, "chat_template", lm->tokenizer.template);
@@ -107,6 +78,7 @@ static TensorFile open_saved(const char *folder, const char *name) {
     double version = saved_number(&file, "format_version", 1, INFINITY);
     if (version > FORMAT_VERSION)
         fail("%s has format version %g: it needs a newer train.c, or is damaged", file.path, version);
+    if (version < FORMAT_VERSION) upgrade_metadata((Json *)file.metadata);
     return file;
 }
 

@@ -1,56 +1,37 @@
 // The commands that a run suggests. Each works when it is pasted, but for TEXT, which stands for what came from a pipe.
 #pragma once
-#include "run.h"
+#include "corpus.h"
 
-static const char *text_as_typed(const char *path) {
-    return is_plain_file(path) || is_folder(path) ? quoted(path) : "TEXT";
-}
+static const char *text_as_typed(const char *path) { return is_piped(path) ? "TEXT" : quoted_path(path); }
 
-static void append_option(Bytes *command, const Options *o, const Option *option) {
-    const char *text = option_text(o, option);
-    if (!text) return;
-    append_format(command, " %s", flag_of(option));
-    if (*option->value_name)
-        append_format(command, " %s", same(option->field, "val") ? text_as_typed(text) : quoted(text));
-}
-
-// The program and the run's text.
-static Bytes training_command(const Options *o) {
+// The program, the run's text, and its options that are marked with all of `wanted`.
+static char *training_command(const Options *o, int wanted) {
     Bytes command = {0};
     append_format(&command, "%s", quoted(program));
     for (long i = 0; i < o->argument_count; i++) append_format(&command, " %s", text_as_typed(o->arguments[i]));
-    return command;
-}
-
-// A new run on this text, from this run's model.
-static const char *init_command(const Run *run) {
-    Bytes command = training_command(&run->options);
-    EACH_OPTION (option)
-        if (is_one_of(option->field, "val|field|turns|lines|raw")) append_option(&command, &run->options, option);
-    return append_format(&command, " --init %s%s", quoted(run->options.out), run->fitted ? " --preset auto" : "");
-}
-
-// The same run by its steps, with all that auto chose spelled out.
-static const char *repeating_command(const Run *run) {
-    Options o = run->options;
-    o.given.minutes = o.given.steps = o.given.label = false;
-    o.given.heads = o.given.precision = true;
-    Bytes command = training_command(&o);
+    if (o->val) append_format(&command, " --val %s", text_as_typed(o->val));
     EACH_OPTION (option) {
-        bool matters = option->commands & SAVED || is_one_of(option->field, "val|tokenizer");
-        if (matters && *was_given(&o, option)) append_option(&command, &o, option);
+        const char *text = option_text(o, option);
+        bool is_the_models = o->init && is_in_shape(option) && !same(option->field, "context");
+        if (!text || (option->commands & wanted) != wanted || is_the_models || same(option->field, "steps")) continue;
+        append_format(&command, *option->value_name ? " %s %s" : " %s", flag_of(option), quoted(text));
     }
-    return append_format(&command, " --steps %ld", run->step);
+    return command.data;
 }
 
-static const char *resume_command(const Run *run) {
+// The same run by its steps, with all that was chosen for it spelled out.
+static char *repeating_command(const Learner *l) {
+    Options o = l->options;
+    o.preset = NULL;
+    o.minutes = o.given.minutes = 0;
+    const char *env = getenv("TRAIN_SWITCHES") ? format("env TRAIN_SWITCHES='%s' ", describe_switches()) : "";
+    return format("%s%s --steps %ld\n", env, training_command(&o, SAVED), l->step);
+}
+
+static char *resuming_command(const Options *o, const char *folder) {
+    bool piped = false;
+    for (long i = 0; i < o->argument_count; i++) piped |= is_piped(o->arguments[i]);
     const char *launcher = rank_count > 1 ? format("mpirun -n %d ", rank_count) : "";
-    return format("%s%s resume %s%s%s", launcher, quoted(program), quoted(run->options.out),
-                  run->text_piped ? " TEXT" : "", run->val_piped ? " --val TEXT" : "");
-}
-
-// Twice as long, in the unit that the run has.
-static const char *longer_option(const Run *run) {
-    return run->options.minutes ? format("--minutes %g", 2 * run->options.minutes)
-                                : format("--steps %ld", 2 * run->step);
+    return format("%s%s resume %s%s%s", launcher, quoted(program), quoted_path(folder), piped ? " TEXT" : "",
+                  o->val && is_piped(o->val) ? " --val TEXT" : "");
 }

@@ -6,7 +6,7 @@
 #include "../formats/encodings.h"
 
 static const char LOG_FILE[] = "log.csv", CURVES_FILE[] = "loss.svg";
-static const char LOG_COLUMNS[] = "step|tokens|seconds|lr|train_loss|val_loss|val_bits_per_byte|grad_norm";
+static const char LOG_COLUMNS[] = "step,tokens,seconds,lr,train_loss,val_loss,val_bits_per_byte,grad_norm";
 enum { LOG_COLUMN_COUNT = 8 };
 
 typedef struct {
@@ -26,8 +26,7 @@ static void append_row(Bytes *text, LogRow r) {
 
 static Bytes log_text(const Log *log) {
     Bytes text = {0};
-    for (long i = 0; i < LOG_COLUMN_COUNT; i++) append_format(&text, "%s%s", i ? "," : "", choice_at(LOG_COLUMNS, i));
-    append_format(&text, "\n");
+    append_format(&text, "%s\n", LOG_COLUMNS);
     for (long i = 0; i < log->count; i++) append_row(&text, log->rows[i]);
     return text;
 }
@@ -56,7 +55,8 @@ static Log read_log(const char *path, long last_step) {
     SCOPED Bytes text = read_user_table(path);
     Csv csv = find_header(&text, has_column, "train_loss");
     long places[LOG_COLUMN_COUNT];
-    for (long i = 0; i < LOG_COLUMN_COUNT; i++) places[i] = column_named(&csv, choice_at(LOG_COLUMNS, i));
+    char *names = format("%s", LOG_COLUMNS);
+    for (long i = 0; i < LOG_COLUMN_COUNT; i++) places[i] = column_named(&csv, strsep(&names, ","));
 
     while (read_row(&csv)) {
         double x[LOG_COLUMN_COUNT];
@@ -74,9 +74,15 @@ static Log read_log(const char *path, long last_step) {
     if (log.rows) qsort(log.rows, log.count, sizeof(LogRow), in_rising_order);
     for (long i = 0; i < log.count; i++)
         if (!kept || log.rows[i].step > log.rows[kept - 1].step) log.rows[kept++] = log.rows[i];
-    if (kept < last_step)
-        notice("%s lacks %ld of its %ld rows; only the curves miss them", path, last_step - kept, last_step);
     return (Log){log.rows, kept};
+}
+
+// The mean training loss of up to `count` of the latest steps.
+static double recent_loss(const Log *log, long count) {
+    double loss = 0;
+    count = MIN(count, log->count);
+    for (long i = log->count - count; i < log->count; i++) loss += log->rows[i].train_loss / count;
+    return loss;
 }
 
 // The time at a step, at the pace of the last row up to it; 0 if there is none.

@@ -6,20 +6,21 @@
 
 static const char STATS_FILE[] = "stats.csv", STATS_PICTURE[] = "stats.svg";
 
-// Whether the next step may be the run's last. By the clock that is not known, so it is any step near the end.
-static bool may_end_next(const Run *run) {
-    const Options *o = &run->options;
-    if (run->step + 1 == o->steps) return true;
-    if (!o->minutes) return false;
-    double since_last_step = working_seconds() - run->clock_start - run->seconds;
-    double seconds_left = (1 - progress(run)) * (60 * o->minutes - run->first_second) - since_last_step;
-    return run->step == run->first_step || seconds_left < 0.5 + 4 * run->seconds / (double)run->step;
-}
+static struct {
+    Statistic *rows; // of stats.csv
+    long count;
+    long first_usual; // of this step's records, the first that is not a fork's
+    Model before;     // the weights before the latest update, while a step is recorded
+} stats;
 
-// Before a step: turns RECORD on if an evaluation will follow.
+// Before a step: turns RECORD on if an evaluation may follow. By the clock, that is any step near the end.
 static void prepare_stats(const Run *run) {
-    if (!run->options.stats) return;
-    recording = (run->step + 1) % run->options.eval_every == 0 || may_end_next(run);
+    const Learner *l = &run->learner;
+    const Options *o = &l->options;
+    if (!o->stats) return;
+    double seconds = working_seconds() - run->clock_start, left = 60 * o->minutes - run->closing_seconds - seconds;
+    bool may_end = o->minutes && (l->step == l->first_step || left < 0.5 + 4 * seconds / l->step);
+    recording = may_end || l->step + 1 == o->steps || (l->step + 1) % o->eval_every == 0;
     recorded_count = 0;
 }
 
@@ -34,15 +35,15 @@ static Matrix whole_gradient(const Tensor *t, Matrix whole) {
 }
 
 // Between backward and the update.
-static void record_step(Run *run) {
+static void record_step(const Learner *learner) {
     if (!recording) return;
     TEMPORARY_STRINGS;
-    const Model *m = &run->lm.model;
-    run->stats.first_usual = recorded_count;
+    const Model *m = &learner->lm.model;
+    stats.first_usual = recorded_count;
     for (long l = 0; l < m->shape.layers; l++)
-        RECORD(format("layer.%ld", l), "activation_rms", rms(run->pass.layers[l + 1].x));
+        RECORD(format("layer.%ld", l), "activation_rms", rms(learner->pass.layers[l + 1].x));
 
-    Model *before = &run->stats.before;
+    Model *before = &stats.before;
     if (before->arena) free_model(before);
     *before = new_model(new_arena(), m->shape, false);
     for (long i = 0; i < m->tensor_count; i++) {
@@ -52,9 +53,8 @@ static void record_step(Run *run) {
     }
 }
 
-static void record_weights(Run *run) {
-    const Model *m = &run->lm.model;
-    Model *before = &run->stats.before;
+static void record_weights(const Model *m) {
+    Model *before = &stats.before;
     for (long i = 0; i < m->tensor_count; i++) {
         const Tensor *t = &m->tensors[i];
         add_to_record(t->name, "weight_rms", rms(t->value));
@@ -77,42 +77,42 @@ static void append_name(Bytes *csv, const char *name) {
 }
 
 // At an evaluation: adds the step's numbers to both files.
-static void save_stats(Run *run) {
-    if (!run->options.stats) return;
+static void save_stats(const Run *run) {
+    if (!run->learner.options.stats) return;
     TEMPORARY_STRINGS;
-    record_weights(run);
+    record_weights(&run->learner.lm.model);
     for (long i = 0; i < recorded_count; i++) { // a fork's rows from forward and backward go after the usual ones
-        Statistic s = recorded[(run->stats.first_usual + i) % recorded_count];
-        s.step = run->step;
-        PUSH(run->stats.rows, run->stats.count, s);
+        Statistic s = recorded[(stats.first_usual + i) % recorded_count];
+        s.step = run->learner.step;
+        PUSH(stats.rows, stats.count, s);
     }
     recorded_count = 0;
     if (!is_open(&run->folder)) return;
 
     SCOPED Bytes csv = {0};
     append_format(&csv, "step,name,measure,value\n");
-    for (const Statistic *s = run->stats.rows; s < run->stats.rows + run->stats.count; s++) {
+    for (const Statistic *s = stats.rows; s < stats.rows + stats.count; s++) {
         append_format(&csv, "%ld,", s->step);
         append_name(&csv, s->name);
         append_name(&csv, s->measure);
         append_format(&csv, "%.6g\n", s->total / s->count);
     }
     write_file(place_in(&run->folder, STATS_FILE), csv.data, csv.size);
-    draw_stats(place_in(&run->folder, STATS_PICTURE), run->stats.rows, run->stats.count);
+    draw_stats(place_in(&run->folder, STATS_PICTURE), stats.rows, stats.count);
 }
 
 // For a resume. Rows from after the last save will be made again, and so will those of an evaluation at step 0.
-static void read_stats(Run *run) {
-    if (!run->options.stats || !run->step) return;
-    SCOPED Bytes text = read_user_table(in_folder(run->options.out, STATS_FILE));
+static void read_stats(const Learner *l) {
+    if (!l->options.stats || !l->step) return;
+    SCOPED Bytes text = read_user_table(in_folder(l->options.out, STATS_FILE));
     Csv csv = find_header(&text, has_column, "measure");
     long step = column_named(&csv, "step"), name = column_named(&csv, "name");
     long measure = column_named(&csv, "measure"), value = column_named(&csv, "value");
     while (read_row(&csv)) {
         double number = number_in(cell_at(&csv, step));
-        if (!is_within(number, 0, (double)run->step) || !cell_at(&csv, name) || !cell_at(&csv, measure)) continue;
+        if (!is_within(number, 0, l->step) || !cell_at(&csv, name) || !cell_at(&csv, measure)) continue;
         Statistic s = {lasting_copy(cell_at(&csv, name)), lasting_copy(cell_at(&csv, measure)),
                        number_in(cell_at(&csv, value)), 1, (long)number};
-        PUSH(run->stats.rows, run->stats.count, s);
+        PUSH(stats.rows, stats.count, s);
     }
 }

@@ -5,21 +5,20 @@
 #include "../base/utf8.h"
 #include "../formats/documents.h"
 
-// Start with {text, scale}, and call next_passage.
+// Start with {text, scale, least}, and call next_passage.
 typedef struct {
     const Bytes *text;
-    long scale; // a passage is about a 400th of this many bytes, within limits
+    long scale, least; // a passage has about a 400th of `scale` bytes, within `least` and 4,096
     long start, end;
-    long document, document_end; // where the document that holds it starts and ends
-    uint64_t hash;               // of its bytes; 0 only before the first passage
+    Bytes bytes, document; // views of it, and of the document that holds it
 } Passage;
 
 // Takes line after line. Each has a chance to be the last that grows with its length, and its checksum casts the die.
-static long end_of_passage(const Passage *p, long usual_size) {
+static long end_of_passage(const Passage *p, long usual_size, long document_end) {
     const char *data = p->text->data;
     long end = p->start;
-    while (end < p->document_end) {
-        long room = MIN(p->document_end - end, usual_size); // a longer line is taken in parts
+    while (end < document_end) {
+        long room = MIN(document_end - end, usual_size); // a longer line is taken in parts
         const char *line = data + end, *line_end = memchr(line, '\n', room);
         end = line_end ? line_end + 1 - data : MAX(end + 1, character_start(data, end + room));
 
@@ -32,33 +31,30 @@ static long end_of_passage(const Passage *p, long usual_size) {
 
 // Returns false at the end of the text.
 static bool next_passage(Passage *p) {
-    const char *data = p->text->data;
     p->start = p->end;
-    if (p->start >= p->document_end) {
-        if (p->hash) p->start += END_OF_TEXT_SIZE;
+    if (!p->document.data || p->text->data + p->start == p->document.data + p->document.size) {
+        if (p->document.data) p->start += END_OF_TEXT_SIZE;
         if (p->start >= p->text->size) return false;
-        p->document = p->start;
-        p->document_end = document_end(data, p->text->size, p->start);
+        p->document = document_from(p->text, p->start);
     }
 
-    long usual_size = MAX(512, MIN(4096, p->scale / 400));
-    bool is_small = p->document_end - p->document <= MAX(2 * usual_size, p->scale / 200);
-    bool is_conversation = starts_with(data + p->document, TURN_START);
-    p->end = is_small || is_conversation ? p->document_end : end_of_passage(p, usual_size);
-    p->hash = checksum(1, data + p->start, p->end - p->start) | 1;
+    long usual_size = MAX(p->least, MIN(4096, p->scale / 400));
+    bool is_small = p->document.size <= MAX(2 * usual_size, p->scale / 200);
+    p->end = p->document.data + p->document.size - p->text->data;
+    if (!is_small && !is_chat(p->document)) p->end = end_of_passage(p, usual_size, p->end);
+    p->bytes = (Bytes){p->text->data + p->start, p->end - p->start};
     return true;
 }
 
-// Appends the passage, after an <|endoftext|> unless it comes from `last_document`, as the one before it did. `to` may
-// share its memory with the text that is being walked, which is then compacted in place.
-static void append_passage(Bytes *to, long *last_document, const Passage *p) {
-    long size = p->end - p->start;
-    if (to->data != p->text->data) reserve(to, END_OF_TEXT_SIZE + size);
-    if (to->size && size && *last_document != p->document) {
-        memcpy(to->data + to->size, END_OF_TEXT, END_OF_TEXT_SIZE);
-        to->size += END_OF_TEXT_SIZE;
-    }
-    memmove(to->data + to->size, p->text->data + p->start, size);
-    to->size += size;
-    *last_document = p->document;
+// A text that is made of passages.
+typedef struct {
+    Bytes text;
+    const char *document; // where the latest one came from
+} Excerpts;
+
+// Passages of one document stay one document.
+static void append_passage(Excerpts *to, const Passage *p) {
+    if (to->document == p->document.data) append(&to->text, p->bytes.data, p->bytes.size);
+    else append_document(&to->text, p->bytes.data, p->bytes.size);
+    to->document = p->document.data;
 }

@@ -12,6 +12,7 @@ typedef struct {
     const char *left_out; // the --val text, which is not read; or NULL
     bool takes_all;       // as runs of format 3 did: test files in a folder, and `left_out` where it is named
     const char *expected; // the `checksums` of an earlier reading; or NULL
+    bool inherited;
 
     Bytes text;
     Bytes checksums;     // of each file's own bytes, in hex digits with a space after them

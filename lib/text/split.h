@@ -1,90 +1,120 @@
 // Setting a part of a text aside, to measure a model on what it has not seen.
 #pragma once
-#include "../base/containers.h"
 #include "../base/random.h"
-#include "fingerprint.h"
+#include "overlap.h"
 #include "passages.h"
 
-static void shrink_to(Bytes *text, long size) {
-    text->data[size] = 0;
-    *text = (Bytes){reallocate(text->data, size + 1, 1), size, size + 1};
-}
+enum { MOST_HELD_OUT = 250000 }; // bytes; a model that has trained for 20 seconds scores them in under one
 
-// Moves the last tenth of the bytes out of `text`. The cut is inside no character and no <|endoftext|>.
-static Bytes split_off_last_tenth(Bytes *text) {
-    long cut = character_start(text->data, text->size - text->size / 10);
-    cut = MIN(cut, document_end(text->data, text->size, MAX(cut - END_OF_TEXT_SIZE + 1, 0)));
-    Bytes held_out = {0};
-    append(&held_out, text->data + cut, text->size - cut);
-    shrink_to(text, cut);
-    return held_out;
+static void replace_text(Bytes *text, Bytes other) {
+    free(text->data);
+    *text = other;
+    append(text, "", 0);
 }
 
 // --split end: moves out every tenth document where there are twenty or more, else the last tenth of the bytes.
 // Conversations are never cut: of fewer than ten, the last one is moved out.
 static Bytes split_end(Bytes *text, bool conversations) {
-    char *data = text->data;
-    long size = text->size, documents = 0;
-    for (long at = 0; at < size && documents < 20; documents++) at = document_end(data, size, at) + END_OF_TEXT_SIZE;
-    if (documents < 20 && !conversations) return split_off_last_tenth(text);
+    long documents = 0, number = 0;
+    EACH_DOCUMENT (d, text) documents += d.data < text->data + text->size;
 
-    Bytes held_out = {0};
-    long kept = 0;
-    for (long at = 0, number = 1; at <= size; number++) {
-        long end = document_end(data, size, at);
-        if (number % MIN(10, documents) == 0) {
-            append_document(&held_out, data + at, end - at);
-        } else {
-            long start = at ? at - END_OF_TEXT_SIZE : 0; // with the <|endoftext|> before it
-            memmove(data + kept, data + start, end - start);
-            kept += end - start;
-        }
-        at = end + END_OF_TEXT_SIZE;
+    Bytes held_out = {0}, kept = {0};
+    if (documents < 20 && !conversations) { // the cut is inside no character and no <|endoftext|>
+        long cut = character_start(text->data, text->size - text->size / 10);
+        cut = MIN(cut, document_end(text->data, text->size, MAX(cut - END_OF_TEXT_SIZE + 1, 0)));
+        append(&held_out, text->data + cut, text->size - cut);
+        text->data[cut] = 0;
+        text->size = cut;
+        return held_out;
     }
-    shrink_to(text, kept);
+
+    EACH_DOCUMENT (d, text) {
+        long mark = number ? END_OF_TEXT_SIZE : 0;
+        if (++number % MIN(10, documents)) append(&kept, d.data - mark, mark + d.size);
+        else append_document(&held_out, d.data, d.size);
+    }
+    replace_text(text, kept);
     return held_out;
 }
 
-// --split spread: moves out a tenth of the text, or 2 MB of a large one, in passages from all over it. Other copies of
-// those passages are dropped, so that what is held out is not also trained on. Nor is any passage chosen that the model
-// has been trained on before, in the text of which `trained` is the fingerprint.
-static Bytes split_spread(Bytes *text, bool conversations, Fingerprint *trained) {
-    enum { TRAINED_ON = -1, CHOSEN, MOVED_OUT }; // what `fates` gives for a passage's hash; -1 is an absent key
-    SCOPED Lookup fates = {0};
-    double share = fmin(0.1, 2e6 / (double)text->size), taken = 0;
-    for (Passage p = {text, text->size}; next_passage(&p);) {
-        // One bit of the hash rules out half of all passages, so that a text of many copies keeps some for training.
-        bool may_be_chosen = p.hash & 2, is_behind = taken < share * (double)p.start;
-        bool is_fragment = p.end - p.start < MIN(SHORT_DOCUMENT, p.document_end - p.document); // too short to look up
-        if (trained->limit && is_fragment) may_be_chosen = false;
-        if (may_be_chosen && is_behind && is_new_to(trained, text->data + p.start, p.end - p.start))
-            lookup_set(&fates, p.hash, CHOSEN);
-        if (lookup_get(&fates, p.hash) == CHOSEN) taken += (double)(p.end - p.start + END_OF_TEXT_SIZE);
-    }
-    if (!fates.count || taken > (double)text->size * 0.8) return split_end(text, conversations);
+// For compacting a text in place, where `to` shares its memory.
+static void move_down(Bytes *to, const char *from, long size) {
+    memmove(to->data + to->size, from, size);
+    to->size += size;
+}
 
-    Bytes held_out = {0}, kept = {text->data};
-    long last_kept = -1, last_held = -1;
-    for (Passage p = {text, text->size}; next_passage(&p);) {
-        long fate = lookup_get(&fates, p.hash);
-        if (fate == TRAINED_ON) append_passage(&kept, &last_kept, &p);
-        if (fate == CHOSEN) {
-            append_passage(&held_out, &last_held, &p);
-            lookup_set(&fates, p.hash, MOVED_OUT);
+// For the held-out part of so many bytes. In a large text, an eighth of the runs is enough to find a copy.
+static Fingerprint finder_of_copies(long size) { return (Fingerprint){.limit = limit_for(fmax(1.0 / 8, 4e6 / size))}; }
+
+// Takes out of `text` whatever `held` has too, and frees that.
+static void remove_copies(Bytes *text, Fingerprint held) {
+    Bytes kept = {text->data};
+    EACH_DOCUMENT (d, text) {
+        if (d.size && is_short(d) && knows(&held, whole_hash(d))) continue;
+        if (kept.size) move_down(&kept, END_OF_TEXT, END_OF_TEXT_SIZE);
+        long done = 0, last_new = RUN_BYTES;
+        for (Runs r = {d}; !is_chat(d) && next_run(&r);) {
+            if (r.hash > held.limit) continue;
+            long owner = lookup_get(&held.hashes, r.hash);
+            if (owner <= SHARED) last_new = r.units;
+
+            // Two records may go on alike for a word after their template, so a copy between them must last longer.
+            if (owner <= SHARED || (owner != OWN && is_short(d) && r.units < last_new + RUN_BYTES)) continue;
+            long start = MAX(done, r.at);
+            for (long n = 0; n < RUN_BYTES && start > done; start--) n += !is_blank(d.data[start - 1]);
+            move_down(&kept, d.data + done, MAX(0, character_start(d.data, start) - done));
+            for (done = r.at; done < d.size && is_continuation_byte(d.data[done]);) done++;
         }
+        move_down(&kept, d.data + done, d.size - done);
     }
-    append(&held_out, "", 0);
-    shrink_to(text, kept.size);
-    return held_out;
+    text->size = kept.size;
+    text->data[text->size] = 0;
+    free(held.hashes.slots);
+}
+
+// A passage has at most about 4 KB, so that many are held out, and in a tiny text at most a twentieth of it.
+static Passage passages_of(const Bytes *text) {
+    return (Passage){text, MIN(text->size, 400 * 4096), MAX(128, MIN(512, text->size / 20))};
+}
+
+// --split spread: moves out a tenth of the text, up to MOST_HELD_OUT, in distinct passages from all over it, and drops
+// their copies. A passage is chosen only if the sample in `seen` would show it and does not. So a model that goes on
+// from this one, on the same text, chooses the same again. If nothing can be held out, the text stays as it is.
+static Bytes split_spread(Bytes *text, const Fingerprint *seen) {
+    SCOPED Fingerprint chosen = {.limit = seen->limit};
+    Fingerprint held = finder_of_copies(text->size);
+    Excerpts held_out = {0}, kept = {0};
+    append(&kept.text, "", 0);
+    double share = fmin(0.1, (double)MOST_HELD_OUT / text->size), taken = 0;
+    for (Passage p = passages_of(text); next_passage(&p);) {
+        bool is_document = p.bytes.size == p.document.size && is_short(p.document);
+        uint64_t whole = is_document ? whole_hash(p.bytes) : 0;
+        Overlap overlap =
+            is_document ? (Overlap){whole <= seen->limit, knows(&chosen, whole)} : overlap_of(&chosen, p.bytes);
+        bool is_chosen = taken < share * p.start && p.bytes.size && overlap.sampled && !overlap.known;
+        if (is_chosen) {
+            Overlap before = overlap_of(seen, p.bytes);
+            is_chosen = is_document ? !knows(seen, whole) && 4 * before.known <= before.sampled : !before.known;
+        }
+        if (is_chosen) add_document(&chosen, p.bytes, OWN);
+        if (is_chosen) add_document(&held, p.bytes, is_document ? OWN + 1 + p.start : OWN);
+        if (is_chosen || overlap.known) taken += p.bytes.size + END_OF_TEXT_SIZE; // a copy is lost to training too
+        append_passage(is_chosen ? &held_out : &kept, &p);
+    }
+
+    remove_copies(&kept.text, held);
+    if (held_out.text.size > 1 && kept.text.size > text->size / 8) SWAP(*text, kept.text);
+    else held_out.text.size = 0;
+    free(kept.text.data);
+    return held_out.text;
 }
 
 // --text-share: keeps that share of the text, in passages from all over it.
 static void thin_text(Bytes *text, double share) {
-    Bytes kept = {text->data};
-    long last = -1;
-    for (Passage p = {text, (long)(share * (double)text->size)}; next_passage(&p);)
-        if ((double)kept.size <= share * (double)p.start) append_passage(&kept, &last, &p);
-    shrink_to(text, kept.size);
+    Excerpts kept = {0};
+    for (Passage p = {text, (long)(share * text->size), 512}; next_passage(&p);)
+        if (kept.text.size <= share * p.start) append_passage(&kept, &p);
+    replace_text(text, kept.text);
 }
 
 // --shuffle: puts the documents in a random order, the same every time. In a sorted list a model would learn to
@@ -92,38 +122,14 @@ static void thin_text(Bytes *text, double share) {
 static void shuffle_documents(Bytes *text) {
     SCOPED long *starts = NULL;
     long count = 0;
-    for (long at = 0; at < text->size; at = document_end(text->data, text->size, at) + END_OF_TEXT_SIZE)
-        PUSH(starts, count, at);
+    EACH_DOCUMENT (d, text)
+        if (d.data < text->data + text->size) PUSH(starts, count, d.data - text->data);
 
     Bytes shuffled = {0};
-    append(&shuffled, "", 0);
     for (; count > 0; count--) {
         long *drawn = &starts[subkey(0, count) % count];
-        append_document(&shuffled, text->data + *drawn, document_end(text->data, text->size, *drawn) - *drawn);
+        append_document(&shuffled, text->data + *drawn, document_from(text, *drawn).size);
         *drawn = starts[count - 1];
     }
-    free(text->data);
-    *text = shuffled;
-}
-
-// Warns if the held-out loss would mislead: --split end took far from a tenth, or text that is also trained on.
-static void notice_poor_split(const Bytes *text, const Bytes *held_out) {
-    if (!held_out->size) return;
-    long whole = text->size + held_out->size;
-    double share = 100.0 * held_out->size / whole, sampled = 0, repeated = 0;
-    if (share < 4 || share > 25) notice("%.1f%% of the text is held out, not a tenth; try --split spread", share);
-
-    SCOPED Lookup sizes = {
-        0}; // of the first held-out passages, by hash; 0 once a passage was found in the training text
-    for (Passage p = {held_out, whole}; sizes.count < 10000 && next_passage(&p);) {
-        if (lookup_get(&sizes, p.hash) < 0) sampled += (double)(p.end - p.start);
-        lookup_set(&sizes, p.hash, p.end - p.start);
-    }
-    for (Passage p = {text, whole}; next_passage(&p);)
-        if (lookup_get(&sizes, p.hash) > 0) {
-            repeated += p.end - p.start;
-            lookup_set(&sizes, p.hash, 0);
-        }
-    if (repeated > 0.2 * sampled)
-        notice("%.0f%% of the held-out text repeats the training text; try --split spread", 100 * repeated / sampled);
+    replace_text(text, shuffled);
 }

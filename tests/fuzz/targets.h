@@ -187,10 +187,11 @@ static void try_metadata(const char *data, long size) {
     Options typed = default_options();
     typed.arguments = (const char *[]){work, "tests/format-1/text.txt"};
     typed.argument_count = 2;
-    Run run = resume_run(&typed, &(Trainer){choose_plainly});
-    REQUIRE(run.final.tokens || run.text.count > run.options.context);
-    REQUIRE(run.final.tokens || run.options.context <= run.lm.model.shape.context);
-    REQUIRE(run.final.tokens || run.options.minutes || run.step <= run.options.steps);
+    Run run;
+    if (!resume_run(&run, &typed, &(Trainer){choose_plainly})) return;
+    const Learner *l = &run.learner;
+    REQUIRE(l->text.count > l->options.context && l->options.context <= l->lm.model.shape.context);
+    REQUIRE(l->step <= l->options.steps);
 }
 
 // A config.json beside the weights of a GPT-2 and a GPT-NeoX, for a program with the switches that it seems to need.
@@ -207,7 +208,7 @@ static void try_text(const char *data, long size) {
     Bytes text = read_text(&(Reading){0}, (const char *[]){put("input.txt", data, size)}, 1);
     require_utf8(&text);
     REQUIRE(!memchr(text.data, '\r', text.size) && (long)strlen(text.data) == text.size);
-    Bytes held_out = size % 2 ? split_end(&text, false) : split_spread(&text, false, &(Fingerprint){0});
+    Bytes held_out = size % 2 ? split_end(&text, false) : split_spread(&text, &(Fingerprint){.limit = UINT64_MAX});
     require_utf8(&text);
     require_utf8(&held_out);
 }

@@ -18,7 +18,7 @@ int main(int count, char **words) {
     if (count != 5) fail_usage("see the top of dump.c");
     set_switches(words[2]);
     Shape shape = shape_of(format("%s vocab=50", words[3]));
-    Run run = random_run(shape, format("%s lr=0.003 steps=%d clip=0.5 precision=fp32", words[4], STEPS));
+    Learner run = random_run(shape, format("%s lr=0.003 steps=%d clip=0.5 precision=fp32", words[4], STEPS));
     const Options *o = &run.options;
     Model *m = &run.lm.model;
     use_threads(2);
@@ -31,7 +31,7 @@ int main(int count, char **words) {
     Matrix tokens = new_matrix(&lasting, STEPS, step_tokens(o)), targets = copy_of(tokens),
            losses = new_matrix(&lasting, 1, STEPS);
     for (long step = 0; step < STEPS; step++) {
-        losses.data[step] = (real)train_step(&run).train_loss;
+        losses.data[step] = (real)train_step(&run, progress_by_steps(&run)).train_loss;
         for (long t = 0; t < tokens.columns; t++) {
             *at(tokens, step, t) = (real)run.pass.tokens[t];
             *at(targets, step, t) = (real)run.pass.targets[t];

@@ -123,7 +123,7 @@ def test_fine_tune_then_export(name, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text(TEXT[:1500], encoding="utf-8")
     recipe = ["--steps", 4, "--batch", 2, "--context", 64, "--lr", 5e-5]
-    train(text, "--val", text, "--init", download(name), *recipe, "--out", tuned)
+    train(text, "--split", "none", "--init", download(name), *recipe, "--out", tuned)
     train("export", tuned, "--hf", folder, "--gguf", gguf)
     before, after, exported = (
         json.loads(train("eval", model, text, "--context", 64, "--json").stdout)["loss"]
