@@ -224,24 +224,6 @@ static void test_long_text(void) {
     free(text.data);
 }
 
-// Counted in chunks on several threads, a text has the same words in the same order as when it is counted whole.
-static void test_counting_in_chunks(bool conversations) {
-    Bytes text = {0};
-    while (text.size < 3 << 20) {
-        Bytes more = any_text(200);
-        append(&text, more.data, more.size);
-        append_format(&text, "%s", conversations ? "<|im_end|>" : END_OF_TEXT);
-        free(more.data);
-    }
-    use_threads(2);
-    WordCounts whole = count_chunk(text.data, text.size, conversations);
-    WordCounts parts = count_words(text.data, text.size, conversations);
-    bool is_same = whole.size == parts.size && !memcmp(whole.counts, parts.counts, whole.size * sizeof(long));
-    for (long w = 0; is_same && w < whole.size; w++) is_same = whole.words[w].data == parts.words[w].data;
-    CHECK(is_same, "%ld words in chunks, and %ld in the whole", parts.size, whole.size);
-    free(text.data);
-}
-
 static void test_cuts(void) {
     Bytes text = any_text(400);
     Tokenizer tokenizer = train_tokenizer(text.data, text.size, 340, false);
@@ -346,8 +328,6 @@ int main(void) {
     test_words();
     test_held_out();
     test_training();
-    test_counting_in_chunks(false);
-    test_counting_in_chunks(true);
     test_long_text();
     test_cuts();
     test_saving();

@@ -47,7 +47,7 @@ static long lookup_string(const Lookup *lookup, const Bytes *strings, const char
     }
 }
 
-static uint64_t pair_key(int left, int right) { return (uint64_t)left << 32 | (uint32_t)right; }
+static long pair_key(long left, long right) { return left << 32 | right; } // of two ids
 
 // A binary heap that gives the least rank first, and of equal ranks the least value; {0} is the empty one.
 typedef struct {
@@ -62,22 +62,17 @@ static bool ranks_before(Ranked a, Ranked b) { return a.rank != b.rank ? a.rank 
 
 static void heap_push(Heap *heap, Ranked item) {
     if (heap->count == heap->capacity) heap->items = grow_array(heap->items, heap->capacity++, sizeof item);
-    long at = heap->count++;
-    while (at > 0) {
-        long parent = (at - 1) / 2;
-        if (!ranks_before(item, heap->items[parent])) break;
-        heap->items[at] = heap->items[parent];
-        at = parent;
-    }
-    heap->items[at] = item;
+    Ranked *items = heap->items;
+    long at = heap->count++; // the item rises from the end to its place
+    for (; at && ranks_before(item, items[(at - 1) / 2]); at = (at - 1) / 2) items[at] = items[(at - 1) / 2];
+    items[at] = item;
 }
 
 static Ranked heap_pop(Heap *heap) {
     Ranked *items = heap->items;
     Ranked first = items[0], last = items[--heap->count];
     long at = 0; // the last item sinks from the root to its place
-    while (2 * at + 1 < heap->count) {
-        long child = 2 * at + 1;
+    for (long child = 1; child < heap->count; child = 2 * at + 1) {
         if (child + 1 < heap->count && ranks_before(items[child + 1], items[child])) child++;
         if (!ranks_before(items[child], last)) break;
         items[at] = items[child];

@@ -22,23 +22,17 @@ typedef struct {
 
 // Adds (sign 1) or removes (sign -1) the pair that starts at symbol `at`, if there is one.
 static void tally_pair(BpeTrainer *trainer, int at, int sign) {
-    if (at < 0 || trainer->symbols[at].next < 0) return;
-    uint64_t key = pair_key(trainer->symbols[at].id, trainer->symbols[trainer->symbols[at].next].id);
+    long key = pair_at(trainer->symbols, at);
+    if (key < 0) return;
     long index = lookup_get(&trainer->pair_indices, key);
     if (index < 0) {
-        index = PUSH(trainer->pairs, trainer->pair_count, (PairTally){.key = (long)key});
+        index = PUSH(trainer->pairs, trainer->pair_count, (PairTally){key});
         lookup_set(&trainer->pair_indices, key, index);
     }
 
     PairTally *pair = &trainer->pairs[index];
     pair->count += sign * trainer->weights[at];
     if (sign > 0) PUSH(pair->places, pair->place_count, at);
-}
-
-// Each distinct word takes about 130 bytes in the arrays of count_words, and each of its bytes about 50 in BpeTrainer.
-static void require_room_to_learn(long text_size, long words, long symbols) {
-    double bytes = (double)text_size + 130 * (double)words + 50 * (double)symbols;
-    require_memory(bytes, "learning the vocabulary", "learn it from a part of the text, with `tokenize --vocab`");
 }
 
 // Special tokens are no part of any word. Returns where the next one starts, and puts its end in `after`. In
@@ -56,17 +50,15 @@ typedef struct {
     Bytes *words; // views into the text
     long *counts; // how often each occurs
     long size;
-    long bytes;    // of all the words
-    bool overflow; // some words, or the end of one, found no room
+    long bytes; // of all the words
     Lookup indices;
 } WordCounts;
 
-static void count_word(WordCounts *counted, const char *word, long length, long times) {
+static void count_word(WordCounts *counted, const char *word, long length) {
     uint64_t key;
     long index = lookup_string(&counted->indices, counted->words, word, length, &key);
     if (index < 0) {
         long kept = MIN(length, MOST_SYMBOLS - counted->bytes);
-        if (kept < length) counted->overflow = true;
         if (!kept) return;
 
         index = PUSH(counted->words, counted->size, (Bytes){(char *)word, kept});
@@ -75,57 +67,32 @@ static void count_word(WordCounts *counted, const char *word, long length, long 
         counted->bytes += kept;
         lookup_set(&counted->indices, key, index);
     }
-    counted->counts[index] += times;
+    counted->counts[index]++;
 }
 
-static WordCounts count_chunk(const char *text, long size, bool conversations) {
-    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
-    for (long at = 0, after_mark; at < size; at = after_mark) {
-        long end = next_mark(text, size, at, conversations, &after_mark);
-        while (at < end) {
-            long length = word_length(text + at, end - at, false);
-            if (length > 1) count_word(&counted, text + at, length, 1); // one byte holds no pair
-            at += length;
-        }
-    }
-    return counted;
+// Each distinct word takes about 130 bytes in WordCounts, and each of its bytes about 50 in BpeTrainer.
+static void require_room_to_learn(long text_size, const WordCounts *counted) {
+    require_memory(text_size + 130 * counted->size + 50 * counted->bytes, "learning the vocabulary",
+                   "learn it from a part of the text, with `tokenize --vocab`");
 }
 
-// The first place from `at` on that is between words, and inside no mark.
-static long next_border(const char *text, long size, long at) {
-    while (at < size &&
-           (!is_word_border(text, size, at) || memchr(text + at - END_OF_TEXT_SIZE, '<', END_OF_TEXT_SIZE)))
-        at++;
-    return MIN(at, size);
-}
-
-// Each round gives every thread a chunk. Their counts are added in order, so the words are in the order of the text.
 static WordCounts count_words(const char *text, long size, bool conversations) {
-    enum { COUNTED_AT_ONCE = 1 << 20 };
     Meter meter = start_meter("counting words");
-    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
-    long threads = thread_count();
-    SCOPED long *cuts = allocate(threads + 1, sizeof *cuts);
-    SCOPED WordCounts *chunks = allocate(threads, sizeof *chunks);
-    while (cuts[threads] < size) {
-        cuts[0] = cuts[threads];
-        show_meter(&meter, (double)cuts[0] / (double)size);
-        for (long t = 0; t < threads; t++) cuts[t + 1] = next_border(text, size, cuts[t] + COUNTED_AT_ONCE);
-#pragma omp parallel for
-        for (long t = 0; t < threads; t++)
-            chunks[t] = count_chunk(text + cuts[t], cuts[t + 1] - cuts[t], conversations);
+    WordCounts counted = {0};
+    for (long at = 0, next_check = 0, after_mark; at < size; at = after_mark)
+        for (long end = next_mark(text, size, at, conversations, &after_mark); at < end;) {
+            long length = word_length(text + at, end - at, false);
+            if (length > 1) count_word(&counted, text + at, length); // one byte holds no pair
+            at += length;
+            if (at < next_check) continue;
 
-        for (WordCounts *chunk = chunks; chunk < chunks + threads; chunk++) {
-            for (long w = 0; w < chunk->size; w++)
-                count_word(&counted, chunk->words[w].data, chunk->words[w].size, chunk->counts[w]);
-            counted.overflow |= chunk->overflow;
-            free(chunk->words);
-            free(chunk->counts);
-            free(chunk->indices.slots);
+            next_check = at + (1 << 20);
+            show_meter(&meter, (double)at / size);
+            require_room_to_learn(size, &counted);
         }
-        require_room_to_learn(size, counted.size, counted.bytes);
-    }
-    if (counted.overflow)
+
+    require_room_to_learn(size, &counted);
+    if (counted.bytes == MOST_SYMBOLS)
         notice("the vocabulary is learned from the first %d MiB of distinct words", MOST_SYMBOLS >> 20);
     free(counted.indices.slots);
     return counted;
@@ -138,10 +105,10 @@ static BpeTrainer start_trainer(WordCounts counted) {
     for (long w = 0; w < counted.size; w++) {
         Bytes word = counted.words[w];
         for (long i = 0; i < word.size; i++, at++) {
-            int previous = i > 0 ? at - 1 : -1, next = i + 1 < word.size ? at + 1 : -1;
-            trainer.symbols[at] = (Symbol){(unsigned char)word.data[i], previous, next};
+            trainer.symbols[at] = (Symbol){(unsigned char)word.data[i], i ? at - 1 : -1, at + 1};
             trainer.weights[at] = counted.counts[w];
         }
+        trainer.symbols[at - 1].next = -1;
     }
     free(counted.words);
     free(counted.counts);
@@ -150,7 +117,7 @@ static BpeTrainer start_trainer(WordCounts counted) {
 }
 
 // At each place of the pair, the three pairs that touch its symbols give way to the two that touch the merged one.
-static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
+static void merge_everywhere(BpeTrainer *trainer, PairTally pair, int new_id) {
     Symbol *symbols = trainer->symbols;
     for (long i = 0; i < pair.place_count; i++) {
         int soon = pair.places[MIN(i + 16, pair.place_count - 1)]; // places lie far apart
@@ -158,11 +125,11 @@ static void merge_everywhere(BpeTrainer *trainer, PairTally pair, Merge merge) {
         __builtin_prefetch(trainer->weights + soon);
 
         int at = pair.places[i], previous = symbols[at].previous, next = symbols[at].next;
-        if (symbols[at].id != merge.left || next < 0 || symbols[next].id != merge.right) continue;
+        if (pair_at(symbols, at) != pair.key) continue;
         tally_pair(trainer, previous, -1);
         tally_pair(trainer, at, -1);
         tally_pair(trainer, next, -1);
-        join_with_next(symbols, at, merge.result);
+        join_with_next(symbols, at, new_id);
         tally_pair(trainer, previous, 1);
         tally_pair(trainer, at, 1);
     }
@@ -193,14 +160,14 @@ static Tokenizer train_tokenizer(const char *text, long size, long vocab, bool c
             continue;
         }
 
-        Merge merge = {(int)(pair.key >> 32), (int)(pair.key & INT32_MAX), (int)tokenizer.size};
+        Merge merge = {pair.key >> 32, pair.key & INT32_MAX, tokenizer.size};
         Bytes left = tokenizer.pieces[merge.left], right = tokenizer.pieces[merge.right];
         if (left.size + right.size > LONGEST_PIECE) continue;
         extend_token(&tokenizer, new_token(&tokenizer), left.data, left.size);
         extend_token(&tokenizer, merge.result, right.data, right.size);
         add_merge(&tokenizer, merge);
-        merge_everywhere(&trainer, pair, merge);
-        show_meter(&meter, log((double)tokenizer.size - 256) / log((double)vocab - 256)); // merges get ever rarer
+        merge_everywhere(&trainer, pair, merge.result);
+        show_meter(&meter, log(tokenizer.size - 256) / log(vocab - 256)); // merges get ever rarer
     }
 
     if (conversations) add_chat_marks(&tokenizer);

@@ -28,16 +28,13 @@ typedef struct {
 } CachedWord;
 enum { CACHED_WORDS = 1 << 16, ENCODED_AT_ONCE = 1 << 19 };
 
-// One thread's state. A thread calls nothing that changes a global, such as format() or notice(): it notes what went
-// wrong here, and that is reported when the threads have finished.
+// One thread's state.
 typedef struct {
     const Tokenizer *tokenizer;
     int id_bytes;
     bool has_chat_marks;
-    long longest_word; // that there is memory to merge
-    long start, end;   // its chunk of the text
-    long dropped;      // the count of bytes that have no token
-    long too_long;     // the size of a word that was longer than longest_word; else 0
+    Bytes chunk;  // a view of its part of the text
+    long dropped; // the count of bytes that have no token
     Bytes ids, symbols;
     Heap merge_queue;
     CachedWord *cache;
@@ -47,30 +44,25 @@ typedef struct {
 // The caller has reserved the room.
 static inline void emit_id(Encoder *encoder, int id) {
     char *end = encoder->ids.data + encoder->ids.size;
-    if (encoder->id_bytes == 2) *(uint16_t *)end = (uint16_t)id;
+    if (encoder->id_bytes == 2) *(uint16_t *)end = id;
     else *(int32_t *)end = id;
     encoder->ids.size += encoder->id_bytes;
 }
 
-// The rank of the merge of symbol `at` with the next, or -1.
-static long merge_rank(const Tokenizer *tokenizer, const Symbol *symbols, long at) {
-    if (at < 0 || symbols[at].id < 0 || symbols[at].next < 0) return -1;
-    return lookup_get(&tokenizer->merge_ranks, pair_key(symbols[at].id, symbols[symbols[at].next].id));
-}
-
 static void queue_merge(Encoder *encoder, const Symbol *symbols, long at) {
-    long rank = merge_rank(encoder->tokenizer, symbols, at);
+    long rank = lookup_get(&encoder->tokenizer->merge_ranks, pair_at(symbols, at));
     if (rank >= 0) heap_push(&encoder->merge_queue, (Ranked){rank, at});
 }
 
 // Applies the earliest merge, leftmost first, until none applies: n log n for n bytes.
 static void merge_word(Encoder *encoder, const char *word, long size) {
-    if (size > encoder->longest_word) {
-        encoder->too_long = size;
-        return;
+    if (size > 1 << 20) { // merging takes up to 48 bytes of memory for each byte of a word
+#pragma omp critical
+        if (size > fmin(INT32_MAX, memory_limit() / 48))
+            fail("the text has one word of %ld MB, too long to merge in memory; break it into lines", size / 1000000);
     }
 
-    reserve(&encoder->symbols, size * (long)sizeof(Symbol));
+    reserve(&encoder->symbols, size * sizeof(Symbol));
     Symbol *symbols = (Symbol *)encoder->symbols.data;
     int count = 0;
     for (long i = 0; i < size; i++) {
@@ -90,8 +82,9 @@ static void merge_word(Encoder *encoder, const char *word, long size) {
     for (int at = 0; at < count; at++) queue_merge(encoder, symbols, at);
     while (encoder->merge_queue.count) {
         Ranked next = heap_pop(&encoder->merge_queue);
-        if (merge_rank(encoder->tokenizer, symbols, next.value) != next.rank) continue; // a neighbour merged first
-        join_with_next(symbols, (int)next.value, encoder->tokenizer->merges[next.rank].result);
+        Merge merge = encoder->tokenizer->merges[next.rank];
+        if (pair_at(symbols, next.value) != pair_key(merge.left, merge.right)) continue; // a neighbour merged first
+        join_with_next(symbols, next.value, merge.result);
         queue_merge(encoder, symbols, symbols[next.value].previous);
         queue_merge(encoder, symbols, next.value);
     }
@@ -100,16 +93,16 @@ static void merge_word(Encoder *encoder, const char *word, long size) {
 
 static void encode_word(Encoder *encoder, const char *word, long size) {
     CachedWord *cached = &encoder->cache[checksum(0, word, size) % CACHED_WORDS];
-    char *ids = encoder->ids.data + encoder->ids.size;
+    long start = encoder->ids.size, dropped = encoder->dropped;
+    char *ids = encoder->ids.data + start;
     if (cached->size == size && !memcmp(cached->word, word, size)) {
         memcpy(ids, cached->ids, sizeof cached->ids); // a fixed size copies faster
         encoder->ids.size += cached->id_bytes;
         return;
     }
 
-    long dropped = encoder->dropped;
     merge_word(encoder, word, size);
-    long id_bytes = encoder->ids.data + encoder->ids.size - ids;
+    long id_bytes = encoder->ids.size - start;
     if (size > COUNT(cached->word) || id_bytes > COUNT(cached->ids)) return;
     if (encoder->dropped > dropped) return; // from the cache, its dropped bytes would not be counted again
     cached->size = size;
@@ -135,11 +128,13 @@ static void encode_plain(Encoder *encoder, const char *text, long size) {
 // The longest added token of `pass` at the start of `text`, or -1.
 static int added_token_at(const Tokenizer *tokenizer, const char *text, long size, int pass) {
     int found = -1;
-    for (long i = 0; i < tokenizer->added_count; i++) {
+    for (long i = 0, longest = 0; i < tokenizer->added_count; i++) {
         int id = tokenizer->added[i];
         Bytes piece = tokenizer->pieces[id];
-        bool fits = added_pass(tokenizer, id) == pass && piece.size <= size && !memcmp(text, piece.data, piece.size);
-        if (fits && (found < 0 || piece.size > tokenizer->pieces[found].size)) found = id;
+        bool fits = piece.size > longest && piece.size <= size && !memcmp(text, piece.data, piece.size);
+        if (!fits || added_pass(tokenizer, id) != pass) continue;
+        found = id;
+        longest = piece.size;
     }
     return found;
 }
@@ -150,7 +145,7 @@ static void encode_chunk(Encoder *encoder, const char *text, long size, int pass
         int id = -1;
         for (end = start; end < size; end++) {
             unsigned char first = text[end], second = end + 1 < size ? text[end + 1] : first;
-            if (!(encoder->tokenizer->openings[first << 8 | second] & 1 << pass)) continue;
+            if (!(encoder->tokenizer->openings[first][second] & 1 << pass)) continue;
             id = added_token_at(encoder->tokenizer, text + end, size - end, pass);
             if (id >= 0) break;
         }
@@ -165,8 +160,9 @@ static void encode_chunk(Encoder *encoder, const char *text, long size, int pass
 
 // Whether cutting the text before byte `at` changes no id: the cut is between words, and inside no added token.
 static bool is_safe_cut(const Tokenizer *tokenizer, const char *text, long size, long at) {
-    if (tokenizer->merge_count && !is_word_border(text, size, at)) return false;
-    if (!tokenizer->merge_count && memchr(text + at - 1, ESCAPED_MARK[1], 2)) return false;
+    bool between_words =
+        tokenizer->merge_count ? is_word_border(text, size, at) : !memchr(text + at - 1, ESCAPED_MARK[1], 2);
+    if (!between_words) return false;
     for (long i = 0; i < tokenizer->added_count; i++) {
         Bytes piece = tokenizer->pieces[tokenizer->added[i]];
         for (long start = MAX(at - piece.size + 1, 0); start < at && start + piece.size <= size; start++)
@@ -178,11 +174,6 @@ static bool is_safe_cut(const Tokenizer *tokenizer, const char *text, long size,
 static long next_safe_cut(const Tokenizer *tokenizer, const char *text, long size, long at) {
     while (at < size && !is_safe_cut(tokenizer, text, size, at)) at++;
     return MIN(at, size);
-}
-
-// Merging takes up to 48 bytes of memory for each byte of a word. A small text need not ask how much there is.
-static long longest_word_to_merge(long text_size) {
-    return text_size <= 1 << 20 ? text_size : (long)fmin(INT32_MAX, memory_limit() / 48);
 }
 
 // Each round gives every thread a chunk. The text shrinks as the ids grow, so both are never whole at once.
@@ -197,34 +188,28 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
 
     long threads = MIN(thread_count(), size / ENCODED_AT_ONCE + 1);
     int id_bytes = tokenizer->size <= 1 << 16 ? 2 : 4;
-    long longest_word = longest_word_to_merge(size);
     SCOPED Encoder *encoders = allocate(threads, sizeof(Encoder));
-    for (long t = 0; t < threads; t++)
-        encoders[t] = (Encoder){tokenizer, id_bytes, id_of_added(tokenizer, TURN_START) >= 0, longest_word,
-                                .cache = allocate_pages(CACHED_WORDS * sizeof(CachedWord))};
+    Encoder *end = encoders + threads;
+    for (Encoder *encoder = encoders; encoder < end; encoder++)
+        *encoder = (Encoder){tokenizer, id_bytes, id_of_added(tokenizer, TURN_START) >= 0,
+                             .cache = allocate_pages(CACHED_WORDS * sizeof(CachedWord))};
 
     Bytes ids = {0};
     Meter meter = start_meter("tokenizing");
     for (long done = 0, whole_size = size; done < size;) {
-        show_meter(&meter, 1 - (double)(size - done) / (double)whole_size);
-        for (long t = 0; t < threads; t++) {
-            encoders[t].start = done;
-            done = next_safe_cut(tokenizer, text, size, done + ENCODED_AT_ONCE);
-            encoders[t].end = done;
+        show_meter(&meter, 1 - (double)(size - done) / whole_size);
+        for (Encoder *encoder = encoders; encoder < end; encoder++) {
+            long start = done;
+            done = next_safe_cut(tokenizer, text, size, start + ENCODED_AT_ONCE);
+            encoder->chunk = (Bytes){text + start, done - start};
+            encoder->ids.size = 0;
+            reserve(&encoder->ids, (done - start) * id_bytes + sizeof(CachedWord));
         }
 #pragma omp parallel for if (threads > 1)
-        for (long t = 0; t < threads; t++) {
-            Encoder *encoder = &encoders[t];
-            encoder->ids.size = 0;
-            reserve(&encoder->ids, (encoder->end - encoder->start) * id_bytes + (long)sizeof(CachedWord));
-            encode_chunk(encoder, text + encoder->start, encoder->end - encoder->start, 0);
-        }
-        for (long t = 0; t < threads; t++) {
-            if (encoders[t].too_long)
-                fail("the text has one word of %ld MB, too long to merge in memory; break it into lines",
-                     encoders[t].too_long / 1000000);
-            append(&ids, encoders[t].ids.data, encoders[t].ids.size);
-        }
+        for (Encoder *encoder = encoders; encoder < end; encoder++)
+            encode_chunk(encoder, encoder->chunk.data, encoder->chunk.size, 0);
+        for (Encoder *encoder = encoders; encoder < end; encoder++) append(&ids, encoder->ids.data, encoder->ids.size);
+
         if (done >= size / 4) { // the encoded text is freed a quarter at a time, so that all the moves cost O(size)
             size -= done;
             memmove(text, text + done, size);
@@ -233,7 +218,7 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
         }
     }
 
-    for (Encoder *encoder = encoders; encoder < encoders + threads; encoder++) {
+    for (Encoder *encoder = encoders; encoder < end; encoder++) {
         dropped += encoder->dropped;
         free(encoder->ids.data);
         free(encoder->symbols.data);
@@ -241,6 +226,6 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
         free_pages(encoder->cache, CACHED_WORDS * sizeof(CachedWord));
     }
     close_line();
-    if (dropped) notice("left out %ld byte%s that the tokenizer has no token for", dropped, dropped == 1 ? "" : "s");
+    if (dropped) notice("left out %s that the tokenizer has no token for", count_with("byte", dropped));
     return (Tokens){reallocate(ids.data, ids.size, 1), ids.size / id_bytes, id_bytes};
 }

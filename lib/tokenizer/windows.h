@@ -4,8 +4,7 @@
 
 // In a conversation, only the assistant's turns count, each with its end mark. Other documents count whole.
 static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
-    const char header[] = "assistant\n";
-    long header_size = COUNT(header) - 1;
+    Bytes header = bytes_of("assistant\n");
     int turn_start = id_of_added(tokenizer, TURN_START), turn_end = id_of_added(tokenizer, TURN_END);
     bool in_conversation = false;
     bool in_reply = false; // the turn's bytes have matched the header so far
@@ -18,8 +17,8 @@ static void mark_replies(Tokens *text, const Tokenizer *tokenizer) {
 
         Bytes piece = tokenizer->pieces[id];
         for (long j = 0; j < piece.size; j++, turn_bytes++)
-            if (turn_bytes < header_size && piece.data[j] != header[turn_bytes]) in_reply = false;
-        text->counts[i] = !in_conversation || (in_reply && turn_bytes > header_size);
+            if (turn_bytes < header.size && piece.data[j] != header.data[turn_bytes]) in_reply = false;
+        text->counts[i] = !in_conversation || (in_reply && turn_bytes > header.size);
 
         if (id == turn_end) in_reply = false;
         if (id == turn_start) {
@@ -69,8 +68,8 @@ static void notice_cuts(long count, long context, long enough) {
 
 // Where a training sequence starts, `fraction` of the way through the text.
 static long sequence_start(const Tokens *text, double fraction, long length) {
-    if (text->counts) return text->windows[(long)(fraction * (double)text->window_count)].start;
-    return (long)(fraction * (double)(text->count - length));
+    if (text->counts) return text->windows[(long)(fraction * text->window_count)].start;
+    return (long)(fraction * (text->count - length));
 }
 
 // The token after this one; -1 if it does not count, or the text ends.

@@ -14,15 +14,13 @@ static void unpack_unicode(void) {
     if (character_kinds['a']) return;
     long code = 0, run = 0;
     for (const char *c = UNICODE_RUNS; *c; c++) {
-        int digit = *c - '#'; // but ? and backslash are no digits
-        if (*c > '?') digit--;
-        if (*c > '\\') digit--;
-        if (digit >= 64) { // more digits follow
+        int digit = *c - '#' - (*c > '?') - (*c > '\\'); // ? and backslash are no digits
+        if (digit >= 64) {                               // more digits follow
             run = run * 26 + digit - 64;
             continue;
         }
         run = run * 64 + digit;
-        memset(character_kinds + code, (int)(run % 8), run / 8);
+        memset(character_kinds + code, run % 8, run / 8);
         code += run / 8;
         run = 0;
     }
@@ -41,12 +39,12 @@ static inline int class_at(const char *text, long size, long *length) {
 // digit is split as if the text ended there.
 static long word_length(const char *text, long size, bool single_digits) {
     if (text[0] == '\'' && size > 1) {
-        if (text[1] == 's' || text[1] == 't' || text[1] == 'm' || text[1] == 'd') return 2;
-        if (size > 2 && (!memcmp(text, "'re", 3) || !memcmp(text, "'ve", 3) || !memcmp(text, "'ll", 3))) return 3;
+        if (text[1] && strchr("stmd", text[1])) return 2;
+        if (size > 2 && memmem("'re've'll", 9, text, 3)) return 3;
     }
 
-    long end = text[0] == ' ' && size > 1 ? 1 : 0; // a word may start with one space
-    long last = 0, length;                         // where its last character starts, and the length of the next
+    long end = text[0] == ' ' && size > 1; // a word may start with one space
+    long last = 0, length;                 // where its last character starts, and the length of the next
     int word_class = class_at(text + end, size - end, &length), next_class = word_class;
     if (single_digits && word_class == CLASS_NUMBER) return end ? 1 : length; // the space alone, or the digit
     while (next_class == word_class) {
