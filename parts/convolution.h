@@ -28,34 +28,27 @@ static void convolve(Matrix xs, ConvolutionInput kept, Weight taps, real skip, l
 }
 
 //   d_x_t = skip d_y_t + the sum over j of w_j d_y_(t + j)        d_w_j += the sum over t of d_y_(t + j) x_t
-// d_x takes d_y's place, a piece of the rows at a time. A piece needs the first d_y of the next, so those are saved.
-// Each piece has its own sums for d_w, which are then added in order.
-static void convolve_backward(Matrix d_ys, Matrix xs, Weight taps, real skip, long length) {
+// d_x takes d_y's place, so d_y is copied first. Each piece of the rows has its own sums for d_w, which are then added
+// in order.
+static void convolve_backward(Matrix d_xs, Matrix xs, Weight taps, real skip, long length) {
     TIMED("convolution backward", 0);
-    long count = taps.value.rows, n = d_ys.columns, height = 16 * count, pieces = divide_up(d_ys.rows, height);
-    Matrix room = scratch(SCRATCH_TWO, pieces, 2 * count * n);
-    Matrix d_taps = columns(room, 0, count * n), saved = columns(room, count * n, count * n);
-    IN_PARALLEL (piece, pieces) {
+    long count = taps.value.rows, n = d_xs.columns, height = 16 * count;
+    Matrix d_ys = scratch(SCRATCH_ONE, d_xs.rows, n);
+    Matrix d_taps = scratch(SCRATCH_TWO, divide_up(d_xs.rows, height), count * n);
+    copy_rows(d_ys, d_xs);
+    IN_PARALLEL (piece, d_taps.rows) {
         clear(rows(d_taps, piece, 1));
-        for (long j = 0, end = (piece + 1) * height; j < count && end + j < d_ys.rows; j++)
-            memcpy(row(saved, piece) + j * n, row(d_ys, end + j), n * sizeof(real));
-    }
-
-    IN_PARALLEL (piece, pieces) {
-        real *d_x = scratch(SCRATCH_ONE, 1, n).data;
-        for (long t = piece * height, end = t + height; t < MIN(end, d_ys.rows); t++) {
-            const real *x = row(xs, t);
-            fetch_ahead(t, xs, rows(d_ys, count, 0)); // d_y is read up to `count` rows further on
-            set_scaled(d_x, skip, row(d_ys, t), n);
-            for (long j = 0, left = length - t % length; j < MIN(count, left); j++) {
-                const real *later = t + j < end ? row(d_ys, t + j) : row(saved, piece) + (t + j - end) * n;
-                real *w = row(taps.value, j), *d_w = row(d_taps, piece) + j * n;
+        for (long t = piece * height; t < MIN((piece + 1) * height, d_xs.rows); t++) {
+            real *x = row(xs, t), *d_x = row(d_xs, t);
+            fetch_ahead(t, xs);
+            set_scaled(d_x, skip, d_x, n);
+            for (long j = 0; j < MIN(count, length - t % length); j++) {
+                real *later = row(d_ys, t + j), *w = row(taps.value, j), *d_w = row(d_taps, piece) + j * n;
                 VECTORISED (i, n) {
                     d_x[i] += w[i] * later[i];
                     d_w[i] += later[i] * x[i];
                 }
             }
-            set_scaled(row(d_ys, t), 1, d_x, n);
         }
     }
     add_column_sums(taps.gradient.data, d_taps);

@@ -25,19 +25,20 @@ static void lstm_cell_backward(Cell c, Cell d) {
         real input = c.x[i], forget = c.x[n + i], candidate = c.x[2 * n + i], output = c.x[3 * n + i];
         real tanh_c = hyperbolic_tangent(c.state[n + i]);
         real d_c = d.state[n + i] + d.state[i] * output * (1 - tanh_c * tanh_c);
-        d.x[i] = d.g[i] = d_c * candidate * input * (1 - input);
-        d.x[n + i] = d.g[n + i] = d_c * c.before[n + i] * forget * (1 - forget);
-        d.x[2 * n + i] = d.g[2 * n + i] = d_c * input * (1 - candidate * candidate);
-        d.x[3 * n + i] = d.g[3 * n + i] = d.state[i] * tanh_c * output * (1 - output);
+        d.x[i] = d_c * candidate * input * (1 - input);
+        d.x[n + i] = d_c * c.before[n + i] * forget * (1 - forget);
+        d.x[2 * n + i] = d_c * input * (1 - candidate * candidate);
+        d.x[3 * n + i] = d.state[i] * tanh_c * output * (1 - output);
         d.before[n + i] += d_c * forget;
     }
+    memcpy(d.g, d.x, 4 * n * sizeof(real)); // the gates see only x + g
 }
 
 static void lstm(const Mixing *m) { recurrence(m, lstm_cell, "lstm"); }
 static void lstm_backward(const Mixing *m) { recurrence_backward(m, lstm_cell_backward, "lstm backward"); }
 
 // The forget gate is the second quarter of the bias. It starts at 1, so that the cell begins by remembering.
-static double starting_bias(Draw d) { return d.place >= 0.25 && d.place < 0.5 ? 1 : 0; }
+static double starting_bias(Draw d) { return d.place >= 0.25 && d.place < 0.5; }
 
 // Saved models call the candidate's projection "fresh".
 static Mixer lstm_mixer(Shape s) {

@@ -28,20 +28,23 @@ static Scan mamba_scan(const Mixing *m, MambaSizes n) {
 
 // Writes y silu(z), and returns 1 / its root mean square.
 static real gate(const Mixing *m, real *gated, long t) {
+    long n = m->out.columns;
     const real *y = row(m->buffers[Y], t), *z = row(m->in, t);
-    VECTORISED (i, m->out.columns) gated[i] = y[i] * silu(z[i]);
-    return 1 / square_root(dot(gated, gated, m->out.columns) / (real)m->out.columns + (real)m->shape.norm_epsilon);
+    VECTORISED (i, n) gated[i] = y[i] * silu(z[i]);
+    return 1 / square_root(dot(gated, gated, n) / n + (real)m->shape.norm_epsilon);
 }
 
 static void mamba(const Mixing *m) {
     MambaSizes n = mamba_sizes(m->shape);
     const Weight *w = m->weights;
-    TIMED("mamba", 4 * m->in.rows * n.inner * n.size);
-    ConvolutionInput kept = {m->buffers[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.xbc)};
+    const Matrix *b = m->buffers;
+    long tokens = m->in.rows;
+    TIMED("mamba", 4 * tokens * n.inner * n.size);
+    ConvolutionInput kept = {b[BEFORE_CONV], columns(m->cache, n.inner * n.size, n.xbc)};
     convolve(columns(m->in, n.inner, n.xbc), kept, w[CONV_TAPS], 0, m->length, m->position);
-    IN_PARALLEL (t, m->in.rows) {
-        real *raw = row(m->in, t) + n.inner, *x = row(m->buffers[XBC], t);
-        real *v = row(m->buffers[V], t), *dt = row(m->buffers[DT], t), *g = row(m->buffers[G], t);
+    IN_PARALLEL (t, tokens) {
+        real *raw = row(m->in, t) + n.inner, *x = row(b[XBC], t);
+        real *v = row(b[V], t), *dt = row(b[DT], t), *g = row(b[G], t);
         add_scaled(raw, 1, w[CONV_BIAS].value.data, n.xbc);
         VECTORISED (i, n.xbc) x[i] = silu(raw[i]);
         for (long h = 0; h < n.heads; h++) {
@@ -52,8 +55,8 @@ static void mamba(const Mixing *m) {
     }
 
     scan(m, mamba_scan(m, n));
-    IN_PARALLEL (t, m->in.rows) {
-        real *y = row(m->buffers[Y], t), *x = row(m->buffers[XBC], t), *out = row(m->out, t);
+    IN_PARALLEL (t, tokens) {
+        real *y = row(b[Y], t), *x = row(b[XBC], t), *out = row(m->out, t);
         for (long h = 0; h < n.heads; h++) add_scaled(y + h * n.size, w[SKIP_D].value.data[h], x + h * n.size, n.size);
         real scale = gate(m, out, t);
         VECTORISED (i, n.inner) out[i] *= scale * w[OUT_GAIN].value.data[i];
@@ -65,7 +68,7 @@ static void gate_backward(const Mixing *m, long t) {
     long n = m->out.columns;
     const real *y = row(m->buffers[Y], t), *z = row(m->in, t), *gain = m->weights[OUT_GAIN].value.data;
     real *d_out = row(m->d_out, t), *d_y = row(m->d_buffers[Y], t), *d_z = row(m->d_in, t), *gated = d_y;
-    real scale = gate(m, gated, t), mean = dot(d_out, row(m->out, t), n) / (real)n;
+    real scale = gate(m, gated, t), mean = dot(d_out, row(m->out, t), n) / n;
     VECTORISED (i, n) {
         real normed = gated[i] * scale, d_gated = (gain[i] * d_out[i] - normed * mean) * scale;
         d_out[i] *= normed;
@@ -108,8 +111,9 @@ static void mamba_backward(const Mixing *m) {
     add_column_sums(w[SKIP_D].gradient.data, rows(m->d_buffers[DT], 0, tokens));
     add_column_sums(w[A_LOG].gradient.data, rows(m->d_buffers[G], 0, tokens));
     add_column_sums(w[DT_BIAS].gradient.data, columns(m->d_in, n.inner + n.xbc, n.heads));
-    add_column_sums(w[CONV_BIAS].gradient.data, columns(m->d_in, n.inner, n.xbc));
-    convolve_backward(columns(m->d_in, n.inner, n.xbc), m->buffers[BEFORE_CONV], w[CONV_TAPS], 0, m->length);
+    Matrix d_xbc = columns(m->d_in, n.inner, n.xbc);
+    add_column_sums(w[CONV_BIAS].gradient.data, d_xbc);
+    convolve_backward(d_xbc, m->buffers[BEFORE_CONV], w[CONV_TAPS], 0, m->length);
 }
 
 // The taps start within 0.5 of zero, e^(A_log) between 1 and 16, and dt between 0.001 and 0.1 on a log scale.

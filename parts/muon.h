@@ -68,26 +68,24 @@ static double look_ahead(Matrix gradient, Matrix momentum, real clip_scale) {
 
 // A tall matrix is orthogonalised as its transpose, which keeps X X^T small.
 static void muon_step(const Tensor *t, const Update *u) {
-    long height = t->value.rows, width = t->value.columns, small = MIN(height, width), large = MAX(height, width);
+    Matrix gradient = t->gradient;
+    long height = gradient.rows, width = gradient.columns, small = MIN(height, width), large = MAX(height, width);
+    void (*transfer)(Matrix, Matrix) = height > width ? transpose : copy;
     Matrix wide = scratch(SCRATCH_ONE, 2 * small, large), x = rows(wide, 0, small);
-    real shrink = (real)(1 / (look_ahead(t->gradient, t->state[0], u->clip_scale) + 1e-7));
-    if (height > width) transpose(x, t->gradient);
-    else copy(x, t->gradient);
+    real shrink = 1 / (look_ahead(gradient, t->state[0], u->clip_scale) + 1e-7);
+    transfer(x, gradient);
     for (long i = 0; i < small; i++) set_scaled(row(x, i), shrink, row(x, i), large); // no singular value is over 1
 
     Precision precision = finer(u->precision == BF16 ? INT8 : u->precision); // both are too coarse for the rounds
-    x = orthogonalise(x, rows(wide, small, small), u->muon_rounds, precision);
-    if (height > width) transpose(t->gradient, x);
-    else copy(t->gradient, x);
+    transfer(gradient, orthogonalise(x, rows(wide, small, small), u->muon_rounds, precision));
 
     double rate = u->rate * t->rate_share;
-    real keep = (real)(1 - rate * t->decay);
-    real step_size = (real)(rate * sqrt(fmax(1, (double)height / width)));
+    real keep = 1 - rate * t->decay, step_size = rate * sqrt(fmax(1, (double)height / width));
     for (long i = 0; i < height; i++) {
-        real *w = row(t->value, i), *g = row(t->gradient, i);
+        real *w = row(t->value, i), *g = row(gradient, i);
         VECTORISED (j, width) w[j] = keep * w[j] - step_size * g[j];
     }
-    clear(t->gradient);
+    clear(gradient);
 }
 
 // The matrices are independent, so each goes to the first thread that is free.

@@ -13,9 +13,8 @@
 #include "../lib/kernels/rows.h"
 
 enum { MOST_TABLES = 8 };
-enum {
-    MATCH_REACH = 4096
-}; // how many tokens back a match is looked for; the limit keeps the time linear in the context
+// How many tokens back a match is looked for. The limit keeps the time linear in the context.
+enum { MATCH_REACH = 4096 };
 
 typedef struct {
     long count; // of tables
@@ -34,10 +33,10 @@ typedef struct {
 
 // A table for each n from 2 to s.ngrams, and one for matches. They are all zeros.
 static Ngrams new_ngrams(Arena *arena, Shape s) {
-    long count = s.match ? s.ngrams : s.ngrams - 1;
-    Ngrams ngrams = {count, s.match, .lookups = new_array(arena, count, sizeof(Lookups))};
-    for (long i = 0; i < s.ngrams - 1; i++) ngrams.tables[i] = new_matrix(arena, s.ngram_rows, s.width);
-    if (s.match) ngrams.tables[count - 1] = new_matrix(arena, s.vocab * s.match, s.width);
+    long count = s.ngrams - 1;
+    Ngrams ngrams = {count, s.match, .lookups = new_array(arena, MOST_TABLES, sizeof(Lookups))};
+    for (long i = 0; i < count; i++) ngrams.tables[i] = new_matrix(arena, s.ngram_rows, s.width);
+    if (s.match) ngrams.tables[ngrams.count++] = new_matrix(arena, s.vocab * s.match, s.width);
     return ngrams;
 }
 
@@ -98,7 +97,7 @@ static long ngram_row(const Ngrams *ngrams, const NgramInput *p, long table, lon
 
     uint64_t hash = 0;
     for (long back = 0; back < table + 2 && back <= before; back++) hash = subkey(hash, p->tokens[t - back]);
-    return (long)((hash >> 32) * (uint64_t)ngrams->tables[table].rows >> 32); // scales the hash to the table's size
+    return (hash >> 32) * ngrams->tables[table].rows >> 32; // scales the hash to the table's size
 }
 
 // x += each table's row for the token. In training it also notes which rows those were, for update_rows().
@@ -109,14 +108,16 @@ static void add_ngrams(const Ngrams *ngrams, NgramInput p, Matrix xs) {
         for (long n = 0; n < ngrams->count; n++) {
             Matrix table = ngrams->tables[n];
             long found[AT_ONCE], first = group * AT_ONCE, count = MIN(AT_ONCE, xs.rows - first);
-            for (long i = 0; i < count; i++) found[i] = ngram_row(ngrams, &p, n, first + i);
-            for (long i = 0; i < count; i++) fetch_row(table, found[i]);
+            for (long i = 0; i < count; i++) {
+                found[i] = ngram_row(ngrams, &p, n, first + i);
+                fetch_row(table, found[i]);
+            }
 
             const Lookups *lookups = &ngrams->lookups[n];
             real scale = lookup_scale(ngrams, p.dropout, n);
             for (long i = 0; i < count; i++) {
                 long token = p.first_sequence * p.length + first + i; // its number in the step
-                if (token < lookups->gradients.rows) lookups->rows[token] = (int)found[i];
+                if (token < lookups->gradients.rows) lookups->rows[token] = found[i];
                 if (found[i] >= 0) add_scaled(row(xs, first + i), scale, row(table, found[i]), xs.columns);
             }
         }
@@ -148,24 +149,24 @@ static long chain_tokens(const Lookups *lookups, int piece, int pieces, int *fir
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
 static void update_rows(const Tensor *t, const Update *u) {
-    const Lookups *lookups = t->lookups;
-    long width = t->value.columns, tokens = lookups->gradients.rows;
-    SCOPED int *firsts = allocate(tokens, sizeof(int));
-    SCOPED int *next = allocate(tokens, sizeof(int));
+    Matrix gradients = t->lookups->gradients;
+    const int *numbers = t->lookups->rows;
+    long width = t->value.columns, tokens = gradients.rows;
+    SCOPED int *firsts = allocate(tokens, sizeof(int)), *next = allocate(tokens, sizeof(int));
     real *g = scratch(SCRATCH_ONE, 1, width).data;
-    int pieces = (int)thread_count();
+    int pieces = thread_count();
 #pragma omp for nowait
     for (int piece = 0; piece < pieces; piece++) {
-        long count = chain_tokens(lookups, piece, pieces, firsts, next);
+        long count = chain_tokens(t->lookups, piece, pieces, firsts, next);
         for (long i = 0; i < count; i++) {
-            long soon = firsts[MIN(i + 8, count - 1)], number = lookups->rows[firsts[i]];
-            fetch_row(lookups->gradients, soon);
-            fetch_row(t->value, lookups->rows[soon]);
-            fetch_row(t->state[0], lookups->rows[soon]);
+            long soon = firsts[MIN(i + 8, count - 1)], number = numbers[firsts[i]];
+            fetch_row(gradients, soon);
+            fetch_row(t->value, numbers[soon]);
+            fetch_row(t->state[0], numbers[soon]);
 
-            set_scaled(g, 1, row(lookups->gradients, firsts[i]), width);
-            for (long token = next[firsts[i]]; token >= 0; token = next[token])
-                add_scaled(g, 1, row(lookups->gradients, token), width);
+            memset(g, 0, width * sizeof(real));
+            for (long token = firsts[i]; token >= 0; token = next[token])
+                add_scaled(g, 1, row(gradients, token), width);
             real *w = row(t->value, number), *s = row(t->state[0], number);
             *s = 0.95f * *s + dot(g, g, width) / width;
             add_scaled(w, (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g, width);

@@ -16,8 +16,9 @@ typedef struct {
 
 // The rows at position t of the sequences that go side by side from `first` on.
 static Matrix at_position(const Mixing *m, Matrix x, long first, long t) {
-    long count = MIN(SIDE_BY_SIDE, m->sequences - first);
-    return (Matrix){row(x, first * m->length + t), count, x.columns, x.row_step * m->length, 1};
+    x = rows(x, first * m->length + t, MIN(SIDE_BY_SIDE, m->sequences - first));
+    x.row_step *= m->length;
+    return x;
 }
 
 // Before a sequence, the state is zeros, or in generation what the pass before left.

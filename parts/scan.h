@@ -36,30 +36,30 @@ static ScanMatrices head_and_rows(ScanMatrices x, long size, long head, long top
 }
 
 // S before chunk n of a head, or its gradient. Heads are numbered through all the sequences.
-static Matrix state_at(const Scan *s, long head, long n, bool gradient) {
-    long first = (gradient ? 2 * head + 1 : 2 * head) * (s->chunks + 1);
-    return (Matrix){row(s->states, first + n), s->size, s->size, s->size, 1};
+static Matrix state_at(Scan s, long head, long n, bool gradient) {
+    long first = (2 * head + gradient) * (s.chunks + 1);
+    return (Matrix){row(s.states, first + n), s.size, s.size, s.size, 1};
 }
 
 // Chunks are numbered through all heads of all sequences.
-static Chunk chunk_at(const Mixing *m, const Scan *s, long number) {
-    long head = number / s->chunks, n = number % s->chunks;
-    long top = head / s->heads * m->length + n * CHUNK, count = MIN(CHUNK, m->length - n * CHUNK);
-    Chunk c = {.x = head_and_rows(s->x, s->size, head % s->heads, top, count),
-               .d = head_and_rows(s->d, s->size, head % s->heads, top, count),
+static Chunk chunk_at(const Mixing *m, Scan s, long number) {
+    long head = number / s.chunks, n = number % s.chunks;
+    long top = head / s.heads * m->length + n * CHUNK, count = MIN(CHUNK, m->length - n * CHUNK);
+    Chunk c = {head_and_rows(s.x, s.size, head % s.heads, top, count),
+               head_and_rows(s.d, s.size, head % s.heads, top, count),
                .state = state_at(s, head, n, false),
                .next = state_at(s, head, n + 1, false),
                .d_state = state_at(s, head, n, true),
                .d_next = state_at(s, head, n + 1, true)};
-    if (c.x.g.data) {
-        real total = 0;
-        for (long t = 0; t < count; t++) {
-            total += *row(c.x.g, t);
-            c.c[t] = total;
-        }
+    real total = 0;
+    for (long t = 0; t < count; t++) {
+        if (c.x.g.data) total += *row(c.x.g, t);
+        c.c[t] = total;
     }
-    VECTORISED (t, count) c.e[t] = exponential(c.c[t]);
-    VECTORISED (t, count) c.w[t] = exponential(c.c[count - 1] - c.c[t]);
+    VECTORISED (t, count) {
+        c.e[t] = exponential(c.c[t]);
+        c.w[t] = exponential(total - c.c[t]);
+    }
     return c;
 }
 
@@ -81,12 +81,13 @@ static Matrix decayed_products(const Chunk *c, Matrix a, Matrix b) {
 
 // Finds the state S that enters each chunk, or with `backward` its gradient, d_S = e^(c_last) d_S' + (e Q)^T d_Y.
 // First every chunk computes its own term, in parallel. Then each head adds up its chunks' terms in order.
-static void carry_states(const Mixing *m, Scan *s, bool backward) {
-    long size = s->size * s->size; // of a state. The number after it in its row is the chunk's decay, e^(c_last).
-    s->chunks = divide_up(m->length, CHUNK);
-    s->all_heads = m->sequences * s->heads;
-    s->states = scratch(SCRATCH_SHARED, 2 * s->all_heads * (s->chunks + 1), size + 1);
-    IN_PARALLEL (n, s->all_heads * s->chunks) {
+// Returns the scan with its states.
+static Scan carry_states(const Mixing *m, Scan s, bool backward) {
+    long size = s.size * s.size; // of a state. The number after it in its row is the chunk's decay, e^(c_last).
+    s.chunks = divide_up(m->length, CHUNK);
+    s.all_heads = m->sequences * s.heads;
+    s.states = scratch(SCRATCH_SHARED, 2 * s.all_heads * (s.chunks + 1), size + 1);
+    IN_PARALLEL (n, s.all_heads * s.chunks) {
         Chunk c = chunk_at(m, s, n);
         Matrix term = backward ? c.d_state : c.next;
         if (backward) matmul(term, transposed(scaled_rows(c.e, c.x.q)), c.d.y);
@@ -94,17 +95,18 @@ static void carry_states(const Mixing *m, Scan *s, bool backward) {
         term.data[size] = c.e[c.x.q.rows - 1];
     }
 
-    IN_PARALLEL (head, s->all_heads) {
-        real *state = state_at(s, head, backward ? s->chunks : 0, backward).data;
+    IN_PARALLEL (head, s.all_heads) {
+        real *state = state_at(s, head, backward ? s.chunks : 0, backward).data;
         memset(state, 0, size * sizeof(real));
         if (m->position) set_scaled(state, 1, state_after(m, -1) + head * size, size);
-        for (long i = 1; i <= s->chunks; i++) {
-            real *next = state_at(s, head, backward ? s->chunks - i : i, backward).data;
+        for (long i = 1; i <= s.chunks; i++) {
+            real *next = state_at(s, head, backward ? s.chunks - i : i, backward).data;
             add_scaled(next, next[size], state, size);
             state = next;
         }
         if (m->cache.data) set_scaled(state_after(m, m->length - 1) + head * size, 1, state, size);
     }
+    return s;
 }
 
 // The recurrence itself, for generation. Row i of a head's S starts at `at`.
@@ -126,9 +128,9 @@ static void scan_by_tokens(const Mixing *m, Scan s) {
 }
 
 static void scan_by_chunks(const Mixing *m, Scan s) {
-    carry_states(m, &s, false);
+    s = carry_states(m, s, false);
     IN_PARALLEL (n, s.all_heads * s.chunks) {
-        Chunk c = chunk_at(m, &s, n);
+        Chunk c = chunk_at(m, s, n);
         matmul(c.x.y, scaled_rows(c.e, c.x.q), c.state);
         matmul(c.x.y, decayed_products(&c, c.x.q, c.x.k), c.x.v, .plus = c.x.y);
     }
@@ -147,23 +149,24 @@ static void scan(const Mixing *m, Scan s) {
 //   d_Q = d_A K + (e d_Y) S^T        d_K = d_A^T Q + (w V) d_S'^T        d_V = A^T d_Y + (w K) d_S'
 //   d_g_t = S' . d_S' + the sum over the chunk's u >= t of q_u . d_q_u - k_u . d_k_u
 static void scan_backward(const Mixing *m, Scan s) {
-    carry_states(m, &s, false); // they are computed again, rather than kept
-    carry_states(m, &s, true);
+    s = carry_states(m, s, false); // they are computed again, rather than kept
+    carry_states(m, s, true);
     IN_PARALLEL (n, s.all_heads * s.chunks) {
-        Chunk c = chunk_at(m, &s, n);
-        Matrix d_a = decayed_products(&c, c.d.y, c.x.v);
-        matmul(c.d.q, scaled_rows(c.e, c.d.y), transposed(c.state));
-        matmul(c.d.q, d_a, c.x.k, .plus = c.d.q);
-        matmul(c.d.k, scaled_rows(c.w, c.x.v), transposed(c.d_next));
-        matmul(c.d.k, transposed(d_a), c.x.q, .plus = c.d.k);
-        matmul(c.d.v, scaled_rows(c.w, c.x.k), c.d_next);
-        matmul(c.d.v, transposed(decayed_products(&c, c.x.q, c.x.k)), c.d.y, .plus = c.d.v);
+        Chunk c = chunk_at(m, s, n);
+        ScanMatrices x = c.x, d = c.d;
+        Matrix d_a = decayed_products(&c, d.y, x.v);
+        matmul(d.q, scaled_rows(c.e, d.y), transposed(c.state));
+        matmul(d.q, d_a, x.k, .plus = d.q);
+        matmul(d.k, scaled_rows(c.w, x.v), transposed(c.d_next));
+        matmul(d.k, transposed(d_a), x.q, .plus = d.k);
+        matmul(d.v, scaled_rows(c.w, x.k), c.d_next);
+        matmul(d.v, transposed(decayed_products(&c, x.q, x.k)), d.y, .plus = d.v);
 
-        if (!c.x.g.data) continue;
+        if (!x.g.data) continue;
         real d_g = dot(c.next.data, c.d_next.data, s.size * s.size);
-        for (long t = c.x.q.rows - 1; t >= 0; t--) {
-            d_g += dot(row(c.x.q, t), row(c.d.q, t), s.size) - dot(row(c.x.k, t), row(c.d.k, t), s.size);
-            *row(c.d.g, t) = d_g;
+        for (long t = x.q.rows - 1; t >= 0; t--) {
+            d_g += dot(row(x.q, t), row(d.q, t), s.size) - dot(row(x.k, t), row(d.k, t), s.size);
+            *row(d.g, t) = d_g;
         }
     }
 }

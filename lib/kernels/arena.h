@@ -23,34 +23,32 @@ typedef struct {
 // Pages that are never touched cost nothing, except under `ulimit -v`.
 static long chunk_bytes(void) { return isinf(address_space_limit()) ? 32 << 20 : 1 << 20; }
 
-static ArenaChunk *add_chunk(Arena *arena, void *start, long size) {
+static void *add_chunk(Arena *arena, void *start, long size) {
     PUSH(arena->chunks, arena->chunk_count, (ArenaChunk){start, size});
-    return &arena->chunks[arena->chunk_count - 1];
+    return start;
 }
 
 // Returns zeros, which take no physical memory until they are touched. Small arrays share a chunk, and so huge pages.
 static void *new_array(Arena *arena, long count, long item_size) {
 #ifdef SANITIZED // the address sanitizer only knows the bounds of memory from malloc
-    return add_chunk(arena, allocate(count, item_size), 0)->start;
+    return add_chunk(arena, allocate(count, item_size), 0);
 #endif
-    long size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE;
-    ArenaChunk *chunk = NULL;
-    for (long i = 0; i < arena->chunk_count; i++)
-        if (arena->chunks[i].used + size <= arena->chunks[i].size) {
-            chunk = &arena->chunks[i];
-            break;
-        }
-    if (!chunk) chunk = add_chunk(arena, allocate_pages(MAX(size, chunk_bytes())), MAX(size, chunk_bytes()));
-
-    void *array = chunk->start + chunk->used;
-    chunk->used += size;
-    return array;
+    long size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE, room = MAX(size, chunk_bytes());
+    for (long i = 0;; i++) {
+        if (i == arena->chunk_count) add_chunk(arena, allocate_pages(room), room);
+        ArenaChunk *chunk = &arena->chunks[i];
+        if (chunk->used + size > chunk->size) continue;
+        chunk->used += size;
+        return chunk->start + chunk->used - size;
+    }
 }
 
 static void free_arena(Arena *arena) {
-    for (long i = 0; i < arena->chunk_count; i++)
-        if (arena->chunks[i].size) free_pages(arena->chunks[i].start, arena->chunks[i].size);
-        else free(arena->chunks[i].start);
+    for (long i = 0; i < arena->chunk_count; i++) {
+        ArenaChunk chunk = arena->chunks[i];
+        if (chunk.size) free_pages(chunk.start, chunk.size);
+        else free(chunk.start);
+    }
     free_pages(arena->shared_row, chunk_bytes());
     free(arena->chunks);
     *arena = (Arena){0};
@@ -60,7 +58,7 @@ static void free_arena(Arena *arena) {
 #define FREEING __attribute__((cleanup(free_arena)))
 
 static Matrix new_matrix(Arena *arena, long height, long width) {
-    arena->bytes += (double)height * (double)width * sizeof(real);
+    arena->bytes += (double)height * width * sizeof(real);
     if (!arena->counting) return (Matrix){new_array(arena, height * width, sizeof(real)), height, width, width, 1};
     if (!arena->shared_row) arena->shared_row = allocate_pages(chunk_bytes());
     return (Matrix){arena->shared_row, height, width, 0, 1};

@@ -3,24 +3,15 @@
 #pragma once
 #include "tile.h"
 
-// Writes element (i, j) of c, given its sum of products.
-INLINE void finish_element(const Product *p, long i, long j, real total) {
-    if (p->bias) total += p->bias[j];
-    row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
-}
-
-// The terms of c(i, j) that are left over after the last whole vector.
-OUTLINE real leftover_terms(const Product *p, long i, long j) {
-    long first = p->a.columns / LANES * LANES;
-    return dot(row(p->a, i) + first, at(p->b, first, j), p->a.columns - first);
-}
-
 // Writes `width` columns of c from `left` on, given their sums over whole vectors.
 OUTLINE void finish_dots(const Product *p, long left, long width, real totals[][4]) {
+    long rest = p->a.columns % LANES, whole = p->a.columns - rest;
     for (long i = 0; i < p->c.rows; i++)
-        for (long j = 0; j < width; j++) {
-            if (p->a.columns % LANES) totals[i][j] += leftover_terms(p, i, left + j);
-            finish_element(p, i, left + j, totals[i][j]);
+        for (long j = left; j < left + width; j++) {
+            real total = totals[i][j - left];
+            if (rest) total += dot(row(p->a, i) + whole, at(p->b, whole, j), rest);
+            if (p->bias) total += p->bias[j];
+            row(p->c, i)[j] = p->plus.data ? total + row(p->plus, i)[j] : total;
         }
 }
 

@@ -29,7 +29,7 @@ static Matrix with_padding(Matrix m) { return (Matrix){m.data, round_up(m.rows, 
 
 static Matrix take_zeros(real **room, long height, long width) {
     Matrix m = take_matrix(room, height, width);
-    memset(m.data, 0, (size_t)(*room - m.data) * sizeof(real));
+    memset(m.data, 0, (*room - m.data) * sizeof(real));
     return m;
 }
 
@@ -44,7 +44,7 @@ OUTLINE Matrix copy_in(real **room, Matrix m, real scale) {
         }
     for (long j = whole; j < to.row_step; j += LANES)
         for (long i = 0; i < m.rows; i++) store(row(to, i) + j, scale * load_some(row(m, i) + j, m.columns - j, 0));
-    memset(row(to, m.rows), 0, (size_t)(*room - row(to, m.rows)) * sizeof(real));
+    memset(row(to, m.rows), 0, (*room - row(to, m.rows)) * sizeof(real));
     return to;
 }
 
@@ -144,7 +144,7 @@ OUTLINE Factor along_rows(real **room, Factor f) {
     Half *halves = (Half *)to.data;
     real inverse = 1 / f.scale;
     for (long i = 0; i < from.rows * from.columns; i += GROUP)
-        VECTORISED (j, GROUP) halves[i + j] = (Half)bits_of(from.data[i + j] * inverse + ROUNDER);
+        VECTORISED (j, GROUP) halves[i + j] = bits_of(from.data[i + j] * inverse + ROUNDER);
     *room += from.rows * to.row_step;
     return with_matrix(f, to);
 }
@@ -158,7 +158,7 @@ OUTLINE Factor along_columns(real **room, Factor f) {
         for (long first = 0; first < from.columns; first += GROUP) {
             const real *x = row(from, 2 * i) + first, *y = x + from.row_step;
             Word *words = (Word *)row(to, i) + first;
-            IN_VECTORS (j, GROUP) words[j] = rounded_pair(INT16, x[j], y[j], inverse) ^ 0x80008000;
+            IN_VECTORS (j, GROUP) words[j] = rounded_pair(INT16, x[j], y[j], inverse);
         }
     *room += from.rows / 2 * to.row_step;
     return (Factor){to, INT16, f.column_scale, f.column_scale, 2};
@@ -200,7 +200,7 @@ OUTLINE void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
     for (long j = 0; j < c.columns; j += 2L * LANES)
         for (long i = 0; i < c.rows; i += FACTOR_TILE_ROWS) {
             Matrix to = {row(c, i) + j, .row_step = c.row_step}, right = {b.m.data + j, .row_step = b.m.row_step};
-            Matrix left = {row(a.m, i), 0, a.m.columns, a.m.row_step, a.m.column_step};
+            Matrix left = rows(a.m, i, FACTOR_TILE_ROWS);
             if (a.precision == FP32) factor_tile(FP32, to, left, right, 1, adds);
             else factor_tile(INT16, to, left, right, a.scale * b.scale, adds);
         }

@@ -88,19 +88,12 @@ static Product block_of(Product p, long k, long depth, long j, long width) {
 }
 
 // A task is BLOCK_ROWS rows of a, from `top` on, times one block of b.
-static long task_height(const Product *block, long top) { return MIN(BLOCK_ROWS, block->c.rows - top); }
-
-// How many of a list of tasks have been taken and finished, by all threads.
-typedef struct {
-    atomic_long taken, done;
-    char padding[2 * CACHE_LINE]; // keeps the next list's counts out of this cache line
-} Tasks;
+static Matrix task_rows(Matrix a, long top) { return rows(a, top, MIN(BLOCK_ROWS, a.rows - top)); }
 
 // Cuts `size` into as few equal pieces as it can, of at most `most` each, and rounds their size up to a multiple.
 static long piece_size(long size, long most, long multiple) {
     if (size <= most) return size;
-    long pieces = divide_up(size, most);
-    return round_up(divide_up(size, pieces), multiple);
+    return round_up(divide_up(size, divide_up(size, most)), multiple);
 }
 
 // How deep a block is, and how wide.
@@ -109,7 +102,7 @@ static long block_depth(const Product *p) {
 }
 
 static long block_width(const Product *p, long width, bool a_is_prepared) {
-    long words = (long)(a_is_prepared ? NARROW_BLOCK : WIDE_BLOCK) * BLOCK_DEPTH;
+    long words = (a_is_prepared ? NARROW_BLOCK : WIDE_BLOCK) * BLOCK_DEPTH;
     return piece_size(width, words * numbers_in_word(p->precision) / block_depth(p), TILE_COLUMNS);
 }
 
@@ -123,7 +116,7 @@ static Matrix room_like(Matrix a, real *memory, long height, long size) {
 
 // Rounds up to BLOCK_ROWS rows of a. Each row's scale is in the column after its last word.
 static void round_rows(Matrix to, const Product *p) {
-    to.columns = divide_up(p->a.columns, numbers_in_word(p->precision)) + 1;
+    to.columns = words_for(p->precision, p->a.columns) + 1;
     round_columns(p->precision, transposed(to), transposed(p->a), p->dithered ? AS_DITHERED_A : AS_A);
 }
 
@@ -139,17 +132,16 @@ enum { MOST_PREPARED = 1 << 19 }; // words of one operand
 
 static Prepared room_to_prepare(const Product *p, bool repeats_a, bool repeats_b) {
     long depth = block_depth(p), count = divide_up(p->a.columns, depth), height = p->c.rows + TILE_ROWS;
-    Prepared ready = {.a_step = padded(divide_up(depth, numbers_in_word(p->precision)) + 1),
-                      .b_step = panel_size(p->precision, depth)};
-    long a_size = padded(height) * padded(count * ready.a_step), panels = divide_up(p->c.columns, TILE_COLUMNS);
-    long b_size = panels * count * ready.b_step;
+    long a_step = padded(words_for(p->precision, depth) + 1), b_step = panel_size(p->precision, depth);
+    long a_width = count * a_step, b_width = count * b_step, panels = divide_up(p->c.columns, TILE_COLUMNS);
+    long a_size = padded(height) * padded(a_width), b_size = panels * b_width;
     if (!repeats_a || a_size > MOST_PREPARED || p->precision == FP32) a_size = 0;
     if (!repeats_b || b_size > MOST_PREPARED) b_size = 0;
-    if (!a_size && !b_size) return ready;
 
+    Prepared ready = {.a_step = a_step, b_step};
     real *memory = scratch(SCRATCH_KERNELS_SHARED, 1, a_size + b_size).data;
-    if (a_size) ready.a = room_like(p->a, memory, height, count * ready.a_step);
-    if (b_size) ready.b = (Matrix){memory + a_size, panels, count * ready.b_step, count * ready.b_step, 1};
+    if (a_size) ready.a = room_like(p->a, memory, height, a_width);
+    if (b_size) ready.b = (Matrix){memory + a_size, panels, b_width, b_width, 1};
     return ready;
 }
 
@@ -171,7 +163,7 @@ static void prepare(const Product *p, Prepared ready, Tasks *tasks) {
         if (panel >= 0) {
             pack_into(prepared_from(ready, 0, panel * TILE_COLUMNS, k).b, p->precision, block.b);
         } else {
-            block.a = rows(block.a, top, task_height(p, top));
+            block.a = task_rows(block.a, top);
             round_rows(rows(prepared_from(ready, 0, 0, k).a, top, BLOCK_ROWS), &block);
         }
     }
@@ -182,8 +174,9 @@ static void prepare(const Product *p, Prepared ready, Tasks *tasks) {
 
 // Up to BLOCK_ROWS rows of a, times a packed block of b. `rounded` has those rows if they are prepared.
 static void multiply_rows(Product p, Matrix rounded, Panels b, PrefetchQueue *queue) {
+    if (p.a_sums) add_rows(p.a_sums, transposed(p.a));
     if (p.precision != FP32) {
-        long words = divide_up(p.a.columns, numbers_in_word(p.precision));
+        long words = words_for(p.precision, p.a.columns);
         if (!rounded.data) {
             rounded = room_like(p.a, scratch(SCRATCH_A, BLOCK_ROWS, words + 1).data, BLOCK_ROWS, words + 1);
             round_rows(rounded, &p);
@@ -205,8 +198,7 @@ static void multiply_rows(Product p, Matrix rounded, Panels b, PrefetchQueue *qu
 static Matrix upcoming_rows(const Product *block, const Product *next_block, long top) {
     bool in_place = block->a.column_step == 1 && block->precision == FP32;
     long first = top + (in_place ? 2 * TILE_ROWS : BLOCK_ROWS);
-    if (first < block->c.rows) return rows(block->a, first, task_height(block, first));
-    return rows(next_block->a, 0, task_height(next_block, 0));
+    return first < block->c.rows ? task_rows(block->a, first) : task_rows(next_block->a, 0);
 }
 
 // Takes p's tasks in order until none is left. Other threads may be taking them too.
@@ -219,9 +211,9 @@ static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
             end += tasks_per_block;
             if (task >= end) continue;
 
-            bool deepest = k + depth >= p.a.columns;
             Product block = block_of(p, k, depth, j, width);
-            Product next = block_of(p, deepest ? 0 : k + depth, depth, deepest ? j + width : j, width);
+            Product next = k + depth < p.a.columns ? block_of(p, k + depth, depth, j, width)
+                                                   : block_of(p, 0, depth, j + width, width);
             Prepared ready = prepared_from(prepared, 0, j, k / depth);
             Panels b = ready.b.data ? panels_in(ready.b) : pack(p.precision, block.b);
             while (tasks->done < first) sched_yield(); // another thread may still be adding the previous block to c
@@ -229,14 +221,12 @@ static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
             PrefetchQueue queue = {0};
             for (; task < end; task = tasks->taken++) {
                 long top = (task - first) * BLOCK_ROWS;
-                if (ready.a.data)
-                    queue.a = all_lines_of(rows(ready.a, top + BLOCK_ROWS, task_height(&block, top + BLOCK_ROWS)));
-                else queue.a = all_lines_of(upcoming_rows(&block, &next, top));
+                queue.a = all_lines_of(ready.a.data ? task_rows(ready.a, top + BLOCK_ROWS)
+                                                    : upcoming_rows(&block, &next, top));
                 if (task == MAX(first, end - 4) && !ready.b.data)
                     queue.b = all_lines_of(next.b); // during the last four tasks
-                Product task_rows = part_of(block, top, task_height(&block, top), 0, block.c.columns);
-                if (task_rows.a_sums) add_rows(task_rows.a_sums, transposed(task_rows.a));
-                multiply_rows(task_rows, rows(ready.a, top, BLOCK_ROWS), b, &queue);
+                Product own = part_of(block, top, task_rows(block.a, top).rows, 0, block.c.columns);
+                multiply_rows(own, rows(ready.a, top, BLOCK_ROWS), b, &queue);
                 tasks->done++;
             }
         }
@@ -248,13 +238,11 @@ static void multiply_blocks(Product p, Prepared prepared, Tasks *tasks) {
 static void multiply_rectangle(Product p, Prepared prepared, bool one_strip, Tasks *tasks) {
     if (!one_strip) {
         multiply_blocks(p, prepared, tasks);
-        return;
+    } else if (tasks->taken++ == 0) {
+        if (p.a_sums) add_rows(p.a_sums, transposed(p.a));
+        if (p.b.column_step == 1) multiply_strip(p);
+        else strip_of_dots(&p);
     }
-    bool is_taken = tasks->taken++ > 0;
-    if (is_taken) return;
-    if (p.a_sums) add_rows(p.a_sums, transposed(p.a));
-    if (p.b.column_step == 1) multiply_strip(p);
-    else strip_of_dots(&p);
 }
 
 typedef struct {
@@ -268,7 +256,7 @@ static Rectangle rectangle_for(const Product *p, long threads) {
     enum { PACKING_COST = 24 };
     long row_cost = p->a.column_step == 1 ? 2 * PACKING_COST : PACKING_COST, least_cost = LONG_MAX;
     long most_down = p->c.rows <= TILE_ROWS ? 1 : threads; // one strip is not cut by rows
-    Rectangle best = {p->c.rows, p->c.columns};
+    Rectangle best = {0};
     for (long down = 1; down <= most_down; down++) {
         long height = round_up(divide_up(p->c.rows, down), p->precision == FP32 ? 2 : TILE_ROWS);
         long width = round_up(divide_up(p->c.columns, threads / down), TILE_COLUMNS);
@@ -286,9 +274,8 @@ static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, depth = p.a.columns;
     if (p.precision == MIXED) p.precision = AT_LEAST_16_BITS;
     if (!m || !n) return;
-    if (!depth) {
-        for (long i = 0; i < m; i++)
-            for (long j = 0; j < n; j++) finish_element(&p, i, j, 0);
+    if (!depth) { // the tiles read nothing, and write bias + plus
+        strips_fp32(&p, 0, &(Panels){p.c.data}, NULL);
         return;
     }
 

@@ -56,12 +56,10 @@ static inline void clear(Matrix m) {
 }
 
 static void copy(Matrix to, Matrix from) {
-    if (to.column_step == 1 && from.column_step == 1) {
-        for (long i = 0; i < to.rows; i++) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
-        return;
-    }
     for (long i = 0; i < to.rows; i++)
-        for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
+        if (to.column_step == 1 && from.column_step == 1) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
+        else
+            for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
 }
 
 // The largest |a - b| of any element. It is infinite if either matrix holds a NaN.

@@ -36,7 +36,7 @@ enum { FAST_INT16 = false, FAST_INT8 = false, A_ZERO_POINT = 128, INT8_ROWS = TI
 #define ACCUMULATE(instruction) __asm__ volatile(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 
 INLINE Vector add_fp32(Vector sum, Vector a, Vector b) {
-#if defined(__FMA__) && (VECTOR_BYTES < 64 || defined(__AVX512F__)) && !defined(DOUBLE)
+#if defined(__FMA__) && defined(AVX_VECTORS)
     ACCUMULATE("vfmadd231ps");
     return sum;
 #else
@@ -94,7 +94,7 @@ INLINE Vector add_int8(Vector sum, Words a, Words b) {
 
 // The integers that add_int16() or add_int8() has left in `sum`.
 INLINE Words as_integers(Vector sum) {
-#if defined(__AVX2__) && (VECTOR_BYTES < 64 || defined(__AVX512F__))
+#ifdef AVX_VECTORS
     __asm__ volatile("" : "+v"(sum)); // keeps gcc from moving the cast into the tile's loop
 #endif
     return (Words)sum;

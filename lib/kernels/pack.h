@@ -60,11 +60,9 @@ OUTLINE void transpose(Matrix to, Matrix from) {
             transpose_square(row(to, j) + i, to.row_step, row(from, i) + j, from.row_step);
         }
 
-    // What the squares left: the right edge, and then the bottom edge.
-    for (long j = whole_columns; j < from.columns; j++)
-        for (long i = 0; i < whole_rows; i++) row(to, j)[i] = row(from, i)[j];
-    for (long i = whole_rows; i < from.rows; i++)
-        for (long j = 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
+    // What the squares left: the right edge, and the bottom edge.
+    for (long i = 0; i < from.rows; i++)
+        for (long j = i < whole_rows ? whole_columns : 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
 }
 
 // ---- Packing --------------------------------------------------------------------------------------------------------
@@ -81,11 +79,6 @@ INLINE void pack_rows(Matrix panels, Matrix m, long width) {
     }
 }
 
-// The columns of b that go into panel n.
-static Matrix panel_columns(Matrix b, long n) {
-    return columns(b, n * TILE_COLUMNS, MIN(TILE_COLUMNS, b.columns - n * TILE_COLUMNS));
-}
-
 // a's bytes are stored with the zero point added, which adds zero point x (the sum of b's column) to each dot product.
 // This writes that amount for each column of a panel, into the row after its scales.
 static void add_zero_point_corrections(Matrix panel, long words) {
@@ -97,9 +90,7 @@ static void add_zero_point_corrections(Matrix panel, long words) {
 }
 
 // A panel holds its rows of words, and if they are rounded, a row of scales and a row of zero-point corrections.
-static long panel_size(Precision format, long depth) {
-    return (divide_up(depth, numbers_in_word(format)) + 2) * TILE_COLUMNS;
-}
+static long panel_size(Precision format, long depth) { return (words_for(format, depth) + 2) * TILE_COLUMNS; }
 
 static Panels panels_in(Matrix room) { return (Panels){room.data, room.row_step, TILE_COLUMNS}; }
 
@@ -110,9 +101,10 @@ OUTLINE void pack_into(Matrix panels, Precision format, Matrix b) {
         return;
     }
 
-    long words = divide_up(b.rows, numbers_in_word(format));
-    for (long n = 0; n < divide_up(b.columns, TILE_COLUMNS); n++) {
-        Matrix source = panel_columns(b, n), panel = {row(panels, n), words + 1, source.columns, TILE_COLUMNS, 1};
+    long words = words_for(format, b.rows);
+    for (long left = 0; left < b.columns; left += TILE_COLUMNS) {
+        Matrix source = columns(b, left, MIN(TILE_COLUMNS, b.columns - left));
+        Matrix panel = {row(panels, left / TILE_COLUMNS), words + 1, source.columns, TILE_COLUMNS, 1};
         if (format == FP32) {
             transpose(panel, transposed(source));
         } else if (b.column_step == 1) {

@@ -26,14 +26,11 @@ static Unfetched all_lines_of(Matrix m) { return (Unfetched){m.column_step == 1 
 // queue returns its own address for every row, which is in the cache already, so that the tile's loop needs no test.
 INLINE Matrix take_ahead(PrefetchQueue *queue, long count) {
     Unfetched *next = queue->a.rest.rows > 0 ? &queue->a : &queue->b;
-    if (next->rest.rows <= 0 || !count) return (Matrix){.data = (real *)queue, .row_step = 0};
+    Matrix rest = next->rest;
+    if (rest.rows <= 0 || !count) return (Matrix){(real *)queue};
 
-    Matrix lines = {.data = next->rest.data + next->column, .row_step = next->rest.row_step};
-    next->column += (long)LINES_AT_ONCE * LINE_REALS;
-    if (next->column >= next->rest.columns) {
-        next->column = 0;
-        next->rest.data = row(next->rest, count);
-        next->rest.rows -= count;
-    }
+    Matrix lines = {rest.data + next->column, .row_step = rest.row_step};
+    next->column += LINES_AT_ONCE * LINE_REALS;
+    if (next->column >= rest.columns) *next = (Unfetched){rows(rest, count, rest.rows - count)};
     return lines;
 }

@@ -21,6 +21,8 @@ INLINE long numbers_in_word(Precision format) {
     return format == INT8 ? 4 : 2;
 }
 
+static long words_for(Precision format, long numbers) { return divide_up(numbers, numbers_in_word(format)); }
+
 // ---- Choosing a column's scale --------------------------------------------------------------------------------------
 
 // The bits of |x|. As integers they compare as the magnitudes do, except that NaN is the largest, so no NaN is lost.
@@ -46,7 +48,7 @@ INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long d
 
     // sqrt(2^31) is 46341, and rounding adds less than 14 to the length.
     real by_length = square_root(squares) * (1.0f / 46300), by_peak = peak * (1.0f / 32767);
-    real by_longest_possible = peak * (square_root((real)depth + 1) / 46300);
+    real by_longest_possible = peak * (square_root(depth + 1) / 46300);
     bool squares_fit_fp32 = peak > 1e-15f && peak < 1e15f;
     return squares_fit_fp32 ? MAX(by_length, by_peak) : by_longest_possible;
 }
@@ -54,12 +56,10 @@ INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long d
 // Runs on to the end of the last vector, so the arrays must have room for that.
 OUTLINE void choose_scales(Precision format, real *scales, real *inverses, const ColumnSizes *sizes, Matrix m,
                            Operand as) {
-    for (long first = 0; first < m.columns; first += LANES)
-        VECTORISED (lane, LANES) {
-            long j = first + lane;
-            scales[j] = scale_for(format, sizes->peaks[j], sizes->squares[j], m.rows, as);
-            inverses[j] = 1 / scales[j];
-        }
+    VECTORISED (j, round_up(m.columns, LANES)) {
+        scales[j] = scale_for(format, sizes->peaks[j], sizes->squares[j], m.rows, as);
+        inverses[j] = 1 / scales[j];
+    }
 }
 
 // ---- Rounding -------------------------------------------------------------------------------------------------------
@@ -75,16 +75,18 @@ INLINE uint32_t rounded(Precision format, real x, real inverse_scale) {
     return bits_of(x * inverse_scale + (ROUNDER + (format == INT8 ? 128 : 32768)));
 }
 
-// Two numbers, at bits 0 and 16 of a word. The shift drops the second one's ROUNDER.
+// Two numbers, at bits 0 and 16 of a word. The shift drops the second one's ROUNDER. Flipping an int16's top bit takes
+// off the half range that rounded() added.
 INLINE uint32_t rounded_pair(Precision format, real low, real high, real inverse_scale) {
     uint32_t pair = rounded(format, low, inverse_scale) + (rounded(format, high, inverse_scale) << 16);
-    return format == BF16 ? pair : pair - bits_of(ROUNDER);
+    if (format != BF16) pair -= bits_of(ROUNDER);
+    return format == INT16 ? pair ^ 0x80008000 : pair;
 }
 
 // x / scale, plus noise between -1/2 and 1/2. Rounded to the nearest, that is right on average (stochastic rounding).
 // The noise is a hash of x's own bits, so it is the same on any thread, and 0 for 0.
 INLINE real with_noise(real x, real inverse_scale) {
-    return x * inverse_scale + (real)(int32_t)(bits_of(x) * 0x9e3779b1u) * 0x1p-32f;
+    return x * inverse_scale + (int32_t)(bits_of(x) * 0x9e3779b1u) * 0x1p-32f;
 }
 
 // Two numbers in a row of four bytes, at bits 0 and 16.
@@ -94,11 +96,10 @@ INLINE uint32_t two_bytes(real low, real high, real inverse_scale, Operand as) {
 }
 
 // One word, from element j of each of two or four sources. In int8 the bytes come from sources 0, 2, 1 and 3, so
-// neighbours in a word are half a column apart. Flipping an integer's top bit takes off the half range that rounded()
-// added, which a's bytes keep if the CPU wants them unsigned.
+// neighbours in a word are half a column apart. A byte's top bit is flipped too, but a's bytes keep their half range
+// if the CPU wants them unsigned.
 INLINE uint32_t word_of(Precision format, const real *const *sources, long j, real inverse_scale, Operand as) {
-    if (format == BF16) return rounded_pair(BF16, sources[0][j], sources[1][j], inverse_scale);
-    if (format == INT16) return rounded_pair(INT16, sources[0][j], sources[1][j], inverse_scale) ^ 0x80008000;
+    if (format != INT8) return rounded_pair(format, sources[0][j], sources[1][j], inverse_scale);
 
     uint32_t word = two_bytes(sources[0][j], sources[1][j], inverse_scale, as);
     word += two_bytes(sources[2][j], sources[3][j], inverse_scale, as) << 8;

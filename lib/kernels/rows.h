@@ -3,45 +3,39 @@
 #include "vector.h"
 #include <stdatomic.h>
 
+// How many of a list of tasks have been taken and finished, by all threads.
+typedef struct {
+    atomic_long taken, done;
+    char padding[2 * CACHE_LINE]; // keeps the next list's counts out of this cache line
+} Tasks;
+
 // IN_PARALLEL (i, count) is `#pragma omp parallel for` over i from 0 to count - 1. As there, each thread starts with an
 // equal share, so it finds the same rows in its cache from loop to loop. But cores are seldom equally fast, so a thread
 // that has finished goes on to take what the others have left.
 #ifdef _OPENMP
 typedef struct {
-    atomic_long next;
-    long end;
-    char padding[2 * CACHE_LINE]; // keeps the next share out of this cache line
-} Share;
-
-typedef struct {
-    Share *shares;
-    long threads, step; // a thread takes `step` iterations at a time
+    Tasks *shares; // one for each thread
+    long iterations, threads;
 } Loop;
 
-static Loop share_out(long count) {
-    long threads = thread_count();
-    Loop loop = {allocate(threads, sizeof(Share)), threads, divide_up(count, 8 * threads)};
-    for (long i = 0; i < threads; i++) {
-        atomic_init(&loop.shares[i].next, count * i / threads);
-        loop.shares[i].end = count * (i + 1) / threads;
-    }
-    return loop;
-}
+static Loop share_out(long count) { return (Loop){allocate(thread_count(), sizeof(Tasks)), count, thread_count()}; }
 
-// The next iterations of a share, or {0} if there are none.
-static Range take_some(Share *share, long step) {
-    if (share->next >= share->end) return (Range){0}; // to look does not take the cache line from its owner
-    long first = atomic_fetch_add(&share->next, step);
-    return first < share->end ? (Range){first, MIN(first + step, share->end)} : (Range){0};
+// The next iterations of a share, up to an eighth of it; {0} if there are none.
+static Range take_some(Loop loop, long share) {
+    long start = loop.iterations * share / loop.threads, end = loop.iterations * (share + 1) / loop.threads;
+    atomic_long *taken = &loop.shares[share].taken;
+    if (start + *taken >= end) return (Range){0}; // to look does not take the cache line from its owner
+    long step = divide_up(end - start, 8), first = start + atomic_fetch_add(taken, step);
+    return (Range){first, MIN(first + step, end)};
 }
 
 // clang-format off
 #define IN_PARALLEL(i, count)                                                                                          \
-    for (SCOPED Loop loop_ = share_out(count); loop_.step; loop_.step = 0)                                             \
+    for (SCOPED Loop loop_ = share_out(count); loop_.iterations; loop_.iterations = 0)                                 \
         _Pragma("omp parallel for")                                                                                    \
         for (long own_ = 0; own_ < loop_.threads; own_++)                                                              \
             for (long share_ = own_; share_ < own_ + loop_.threads; share_++)                                          \
-                for (Range some_; (some_ = take_some(&loop_.shares[share_ % loop_.threads], loop_.step)).end;)         \
+                for (Range some_; (some_ = take_some(loop_, share_ % loop_.threads)).end;)                             \
                     for (long i = some_.first; i < some_.end; i++)
 // clang-format on
 #else
@@ -94,5 +88,5 @@ static void copy_rows(Matrix to, Matrix from) {
 }
 
 static void clear_rows(Matrix m) {
-    IN_PARALLEL (i, m.rows) memset(row(m, i), 0, m.columns * sizeof(real));
+    IN_PARALLEL (i, m.rows) clear(rows(m, i, 1));
 }

@@ -26,9 +26,6 @@ typedef struct {
 // core. The gain has been measured only with x86's wide vectors.
 enum { K_UNROLL = VECTOR_BYTES > 16 ? 16 / TILE_VECTORS : 1 };
 
-// Unrolled loops are slow to compile, so only the tiles that do most of the work get them.
-INLINE bool is_unrolled(int height, int vectors) { return height >= 4 && vectors == TILE_VECTORS; }
-
 INLINE Vector add_product(Precision format, Vector sum, Vector a, Vector b) {
     if (format == BF16) return add_bf16(sum, (Words)a, (Words)b);
     if (format == INT16) return add_int16(sum, (Words)a, (Words)b);
@@ -74,7 +71,8 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
     Vector sums[TILE_ROWS][TILE_VECTORS];
     const real *a = where.a, *b = where.b, *a_rows[TILE_ROWS];
     long a_row_step = p->a.row_step, a_column_step = p->a.column_step;
-    long iterations = is_unrolled(height, vectors) ? p->a.columns / K_UNROLL : 0;
+    // Unrolled loops are slow to compile, so only the tiles that do most of the work get them.
+    long iterations = height >= 4 && vectors == TILE_VECTORS ? p->a.columns / K_UNROLL : 0;
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
     // Each unrolled iteration prefetches one row of `lines`. The tile's own part of c is asked for now.
@@ -154,7 +152,7 @@ static long strip_height(long rows_left, bool a_is_packed) {
 // All of c, in fp32. `a_panel_step` is the distance between a's strips if a is packed, and otherwise 0.
 OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, PrefetchQueue *queue) {
     for (long top = 0, height; top < p->c.rows; top += height) {
-        height = strip_height(p->c.rows - top, a_panel_step != 0);
+        height = strip_height(p->c.rows - top, a_panel_step);
         const real *a = row(p->a, top);
         if (a_panel_step) a = p->a.data + top / TILE_ROWS * a_panel_step + top % TILE_ROWS;
         switch (height) { // each height gets its own copy of the loops
@@ -171,8 +169,9 @@ OUTLINE void strips_fp32(const Product *p, long a_panel_step, const Panels *b, P
 OUTLINE void strips_narrow(const Product *p, const Panels *b, PrefetchQueue *queue) {
     long height = p->precision == INT8 ? INT8_ROWS : TILE_ROWS;
     for (long top = 0; top < p->c.rows; top += height) {
-        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, row(p->a, top), *b, queue);
-        else if (p->precision == INT8) strip(INT8, INT8_ROWS, p, top, row(p->a, top), *b, queue);
-        else strip(INT16, TILE_ROWS, p, top, row(p->a, top), *b, queue);
+        const real *a = row(p->a, top);
+        if (p->precision == BF16) strip(BF16, TILE_ROWS, p, top, a, *b, queue);
+        else if (p->precision == INT8) strip(INT8, INT8_ROWS, p, top, a, *b, queue);
+        else strip(INT16, TILE_ROWS, p, top, a, *b, queue);
     }
 }

@@ -2,12 +2,17 @@
 #pragma once
 #include "arena.h"
 
-#if !defined(VECTOR_BYTES) && defined(__AVX512F__)
+#ifndef VECTOR_BYTES
+#if defined(__AVX512F__)
 #define VECTOR_BYTES 64
-#elif !defined(VECTOR_BYTES) && defined(__AVX__)
+#elif defined(__AVX__)
 #define VECTOR_BYTES 32
-#elif !defined(VECTOR_BYTES)
+#else
 #define VECTOR_BYTES 16
+#endif
+#endif
+#if defined(__AVX__) && (VECTOR_BYTES < 64 || defined(__AVX512F__)) && !defined(DOUBLE)
+#define AVX_VECTORS // a Vector is one of x86's registers of floats, so assembly can name it
 #endif
 enum { LANES = VECTOR_BYTES / sizeof(real) };
 typedef real Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
@@ -109,7 +114,7 @@ INLINE void add_scaled(real *y, real scale, const real *x, long n) {
 // a > b ? a : b, in each lane. A comparison of vectors gives a mask: all ones where it holds. x86 has one instruction
 // for all of that, which gcc does not find.
 INLINE Vector larger(Vector a, Vector b) {
-#if defined(__AVX__) && (VECTOR_BYTES < 64 || defined(__AVX512F__)) && !defined(DOUBLE)
+#ifdef AVX_VECTORS
     __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "vm"(b));
     return a;
 #else
@@ -137,20 +142,20 @@ static real maximum(const real *x, long n) {
     return largest_lane(lanes);
 }
 
+INLINE real square_root(real x) { return sqrt(x); } // for a float, this is compiled as sqrtf
+
 #ifdef DOUBLE
 INLINE real exponential(real x) { return exp(x); }
 INLINE real logarithm(real x) { return log(x); }
-INLINE real square_root(real x) { return sqrt(x); }
 INLINE real normal_cdf(real x) { return erfc(-x / sqrt(2)) / 2; }
 #else
 INLINE real logarithm(real x) { return logf(x); }
-INLINE real square_root(real x) { return sqrtf(x); }
 
 typedef union {
     float number;
     uint32_t bits;
 } FloatBits;
-INLINE uint32_t bits_of(float x) { return (FloatBits){.number = x}.bits; }
+INLINE uint32_t bits_of(float x) { return (FloatBits){x}.bits; }
 INLINE float float_of(uint32_t bits) { return (FloatBits){.bits = bits}.number; }
 
 // e^x = 2^n e^r with n = round(x / ln 2), and e^r by a fitted polynomial. No branch and no call, so a loop over it
@@ -159,7 +164,7 @@ INLINE real exponential(real x) {
     // Clamps x to [-88, 88] by its bits, for which gcc writes faster code than for floats. As unsigned integers, the
     // floats below -88 are the largest; as signed integers, those above 88 are.
     uint32_t bits = bits_of(x), least = bits_of(-88);
-    int32_t raised = (int32_t)MIN(bits, least), most = (int32_t)bits_of(88);
+    int32_t raised = MIN(bits, least), most = bits_of(88);
     x = float_of(MIN(raised, most));
 
     // A float near 1.5 x 2^23 has no bits for a fraction, so this sum rounds x / ln 2, and its low bits are n + 127.
