@@ -6,6 +6,8 @@ static real edit = 1; // stands for a change to the mathematics of model.h
 #include "variants.h"
 #include <sys/wait.h>
 
+static const Family *const GPT_NEOX = &families[1], *const GPT_J = &families[2];
+static const Family *const LLAMA = &families[3], *const COHERE = &families[4];
 static char folder[] = "/tmp/export_test.XXXXXX";
 
 // Whether the statements end the program with status 1 and a message that has `words` in it.
@@ -78,7 +80,7 @@ static void test_orders(void) {
 static void test_forks(void) {
     LanguageModel lm = example(false);
     export_huggingface(&lm, family_for(lm.model.shape), folder, false);
-    CHECK_REFUSED("no longer computes", edit = 1.001f, require_unedited_mathematics(&GPT_NEOX, "export", "it"));
+    CHECK_REFUSED("no longer computes", edit = 1.001f, require_unedited_mathematics(GPT_NEOX, "export", "it"));
     CHECK_REFUSED("no longer computes", edit = 1.001f, open_model(folder, false));
     CHECK_REFUSED("MIXER=gru", MIXER = GRU, try_export(&lm));
     Switch added = {"NORM", "LAYER, RMS", &(int){1}};
@@ -92,7 +94,7 @@ static void test_bad_folders(void) {
     Shape s = lm.model.shape;
 #define CHECK_CONFIG(words, ...)                                                                                       \
     CHECK_REFUSED(words, __VA_ARGS__,                                                                                  \
-                  write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(s, &GPT_NEOX, "\"a\": 0")),        \
+                  write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(s, GPT_NEOX, "\"a\": 0")),         \
                   open_model(folder, false))
     CHECK_CONFIG("tokenizer has 257 ids", s.vocab = 256);
     CHECK_CONFIG("layers.2.input_layernorm.weight is missing", s.layers = 3);
@@ -225,7 +227,7 @@ static void test_special_tokens(void) {
     add_chat_marks(&lm.tokenizer);
     lm.tokenizer.roles[PREFIX_TOKEN] = TURN_START;
     lm.model = probe_model(shape_of("layers=1 heads=1 width=8 vocab=259 context=512"));
-    export_huggingface(&lm, &GPT_NEOX, folder, false);
+    export_huggingface(&lm, GPT_NEOX, folder, false);
     write_text(
         at_path(in_folder(folder, "tokenizer_config.json")),
         "{\"bos_token\": {\"content\": \"<|im_start|>\"}, \"pad_token\": \"<|im_end|>\", \"add_bos_token\": true,"
@@ -235,7 +237,7 @@ static void test_special_tokens(void) {
     CHECK(lm.start_token == 257, "the post-processor's token is not the start");
     export_small(&lm, SMALL_MARK, "", in_folder(folder, "small"));
     lm = open_model(in_folder(folder, "small"), false);
-    export_huggingface(&lm, &GPT_NEOX, folder, false);
+    export_huggingface(&lm, GPT_NEOX, folder, false);
 
     for (const char **words = WORDS("\"bos_token\": \"<|im_start|>\"", "\"eos_token\": \"<|im_end|>\"",
                                     "\"pad_token\": \"<|im_end|>\"", "\"chat_template\": \"second\"");
@@ -245,7 +247,7 @@ static void test_special_tokens(void) {
     CHECK(exported_with("generation_config.json", "\"eos_token_id\": [258, 256], \"pad_token_id\": 258}"),
           "generation_config.json lacks an id, or has a max_length");
     lm.model.shape.context = 511;
-    export_huggingface(&lm, &GPT_NEOX, folder, false);
+    export_huggingface(&lm, GPT_NEOX, folder, false);
     CHECK(exported_with("generation_config.json", "\"max_length\": 511"), "a short context is no limit");
 }
 
@@ -271,10 +273,10 @@ int main(void) {
     if (!mkdtemp(folder)) fail("cannot make %s", folder);
     const int blocks[] = {PARALLEL, SEQUENTIAL, NEOX}, positions[] = {ROTARY, SINUSOIDAL, LEARNED, NONE};
     for (int i = 0; i < 24; i++) test_round_trip(blocks[i % 3], positions[i / 3 % 4], i >= 12);
-    test_family("bias=ffn head=untied rotary_share=0.5", &GPT_J);
-    test_family("activation=swiglu bias=none kv_heads=1", &COHERE);
-    test_family("BLOCK=sequential norm=rms activation=swiglu bias=none kv_heads=2 head_size=6 head=untied", &LLAMA);
-    test_family("activation=relu2 bias=none", &GPT_NEOX);
+    test_family("bias=ffn head=untied rotary_share=0.5", GPT_J);
+    test_family("activation=swiglu bias=none kv_heads=1", COHERE);
+    test_family("BLOCK=sequential norm=rms activation=swiglu bias=none kv_heads=2 head_size=6 head=untied", LLAMA);
+    test_family("activation=relu2 bias=none", GPT_NEOX);
     test_orders();
     set_switches("BLOCK=neox");
     test_rounding_to_half();

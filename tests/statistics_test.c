@@ -11,20 +11,20 @@ static void check_law(Law truth, double noise) {
     for (int i = 0; i < 16; i++) {
         runs[i] = (Outcome){.parameters = 2e4 * pow(3, i % 4), 1e5 * pow(4, floor(i / 4.0))};
         runs[i].flops = 6 * runs[i].parameters * runs[i].tokens;
-        runs[i].loss = predicted(&truth, runs[i].parameters, runs[i].tokens) * (1 + noise * any_signed());
+        runs[i].loss = predicted(truth, runs[i].parameters, runs[i].tokens) * (1 + noise * any_signed());
     }
     Law law = fit_law(runs, 16);
     double low[TERMS], high[TERMS];
-    if (noise) bootstrap(&law, runs, 16, low, high);
+    if (noise) bootstrap(law, runs, 16, low, high);
     for (int term = ALPHA; term <= BETA; term++)
         CHECK(noise ? is_within(truth.x[term], low[term], high[term]) && high[term] - low[term] < 0.1
                     : fabs(law.x[term] - truth.x[term]) < 1e-3,
               "the exponent %g comes back as %g", truth.x[term], law.x[term]);
 
-    Outcome best = best_for(&law, 1e15, runs[0]);
+    Outcome best = best_for(law, 1e15, runs[0]);
     CHECK(fabs(6 * best.parameters * best.tokens / 1e15 - 1) < 1e-9 &&
-              best.loss < predicted(&law, best.parameters * 1.1, best.tokens / 1.1) &&
-              best.loss < predicted(&law, best.parameters / 1.1, best.tokens * 1.1),
+              best.loss < predicted(law, best.parameters * 1.1, best.tokens / 1.1) &&
+              best.loss < predicted(law, best.parameters / 1.1, best.tokens * 1.1),
           "the best size is not the best");
 }
 

@@ -140,8 +140,8 @@ static void the_first_steps_are_squeezed(void) {
     Point points[100];
     for (int i = 0; i < 100; i++) points[i] = (Point){i + 1, i < 5 ? 5.5 - 0.7 * i : 2 - 0.005 * i};
     Axes axes = fit_axes(&(Curve){points, 100}, 1, true);
-    CHECK(depth_of(&axes, 5.5) == 0, "the first step is not at the top of the picture");
-    CHECK(depth_of(&axes, points[99].y) - depth_of(&axes, points[20].y) > 0.5,
+    CHECK(depth_of(axes, 5.5) == 0, "the first step is not at the top of the picture");
+    CHECK(depth_of(axes, points[99].y) - depth_of(axes, points[20].y) > 0.5,
           "the later steps get little of the height");
 }
 

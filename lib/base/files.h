@@ -15,7 +15,7 @@ enum { READ_AT_ONCE = 1 << 16 };
 // Appends up to READ_AT_ONCE bytes. Returns false at the end of the file.
 static bool read_more(FILE *file, Bytes *bytes, const char *name) {
     reserve(bytes, READ_AT_ONCE);
-    bytes->size += (long)fread(bytes->data + bytes->size, 1, READ_AT_ONCE, file);
+    bytes->size += fread(bytes->data + bytes->size, 1, READ_AT_ONCE, file);
     bytes->data[bytes->size] = 0;
     check_read(name, !ferror(file));
     return !feof(file);

@@ -13,9 +13,9 @@ static bool is_live(void) { return terminal_width(stderr) && !same(getenv("TERM"
 // A terminal gets one line that changes; a file gets a new one.
 static void show_status(const char *text) {
     if (is_muted) return;
-    if (is_live()) fprintf(stderr, "\r\033[K%.*s", (int)terminal_width(stderr) - 1, text);
-    else fprintf(stderr, "%s\n", text);
     line_is_open = is_live();
+    if (line_is_open) fprintf(stderr, "\r\033[K%.*s", (int)terminal_width(stderr) - 1, text);
+    else fprintf(stderr, "%s\n", text);
 }
 
 typedef struct {

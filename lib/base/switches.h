@@ -54,7 +54,7 @@ static void select_variant(const Variant *variant) {
 static char *switch_value_name(const Switch *s, int value) {
     char *names = format("%s", s->values), *name = strtok(names, ", ");
     for (; value > 0 && name; value--) name = strtok(NULL, ", ");
-    for (char *c = name; c && *c; c++) *c = (char)tolower(*c);
+    for (char *c = name; c && *c; c++) *c = tolower(*c);
     return name;
 }
 
@@ -73,7 +73,7 @@ static bool names_value(const char *list, const Switch *s, int value) {
 
 // Whether the switches are as in a list like "BLOCK=neox MIXER=gru". One that it does not name must be at its default.
 static bool has_switches(const char *list) {
-    long unmatched = count_of('=', list, (long)strlen(list));
+    long unmatched = count_of('=', list, strlen(list));
     for (const Switch *s = switches; s < switches + switch_count; s++)
         if (names_value(list, s, *s->value)) unmatched--;
         else if (*s->value) return false;

@@ -11,13 +11,12 @@ typedef struct {
     double x[TERMS], misfit;
 } Law;
 
-static double predicted(const Law *law, double parameters, double tokens) {
-    return law->x[LAW_E] + law->x[LAW_A] * pow(parameters, -law->x[ALPHA]) + law->x[LAW_B] * pow(tokens, -law->x[BETA]);
+static double predicted(Law law, double parameters, double tokens) {
+    const double *x = law.x;
+    return x[LAW_E] + x[LAW_A] * pow(parameters, -x[ALPHA]) + x[LAW_B] * pow(tokens, -x[BETA]);
 }
 // Relative to the run's loss.
-static double law_error(const Law *law, Outcome run) {
-    return predicted(law, run.parameters, run.tokens) / run.loss - 1;
-}
+static double law_error(Law law, Outcome run) { return predicted(law, run.parameters, run.tokens) / run.loss - 1; }
 
 // Once the exponents are given, the law is linear in E, A and B. This finds those by least squares of the relative
 // errors: it sums up the normal equations, and solves them by Gauss-Jordan elimination. If E comes out negative, it
@@ -37,7 +36,7 @@ static Law fit_factors(const Outcome *runs, long count, double alpha, double bet
 
     Law law = {{with_e ? sums[0][3] / sums[0][0] : 0, sums[1][3] / sums[1][1], sums[2][3] / sums[2][2], alpha, beta}};
     if (law.x[LAW_E] < 0) return fit_factors(runs, count, alpha, beta, false);
-    for (long i = 0; i < count; i++) law.misfit += pow(law_error(&law, runs[i]), 2);
+    for (long i = 0; i < count; i++) law.misfit += pow(law_error(law, runs[i]), 2);
     if (!(law.x[LAW_A] > 0 && law.x[LAW_B] > 0)) law.misfit = INFINITY;
     return law;
 }
@@ -60,8 +59,8 @@ static Law fit_law(const Outcome *runs, long count) {
 }
 
 // 95% intervals, by the bootstrap: the law is fitted again to its own predictions, with its errors drawn anew.
-static void bootstrap(const Law *law, const Outcome *runs, long count, double low[TERMS], double high[TERMS]) {
-    double fits[TERMS][RESAMPLES], inflation = sqrt((double)count / (double)(count - TERMS));
+static void bootstrap(Law law, const Outcome *runs, long count, double low[TERMS], double high[TERMS]) {
+    double fits[TERMS][RESAMPLES], inflation = sqrt((double)count / (count - TERMS));
     Outcome *made = memcpy(allocate(count, sizeof *made), runs, count * sizeof *made);
     for (long n = 0; n < RESAMPLES; n++) {
         for (long i = 0; i < count; i++) {
@@ -73,19 +72,19 @@ static void bootstrap(const Law *law, const Outcome *runs, long count, double lo
     }
     for (int term = 0; term < TERMS; term++) {
         qsort(fits[term], RESAMPLES, sizeof(double), in_rising_order);
-        low[term] = fmin(law->x[term], fits[term][RESAMPLES / 40]);
-        high[term] = fmax(law->x[term], fits[term][RESAMPLES - 1 - RESAMPLES / 40]);
+        low[term] = fmin(law.x[term], fits[term][RESAMPLES / 40]);
+        high[term] = fmax(law.x[term], fits[term][RESAMPLES - 1 - RESAMPLES / 40]);
     }
 }
 
 // The N and D of least loss for `flops`. FLOPs are taken to be in proportion to N D, as they were in the run `like`.
-static Outcome best_for(const Law *law, double flops, Outcome like) {
-    const double *x = law->x, product = flops / like.flops * like.parameters * like.tokens;
+static Outcome best_for(Law law, double flops, Outcome like) {
+    const double *x = law.x, product = flops / like.flops * like.parameters * like.tokens;
     double n = pow(x[ALPHA] * x[LAW_A] / (x[BETA] * x[LAW_B]) * pow(product, x[BETA]), 1 / (x[ALPHA] + x[BETA]));
     return (Outcome){flops, n, product / n, predicted(law, n, product / n)};
 }
 
-static void draw_law(const char *path, const Law *law, const Outcome *runs, long count, const char *unit) {
+static void draw_law(const char *path, Law law, const Outcome *runs, long count, const char *unit) {
     double origin = floor(log10(runs->flops));
     Point *points = allocate(2 * count, sizeof *points);
     Curve *curves = allocate(count + 1, sizeof *curves);
@@ -106,9 +105,9 @@ static void draw_law(const char *path, const Law *law, const Outcome *runs, long
 static void require_enough_runs(const Outcome *runs, long count) {
     Lookup sizes = {0}, lengths = {0}, pairs = {0};
     for (const Outcome *r = runs; r < runs + count; r++) {
-        lookup_set(&sizes, (uint64_t)r->parameters, 0);
-        lookup_set(&lengths, (uint64_t)r->tokens, 0);
-        lookup_set(&pairs, subkey((uint64_t)r->parameters, (long)r->tokens), 0);
+        lookup_set(&sizes, r->parameters, 0);
+        lookup_set(&lengths, r->tokens, 0);
+        lookup_set(&pairs, subkey(r->parameters, r->tokens), 0);
     }
     if (sizes.count < 3 || lengths.count < 3 || pairs.count < 7)
         fail("too few runs for --scaling: it needs 3 sizes, 3 lengths and 7 pairs of them, and has %ld, %ld and %ld",
@@ -119,8 +118,10 @@ static void report_scaling(const Group *groups, long group_count, const char *un
     Outcome *runs = NULL;
     long count = 0;
     for (const Group *g = groups; g < groups + group_count; g++)
-        for (Trial **t = g->trials; t < g->trials + g->count; t++)
-            PUSH(runs, count, (Outcome){(*t)->costs[FLOPS], (*t)->costs[PARAMETERS], (*t)->costs[TOKENS], (*t)->loss});
+        for (long i = 0; i < g->count; i++) {
+            const Trial *t = g->trials[i];
+            PUSH(runs, count, (Outcome){t->costs[FLOPS], t->costs[PARAMETERS], t->costs[TOKENS], t->loss});
+        }
     require_enough_runs(runs, count);
     qsort(runs, count, sizeof *runs, in_rising_order);
     long smaller = count - 1; // all but the largest run and its other seeds
@@ -128,9 +129,9 @@ static void report_scaling(const Group *groups, long group_count, const char *un
 
     Law law = fit_law(runs, count), without = fit_law(runs, smaller);
     if (isinf(law.misfit)) fail("no such law fits these runs: their loss does not fall with both size and length");
-    Outcome largest = runs[count - 1], best = best_for(&law, largest.flops, largest);
-    double low[TERMS], high[TERMS], error = fabs(law_error(&without, largest));
-    bootstrap(&law, runs, count, low, high);
+    Outcome largest = runs[count - 1];
+    double low[TERMS], high[TERMS], error = fabs(law_error(without, largest));
+    bootstrap(law, runs, count, low, high);
 
     printf(o->json ? "{\"unit\": \"%s\"" : "L = E + A / N^alpha + B / D^beta, in %s, with 95%% intervals:\n", unit);
     for (int term = 0; term < TERMS; term++) {
@@ -138,16 +139,17 @@ static void report_scaling(const Group *groups, long group_count, const char *un
         if (o->json) printf(", \"%s\": %g, \"%s_interval\": [%g, %g]", name, law.x[term], name, low[term], high[term]);
         else printf("  %-6s%.4g (%.4g to %.4g)\n", name, law.x[term], low[term], high[term]);
     }
-    if (o->svg) draw_law(o->svg, &law, runs, count, unit);
+    if (o->svg) draw_law(o->svg, law, runs, count, unit);
     if (o->json) {
-        printf(", \"held_out_error\": %g, \"flops\": %g", error, best.flops);
-        printf(", \"best_parameters\": %g, \"best_tokens\": %g}\n", best.parameters, best.tokens);
+        Outcome best = best_for(law, largest.flops, largest);
+        printf(", \"held_out_error\": %g, \"flops\": %g, \"best_parameters\": %g, \"best_tokens\": %g}\n", error,
+               best.flops, best.parameters, best.tokens);
         return;
     }
 
     printf("Fitted without the run of most FLOPs, it misses that one by %.2f%%.\n", 100 * error);
     for (int power = 0; power < 3; power++) {
-        best = best_for(&law, largest.flops * pow(10, power), largest);
+        Outcome best = best_for(law, largest.flops * pow(10, power), largest);
         printf("For %.2g FLOPs: N = %.3g, D = %.3g (%.0f a parameter), loss %.3f\n", best.flops, best.parameters,
                best.tokens, best.tokens / best.parameters, best.loss);
     }

@@ -9,7 +9,7 @@ typedef struct {
     long count;
 } GgufKeys;
 
-static void append_u32(Bytes *to, long number) { append(to, &(uint32_t){(uint32_t)number}, 4); }
+static void append_u32(Bytes *to, uint32_t number) { append(to, &number, 4); }
 static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
 
 // A string in GGUF is its length and then its bytes.
@@ -28,7 +28,7 @@ static Bytes *gguf_key(GgufKeys *keys, const char *key, int type) {
 
 static void gguf_number(GgufKeys *keys, const char *key, int type, double number) {
     Bytes *value = gguf_key(keys, key, type);
-    if (type == GGUF_F32) append(value, &(float){(float)number}, 4);
+    if (type == GGUF_F32) append(value, &(float){number}, 4);
     else if (type == GGUF_BOOL) append(value, &(char){number != 0}, 1);
     else append_u32(value, (long)number);
 }

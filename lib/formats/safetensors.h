@@ -66,19 +66,20 @@ static TensorFile tensors_in(int descriptor, const char *path) {
     uint64_t size = 0;
     read_at(&file, &size, 0, 8);
     if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
-    file.data_start = 8 + (long)size;
+    file.data_start = 8 + size;
     if (file.data_start > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
 
-    SCOPED char *text = allocate((long)size, 1);
-    read_at(&file, text, 8, (long)size);
-    file.header = parse_json(text, (long)size, format("%s is damaged: its header", path));
+    SCOPED char *text = allocate(size, 1);
+    read_at(&file, text, 8, size);
+    file.header = parse_json(text, size, format("%s is damaged: its header", path));
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
 
     for (long i = 0; i < file.header.size; i++) {
         const Json *entry = &file.header.items[i];
         if (same(entry->key, "__metadata__")) continue;
-        long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
+        const Json *offsets = json_get(entry, "data_offsets");
+        long begin = size_at(offsets, 0), end = size_at(offsets, 1);
         if (begin < 0 || end < begin) fail_damaged(&file, "the tensor %s has no valid place in it", entry->key);
         if (end > file.size - file.data_start) fail_damaged(&file, "it is cut short, in the tensor %s", entry->key);
     }
@@ -97,8 +98,9 @@ static void verify_checksum(const TensorFile *file) {
     SCOPED char *piece = allocate(TENSOR_CHUNK, 1);
     uint64_t total = 0;
     for (long offset = CHECKSUM_END; offset < file->size; offset += TENSOR_CHUNK) {
-        read_at(file, piece, offset, MIN(TENSOR_CHUNK, file->size - offset));
-        total = checksum(total, piece, MIN(TENSOR_CHUNK, file->size - offset));
+        long size = MIN(TENSOR_CHUNK, file->size - offset);
+        read_at(file, piece, offset, size);
+        total = checksum(total, piece, size);
     }
 
     read_at(file, piece, 8, CHECKSUM_END - 8);
@@ -110,7 +112,7 @@ static float from_half(uint16_t bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     if (exponent == 31) return INFINITY;
     long steps = exponent ? (fraction + 1024L) << (exponent - 1) : fraction; // of 2^-24, the least that it can hold
-    return (bits >> 15 ? -0x1p-24f : 0x1p-24f) * (float)steps;
+    return (bits >> 15 ? -0x1p-24f : 0x1p-24f) * steps;
 }
 
 // The nearest F16, or of two as near the even one. A fraction that rounds up to 2 carries into the exponent.
@@ -140,10 +142,11 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
              t->type == U8 ? "U8" : "F32, F16 or BF16");
 
     long rank = json_list(entry, "shape").size, row_bytes = to.columns * STORED_BYTES[stored];
-    long begin = size_at(json_get(entry, "data_offsets"), 0), end = size_at(json_get(entry, "data_offsets"), 1);
-    bool as_matrix = rank == 2 && size_at(shape, 0) == to.rows && size_at(shape, 1) == to.columns;
-    bool one_row = rank == 1 || (rank == 2 && size_at(shape, 0) == 1);
-    bool as_list = one_row && MIN(to.rows, to.columns) == 1 && size_at(shape, rank - 1) == to.rows * to.columns;
+    const Json *offsets = json_get(entry, "data_offsets");
+    long begin = size_at(offsets, 0), end = size_at(offsets, 1), height = rank == 1 ? 1 : size_at(shape, 0);
+    long width = rank == 1 || rank == 2 ? size_at(shape, rank - 1) : -1;
+    bool as_matrix = height == to.rows && width == to.columns;
+    bool as_list = height == 1 && width == to.rows && to.columns == 1;
     if (!(as_matrix || as_list) || end - begin != to.rows * row_bytes)
         fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
 
@@ -200,10 +203,9 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
     for (long i = 0, offset = 0; i < list.count; i++) {
         const NamedTensor *t = &list.items[i];
         Matrix m = t->values;
-        append_format(&pending, ",\"%s\":{\"dtype\":\"%s\",\"shape\":[", t->name, choice_at(STORED_TYPES, t->type));
-        if (t->is_vector) append_format(&pending, "%ld", m.rows * m.columns);
-        else append_format(&pending, "%ld,%ld", m.rows, m.columns);
-        append_format(&pending, "],\"data_offsets\":[%ld,%ld]}", offset, offset + stored_size(t));
+        const char *shape = t->is_vector ? format("%ld", m.rows * m.columns) : format("%ld,%ld", m.rows, m.columns);
+        append_format(&pending, ",\"%s\":{\"dtype\":\"%s\",\"shape\":[%s],\"data_offsets\":[%ld,%ld]}", t->name,
+                      choice_at(STORED_TYPES, t->type), shape, offset, offset + stored_size(t));
         offset += stored_size(t);
     }
     append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), ""); // the data is aligned to 8 bytes

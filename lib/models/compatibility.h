@@ -47,12 +47,10 @@ static Model probe_model(Shape s) {
     Model m = new_model(new_arena(), s, false);
     for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
         bool in_block = t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL;
-        double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt((double)s.width) : 0.3;
-        for (long i = 0; i < t->value.rows; i++)
-            for (long j = 0; j < t->value.columns; j++) {
-                uint64_t key = subkey(key_for(1, t->name), i * t->value.columns + j);
-                *at(t->value, i, j) = (real)(mean + deviation * random_bell(key));
-            }
+        double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt(s.width) : 0.3;
+        long width = t->value.columns;
+        for (long n = 0; n < t->value.rows * width; n++)
+            *at(t->value, n / width, n % width) = mean + deviation * random_bell(subkey(key_for(1, t->name), n));
     }
     return m;
 }
@@ -71,8 +69,8 @@ static void require_unedited_mathematics(const Family *family, const char *act, 
 
 // The first family that can express a shape with this build's switches; NULL if none can.
 static const Family *family_for(Shape s) {
-    for (const Family *const *family = families; *family; family++)
-        if (build_of(*family) && !obstacles(*family, s)) return *family;
+    for (const Family *family = families; family->name; family++)
+        if (build_of(family) && !obstacles(family, s)) return family;
     return NULL;
 }
 
@@ -84,9 +82,9 @@ static const char *why_no_family(Shape s) {
     if (s.conv || s.ngrams > 1 || s.match) return "other programs have no --conv, --ngrams or --match";
 
     Bytes reasons = {0};
-    for (const Family *const *family = families; *family; family++)
-        if (build_of(*family))
-            append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", (*family)->name, obstacles(*family, s));
+    for (const Family *family = families; family->name; family++)
+        if (build_of(family))
+            append_format(&reasons, "%s%s has no %s", reasons.size ? "; " : "", family->name, obstacles(family, s));
     if (reasons.size) return reasons.data;
     const char *hint = POS == LEARNED || POS == SINUSOIDAL ? "; this POS needs BLOCK=sequential" : "";
     return format("no family has %s%s", describe_switches(), hint);

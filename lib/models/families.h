@@ -1,4 +1,4 @@
-// The families of models that other programs know, each as one table. Import and both exports go by these.
+// The families of models that other programs know, each as one row of a table. Import and both exports go by these.
 #pragma once
 #include "all_options.h"
 
@@ -41,72 +41,68 @@ typedef struct {
 #define USUAL_KEYS "layers=num_hidden_layers heads=num_attention_heads width=hidden_size " \
     "context=max_position_embeddings vocab=vocab_size "
 
-static const Family GPT2 = {
-    "GPT-2", "gpt2", "GPT2LMHeadModel", "gpt2",
-    {{"BLOCK=sequential POS=learned", 6.703474}, {"BLOCK=sequential POS=sinusoidal", 6.693218}},
-    .keys = GPT2_KEYS,
-    .defaults = "norm_epsilon=1e-5 head=tied exact_gelu=0",
-    .activation_key = "activation_function",
-    .more_config = "  \"resid_pdrop\": 0.0, \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0,\n",
-    .layout = {"transformer.", "h", .tokens = "wte", .positions = "wpe", .norm = "ln_1", .qkv = "attn.c_attn",
-               .out = "attn.c_proj", .ffn_norm = "ln_2", .up = "mlp.c_fc", .down = "mlp.c_proj", .final_norm = "ln_f",
-               .head = "lm_head", .transposed = true}};
-
-static const Family GPT_NEOX = {
-    "GPT-NeoX", "gpt_neox", "GPTNeoXForCausalLM", "gptneox",
-    {{"BLOCK=neox POS=rotary", 6.127971},       {"BLOCK=neox POS=none", 5.898158},
-     {"BLOCK=parallel POS=rotary", 6.165866},   {"BLOCK=parallel POS=none", 5.889509},
-     {"BLOCK=sequential POS=rotary", 6.642470}, {"BLOCK=sequential POS=none", 6.456874}},
-    .keys = USUAL_KEYS "ffn=intermediate_size norm_epsilon=layer_norm_eps rotary_base=rotary_emb_base",
-    .defaults = "norm_epsilon=1e-5 rotary_base=10000 head=untied exact_gelu=1",
-    .activation_key = "hidden_act",
-    .parallel_key = "use_parallel_residual", .rotary_share_key = "rotary_pct", .rotary_share = 0.25,
-    .gguf_head = "untied",
-    .layout = {"gpt_neox.", "layers", .tokens = "embed_in", .norm = "input_layernorm",
-               .qkv = "attention.query_key_value", .out = "attention.dense", .ffn_norm = "post_attention_layernorm",
-               .up = "mlp.dense_h_to_4h", .down = "mlp.dense_4h_to_h", .final_norm = "final_layer_norm",
-               .head = "embed_out", .qkv_by_head = true}};
-
-static const Family GPT_J = {
-    "GPT-J", "gptj", "GPTJForCausalLM", NULL,
-    {{"BLOCK=parallel POS=rotary", 6.472016}},
-    .has = "bias=ffn",
-    .keys = GPT2_KEYS "rotated=rotary_dim",
-    .defaults = "norm_epsilon=1e-5 rotated=64 head=untied exact_gelu=0",
-    .activation_key = "activation_function",
-    .least_rotated = 1,
-    .layout = {"transformer.", "h", .tokens = "wte", .norm = "ln_1", .query = "attn.q_proj", .key = "attn.k_proj",
-               .value = "attn.v_proj", .out = "attn.out_proj", .up = "mlp.fc_in", .down = "mlp.fc_out",
-               .final_norm = "ln_f", .head = "lm_head", .adjacent_pairs = true}};
-
 #define LLAMA_KEYS USUAL_KEYS "ffn=intermediate_size kv_heads=num_key_value_heads head_size=head_dim " \
     "rotary_base=rope_theta "
 #define LLAMA_NAMES "model.", "layers", .tokens = "embed_tokens", .norm = "input_layernorm", \
     .query = "self_attn.q_proj", .key = "self_attn.k_proj", .value = "self_attn.v_proj", .out = "self_attn.o_proj", \
     .gate = "mlp.gate_proj", .up = "mlp.up_proj", .down = "mlp.down_proj", .final_norm = "norm", .head = "lm_head"
 
-static const Family LLAMA = {
-    "Llama", "llama", "LlamaForCausalLM", "llama",
-    {{"BLOCK=sequential POS=rotary", 6.301679}},
-    .has = "norm=rms activation=swiglu bias=none",
-    .keys = LLAMA_KEYS "norm_epsilon=rms_norm_eps",
-    .defaults = "norm_epsilon=1e-6 rotary_base=10000 head=untied ffn=11008",
-    .activation_key = "hidden_act",
-    .layout = {LLAMA_NAMES, .ffn_norm = "post_attention_layernorm"}};
+static const Family families[] = {
+    {"GPT-2", "gpt2", "GPT2LMHeadModel", "gpt2",
+     {{"BLOCK=sequential POS=learned", 6.703474}, {"BLOCK=sequential POS=sinusoidal", 6.693218}},
+     .keys = GPT2_KEYS,
+     .defaults = "norm_epsilon=1e-5 head=tied exact_gelu=0",
+     .activation_key = "activation_function",
+     .more_config = "  \"resid_pdrop\": 0.0, \"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0,\n",
+     .layout = {"transformer.", "h", .tokens = "wte", .positions = "wpe", .norm = "ln_1", .qkv = "attn.c_attn",
+                .out = "attn.c_proj", .ffn_norm = "ln_2", .up = "mlp.c_fc", .down = "mlp.c_proj", .final_norm = "ln_f",
+                .head = "lm_head", .transposed = true}},
 
-// PaLM's block
-static const Family COHERE = {
-    "Cohere", "cohere", "CohereForCausalLM", "command-r",
-    {{"BLOCK=parallel POS=rotary", 6.239187}},
-    .has = "activation=swiglu bias=none",
-    .keys = LLAMA_KEYS "norm_epsilon=layer_norm_eps",
-    .defaults = "norm_epsilon=1e-5 rotary_base=500000 head=tied ffn=22528",
-    .activation_key = "hidden_act",
-    .more_config = "  \"logit_scale\": 1.0,\n",
-    .logit_scale = 0.0625, .gguf_head = "tied", .gguf_heads_fill_width = true,
-    .layout = {LLAMA_NAMES, .adjacent_pairs = true}};
+    {"GPT-NeoX", "gpt_neox", "GPTNeoXForCausalLM", "gptneox",
+     {{"BLOCK=neox POS=rotary", 6.127971},       {"BLOCK=neox POS=none", 5.898158},
+      {"BLOCK=parallel POS=rotary", 6.165866},   {"BLOCK=parallel POS=none", 5.889509},
+      {"BLOCK=sequential POS=rotary", 6.642470}, {"BLOCK=sequential POS=none", 6.456874}},
+     .keys = USUAL_KEYS "ffn=intermediate_size norm_epsilon=layer_norm_eps rotary_base=rotary_emb_base",
+     .defaults = "norm_epsilon=1e-5 rotary_base=10000 head=untied exact_gelu=1",
+     .activation_key = "hidden_act",
+     .parallel_key = "use_parallel_residual", .rotary_share_key = "rotary_pct", .rotary_share = 0.25,
+     .gguf_head = "untied",
+     .layout = {"gpt_neox.", "layers", .tokens = "embed_in", .norm = "input_layernorm",
+                .qkv = "attention.query_key_value", .out = "attention.dense", .ffn_norm = "post_attention_layernorm",
+                .up = "mlp.dense_h_to_4h", .down = "mlp.dense_4h_to_h", .final_norm = "final_layer_norm",
+                .head = "embed_out", .qkv_by_head = true}},
 
-static const Family *const families[] = {&GPT2, &GPT_NEOX, &GPT_J, &LLAMA, &COHERE, NULL};
+    {"GPT-J", "gptj", "GPTJForCausalLM", NULL,
+     {{"BLOCK=parallel POS=rotary", 6.472016}},
+     .has = "bias=ffn",
+     .keys = GPT2_KEYS "rotated=rotary_dim",
+     .defaults = "norm_epsilon=1e-5 rotated=64 head=untied exact_gelu=0",
+     .activation_key = "activation_function",
+     .least_rotated = 1,
+     .layout = {"transformer.", "h", .tokens = "wte", .norm = "ln_1", .query = "attn.q_proj", .key = "attn.k_proj",
+                .value = "attn.v_proj", .out = "attn.out_proj", .up = "mlp.fc_in", .down = "mlp.fc_out",
+                .final_norm = "ln_f", .head = "lm_head", .adjacent_pairs = true}},
+
+    {"Llama", "llama", "LlamaForCausalLM", "llama",
+     {{"BLOCK=sequential POS=rotary", 6.301679}},
+     .has = "norm=rms activation=swiglu bias=none",
+     .keys = LLAMA_KEYS "norm_epsilon=rms_norm_eps",
+     .defaults = "norm_epsilon=1e-6 rotary_base=10000 head=untied ffn=11008",
+     .activation_key = "hidden_act",
+     .layout = {LLAMA_NAMES, .ffn_norm = "post_attention_layernorm"}},
+
+    // PaLM's block
+    {"Cohere", "cohere", "CohereForCausalLM", "command-r",
+     {{"BLOCK=parallel POS=rotary", 6.239187}},
+     .has = "activation=swiglu bias=none",
+     .keys = LLAMA_KEYS "norm_epsilon=layer_norm_eps",
+     .defaults = "norm_epsilon=1e-5 rotary_base=500000 head=tied ffn=22528",
+     .activation_key = "hidden_act",
+     .more_config = "  \"logit_scale\": 1.0,\n",
+     .logit_scale = 0.0625, .gguf_head = "tied", .gguf_heads_fill_width = true,
+     .layout = {LLAMA_NAMES, .adjacent_pairs = true}},
+
+    {NULL}};
 
 // Keys of config.json that must have these values, or none.
 static const char REQUIRED_KEYS[] = "is_causal=1 scale_attn_weights=1 scale_attn_by_inverse_layer_idx=0 "

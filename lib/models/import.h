@@ -13,9 +13,9 @@ static double config_number(const Json *config, const char *key, double unset, d
 static const Family *config_family(const char *path, const Json *config) {
     const char *type = json_string(config, "model_type", "(none)");
     Bytes known = {0};
-    for (const Family *const *family = families; *family; family++) {
-        if (same(type, (*family)->type)) return *family;
-        add_to_list(&known, (*family)->type);
+    for (const Family *family = families; family->name; family++) {
+        if (same(type, family->type)) return family;
+        add_to_list(&known, family->type);
     }
     fail("%s: the model_type %s is not one of %s", path, type, known.data);
 }
@@ -66,7 +66,7 @@ static void read_rope(Shape *s, const char *path, const Json *config, const Fami
     share = config_number(rope, "partial_rotary_factor", share, 0, 1, false);
     if (share < 1 && !family->rotary_share_key) fail("%s: partial_rotary_factor is supported only in a GPT-NeoX", path);
 
-    s->rotated = (long)((double)s->head_size * share);
+    s->rotated = (long)(s->head_size * share);
     s->rotary_base = config_number(rope, "rope_theta", s->rotary_base, 1, 1e12, false);
 }
 
@@ -139,9 +139,10 @@ static Model read_family_model(const TensorFile *file, const Family *family, Sha
     return read_family_model(file, family, shape, training);
 }
 
+static bool is_token(const LanguageModel *lm, double id) { return is_within(id, 0, lm->tokenizer.size - 1); }
+
 static void add_end_token(LanguageModel *lm, double id) {
-    bool known = is_within(id, 0, (double)lm->tokenizer.size - 1);
-    if (known && lm->end_count < MOST_END_TOKENS) lm->end_tokens[lm->end_count++] = (int)id;
+    if (is_token(lm, id) && lm->end_count < MOST_END_TOKENS) lm->end_tokens[lm->end_count++] = id;
 }
 
 // Where a sample starts and ends. Each file is asked only if those before it do not say.
@@ -152,13 +153,13 @@ static void read_special_tokens(LanguageModel *lm, const char *folder, const Jso
     if (ends && ends->type == JSON_ARRAY)
         for (long i = 0; i < ends->size; i++) add_end_token(lm, ends->items[i].number);
 
-    for (long id = 0; id < lm->tokenizer.size && !lm->end_count; id++)
-        if (same(lm->tokenizer.names[id].data, lm->tokenizer.roles[EOS_TOKEN])) add_end_token(lm, (double)id);
+    const Tokenizer *t = &lm->tokenizer;
+    for (long id = 0; id < t->size && !lm->end_count; id++)
+        if (same(t->names[id].data, t->roles[EOS_TOKEN])) add_end_token(lm, id);
 
-    double start = json_number(config, "bos_token_id", -1);
-    if (lm->tokenizer.roles[PREFIX_TOKEN]) start = id_of_role(&lm->tokenizer, PREFIX_TOKEN);
-    lm->start_token = is_within(start, 0, (double)lm->tokenizer.size - 1) ? (int)start : MAX(main_end_token(lm), 0);
-    if (lm->end_count == 1 && lm->end_tokens[0] == lm->tokenizer.end_of_text) lm->end_count = 0;
+    double start = t->roles[PREFIX_TOKEN] ? id_of_role(t, PREFIX_TOKEN) : json_number(config, "bos_token_id", -1);
+    lm->start_token = is_token(lm, start) ? start : MAX(main_end_token(lm), 0);
+    if (lm->end_count == 1 && lm->end_tokens[0] == t->end_of_text) lm->end_count = 0;
 }
 
 static LanguageModel import_model(const char *folder, bool training) {
@@ -182,7 +183,8 @@ static LanguageModel import_model(const char *folder, bool training) {
 
     CLOSING TensorFile file = open_tensors(in_folder(folder, MODEL_FILE));
     lm.model = read_family_model(&file, family, shape, training);
-    for (long i = 0; i < shape.width; i++) lm.model.final_norm.gain.value.data[i] *= (real)logit_scale;
+    real *gain = lm.model.final_norm.gain.value.data;
+    set_scaled(gain, logit_scale, gain, shape.width);
     return lm;
 }
 

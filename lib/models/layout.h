@@ -50,12 +50,11 @@ static const long *qkv_by_head(const Model *m) {
 
 // The same where their RoPE turns the numbers 2p and 2p + 1 of a head together. Ours turns p with p + half.
 static const long *adjacent_pairs(const Model *m) {
-    long size = m->shape.head_size, half = m->shape.rotated / 2;
-    long *order = new_array(m->arena, m->shape.heads * size, sizeof *order);
-    for (long i = 0; i < m->shape.heads * size; i++) {
-        long place = i % size, pair = place / 2;
-        if (place >= m->shape.rotated) order[i] = i;
-        else order[i] = i - place + (place % 2 ? pair + half : pair);
+    Shape s = m->shape;
+    long count = s.heads * s.head_size, *order = new_array(m->arena, count, sizeof *order);
+    for (long i = 0; i < count; i++) {
+        long place = i % s.head_size, pair = place / 2;
+        order[i] = place >= s.rotated ? i : i - place + pair + place % 2 * (s.rotated / 2);
     }
     return order;
 }
@@ -90,7 +89,7 @@ static Matrix position_table(const Model *m, long height) {
     if (POS == LEARNED) copy(rows(table, 0, s.context), m->positions.value);
     if (POS == SINUSOIDAL) {
         fill_sinusoids(&(Pass){.length = s.context, .sinusoids = table});
-        set_scaled(table.data, (real)s.sinusoid_amplitude, table.data, s.context * s.width);
+        set_scaled(table.data, s.sinusoid_amplitude, table.data, s.context * s.width);
     }
     return table;
 }

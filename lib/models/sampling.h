@@ -11,7 +11,7 @@ static void keep_likeliest(real *probabilities, long n, long k, double p) {
     for (long i = 0; i < k && kept < p && rest.count; i++) kept += probabilities[heap_pop(&rest).value];
 
     for (long i = 0; i < rest.count; i++) probabilities[rest.items[i].value] = 0;
-    set_scaled(probabilities, (real)(1 / kept), probabilities, n);
+    set_scaled(probabilities, 1 / kept, probabilities, n);
 }
 
 static int likeliest(const real *x, long n) {
@@ -33,8 +33,8 @@ static void penalise_repeats(real *logits, const int *text, long count, real pen
 
 // Turns the logits after `count` tokens of `text` into the probabilities that the options ask for, in place.
 static void to_probabilities(real *x, long n, const int *text, long count, const Options *o) {
-    if (o->repeat_penalty) penalise_repeats(x, text, count, (real)o->repeat_penalty);
-    real peak = maximum(x, n), sharpness = (real)(1 / fmax(o->temperature, 1e-20));
+    if (o->repeat_penalty) penalise_repeats(x, text, count, o->repeat_penalty);
+    real peak = maximum(x, n), sharpness = 1 / fmax(o->temperature, 1e-20);
     if (!isfinite(peak)) fail("the model's logits are not finite");
     if (o->temperature == 0) {
         int best = likeliest(x, n);
@@ -43,14 +43,14 @@ static void to_probabilities(real *x, long n, const int *text, long count, const
         return;
     }
 
-    for (long i = 0; i < n; i++) x[i] = (x[i] - peak) * sharpness;
+    VECTORISED (i, n) x[i] = (x[i] - peak) * sharpness;
     softmax(x, n);
     if (o->top_k && o->top_k < n) keep_likeliest(x, n, o->top_k, 1);
     if (o->top_p < 1) keep_likeliest(x, n, n, o->top_p);
     if (!o->min_p) return;
 
     real least = maximum(x, n) * (real)pow(o->min_p, sharpness); // min-p is of the probabilities before the temperature
-    for (long i = 0; i < n; i++) x[i] = x[i] < least ? 0 : x[i];
+    VECTORISED (i, n) x[i] = x[i] < least ? 0 : x[i];
     set_scaled(x, 1 / sum(x, n), x, n);
 }
 
@@ -69,7 +69,7 @@ static int draw(const real *weights, long n, uint64_t key) {
 // min(1, p / q), and otherwise draw from what p has over q: the result is distributed exactly as p. It overwrites q.
 static int check_proposal(int proposed, const real *p, real *q, long n, uint64_t key) {
     if (random_uniform(key) * q[proposed] < p[proposed]) return proposed;
-    for (long id = 0; id < n; id++) q[id] = MAX(0, p[id] - q[id]);
+    VECTORISED (id, n) q[id] = MAX(0, p[id] - q[id]);
     return draw(sum(q, n) > 0 ? q : p, n, scramble(key));
 }
 
@@ -127,8 +127,9 @@ static long write_tokens(Writer *w, int *text, long count, long most, const Opti
         real *p = row(logits, kept);
         int *token = &text[count + kept], proposed = kept < proposals ? *token : -1;
         to_probabilities(p, w->ids, text, count + kept, o);
-        if (proposed < 0) *token = draw(p, w->ids, subkey(key, kept));
-        else *token = check_proposal(proposed, p, row(w->draft_probabilities, kept), w->ids, subkey(key, kept));
+        uint64_t own_key = subkey(key, kept);
+        if (proposed < 0) *token = draw(p, w->ids, own_key);
+        else *token = check_proposal(proposed, p, row(w->draft_probabilities, kept), w->ids, own_key);
         if (*token != proposed) break;
     }
 

@@ -6,8 +6,7 @@
 
 typedef struct {
     NamedTensor scales; // [rows]
-    NamedTensor
-        codes; // [rows that have a scale, width / 2]  bytes of two codes, each plus 8; the first is the low half
+    NamedTensor codes;  // [rows that have a scale, width / 2]  bytes of two codes, each plus 8, the first one low
 } SmallTable;
 
 // It has room for the codes of all rows, and none yet.

@@ -34,20 +34,22 @@ static const char *rest_of_stop(const char *stop, const char *text, long size) {
 // Prints what cannot be the start of a stop. If there is a whole one, it drops the text from there and returns true.
 static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *stop, bool raw) {
     long sure = stop ? *printed : text->size;
-    while (sure < text->size && !rest_of_stop(stop, text->data + sure, text->size - sure)) sure++;
+    const char *rest = NULL;
+    while (stop && !(rest = rest_of_stop(stop, text->data + sure, text->size - sure))) sure++;
     *printed += print_text(to, text->data + *printed, sure - *printed, raw, false);
 
-    bool stopped = stop && same(rest_of_stop(stop, text->data + sure, text->size - sure), "");
+    bool stopped = same(rest, "");
     if (stopped) text->size = sure;
     return stopped;
 }
 
 // Token healing. A prompt may end in a space or in mid-word, where the training text had a longer token. So its last
-// token is drawn again, from those that start with its text. Returns how many bytes that adds.
-static long heal_prompt(Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
+// token is drawn again, from those that start with its text. The sample starts with what that adds.
+static void heal_prompt(Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
     const Tokenizer *tokenizer = &lm->tokenizer;
-    Bytes typed = tokenizer->pieces[text[count - 1]];
-    if (!tokenizer->merge_count || tokenizer->flags[text[count - 1]] & TOKEN_SPECIAL) return 0;
+    int *last = &text[count - 1];
+    Bytes typed = tokenizer->pieces[*last];
+    if (!tokenizer->merge_count || tokenizer->flags[*last] & TOKEN_SPECIAL) return;
 
     int start = lm->start_token;
     real *logits = next_logits(&w->main, count > 1 ? text : &start, MAX(count - 1, 1), 1).data;
@@ -59,31 +61,33 @@ static long heal_prompt(Writer *w, const LanguageModel *lm, int *text, long coun
     }
 
     to_probabilities(logits, w->ids, text, count - 1, o);
-    text[count - 1] = draw(logits, w->ids, key_for(o->seed, "healing"));
-    return tokenizer->pieces[text[count - 1]].size - typed.size;
+    *last = draw(logits, w->ids, key_for(o->seed, "healing"));
+    Bytes healed = tokenizer->pieces[*last];
+    append(&w->shown, healed.data + typed.size, healed.size - typed.size);
 }
 
 // Goes on from the `count` tokens of `text`, which has room for o->tokens more, and prints as it goes, if `to` is
 // there. Returns the text's new count.
 static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *text, long count, const Options *o) {
-    const Bytes *pieces = lm->tokenizer.pieces;
     double start = now();
     w->ids = lm->tokenizer.size;
     w->ended = NULL;
     w->shown.size = 0;
 
-    long healed = w->heals ? heal_prompt(w, lm, text, count, o) : 0, printed = 0;
-    append(&w->shown, pieces[text[count - 1]].data + pieces[text[count - 1]].size - healed, healed);
-    w->written = healed ? 1 : 0;
+    append(&w->shown, "", 0);
+    if (w->heals) heal_prompt(w, lm, text, count, o);
+    w->written = w->shown.size > 0;
     w->prompt_seconds = now() - start;
 
+    long printed = 0;
     for (long drawn = count;; count++, w->written++) { // with a draft, several tokens may be drawn at once
         bool stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
         if (stopped || w->ended || w->written >= o->tokens || (to && ferror(to)) || (w->halt && *w->halt)) break;
         if (count == drawn) drawn += write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
-        if (is_end_token(lm, text[count])) w->ended = pieces[text[count]].data;
-        else append(&w->shown, pieces[text[count]].data, pieces[text[count]].size);
+        Bytes piece = lm->tokenizer.pieces[text[count]];
+        if (is_end_token(lm, text[count])) w->ended = piece.data;
+        else append(&w->shown, piece.data, piece.size);
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "../../model.h"
 
-static int this_rank = 0, rank_count = 1;
+static int this_rank, rank_count = 1;
 
 // The leader does the talking, and is the only rank that opens the run's folder.
 static bool is_leader(void) { return this_rank == 0; }
@@ -33,7 +33,7 @@ static void leave_cluster(void) {
 }
 
 #define COMBINE_RANKS(numbers, count, type, how)                                                                       \
-    (rank_count > 1 ? MPI_Allreduce(MPI_IN_PLACE, numbers, (int)(count), MPI_##type, MPI_##how, MPI_COMM_WORLD) : 0)
+    if (rank_count > 1) MPI_Allreduce(MPI_IN_PLACE, numbers, count, MPI_##type, MPI_##how, MPI_COMM_WORLD)
 #else
 static bool is_over(const char *variable, double least) {
     const char *value = getenv(variable);
@@ -50,16 +50,16 @@ static void join_cluster(void) {
              program);
 }
 static void leave_cluster(void) {}
-#define COMBINE_RANKS(numbers, count, type, how) ((void)(numbers), (void)(count))
+#define COMBINE_RANKS(numbers, count, type, how) (void)(numbers)
 #endif
 
 static double sum_across_ranks(double x) {
-    (void)COMBINE_RANKS(&x, 1, DOUBLE, SUM);
+    COMBINE_RANKS(&x, 1, DOUBLE, SUM);
     return x;
 }
 
 static double most_across_ranks(double x) {
-    (void)COMBINE_RANKS(&x, 1, DOUBLE, MAX);
+    COMBINE_RANKS(&x, 1, DOUBLE, MAX);
     return x;
 }
 
@@ -79,7 +79,7 @@ static void sum_matrix_across_ranks(Matrix m) {
         Matrix some = rows(m, first, MIN(at_once, m.rows - first));
         Matrix packed = {scratch(SCRATCH_ONE, 1, some.rows * m.columns).data, some.rows, m.columns, m.columns, 1};
         copy(packed, some);
-        (void)COMBINE_RANKS(packed.data, some.rows * m.columns, FLOAT, SUM);
+        COMBINE_RANKS(packed.data, some.rows * m.columns, FLOAT, SUM);
         copy(some, packed);
     }
 }
@@ -95,7 +95,7 @@ static void share_lookups(const Ngrams *ngrams, Range own) {
     for (const Lookups *table = ngrams->lookups; table < ngrams->lookups + ngrams->count; table++) {
         for (long token = 0; token < gradients.rows; token++)
             if (token < own.first || token >= own.end) table->rows[token] = -1;
-        (void)COMBINE_RANKS(table->rows, gradients.rows, INT, MAX);
+        COMBINE_RANKS(table->rows, gradients.rows, INT, MAX);
     }
 }
 
@@ -107,7 +107,7 @@ static void sum_gradients_across_ranks(Model *m, Range own, long length) {
 }
 
 static void require_ranks_agree(uint64_t sum, const char *complaint) {
-    double own = (double)(sum >> 11); // the 53 bits that a double can hold
+    double own = sum >> 11; // the 53 bits that a double can hold
     if (most_across_ranks(own) == least_across_ranks(own)) return;
     notice("the ranks %s", complaint);
     leave_cluster();

@@ -50,18 +50,18 @@ static void draw_stats(Place place, const Statistic *all, long count) {
     for (long k = 0; k < kinds.count; k++) medians[k] = median_size(all, kind, count, k);
 
     SCOPED Bytes cells = {0};
-    double width = (double)CELLS_WIDTH / (double)steps.count;
+    double width = (double)CELLS_WIDTH / steps.count;
     for (const Statistic *s = all; s < all + count; s++) {
         long known_names = names.count, known_measures = measures.count;
         long y = HEADER_HEIGHT + ROW_HEIGHT * number_of(&names, key_for(0, s->name));
-        double x = (double)(NAMES_WIDTH + PANEL_WIDTH * number_of(&measures, key_for(0, s->measure)));
-        if (names.count > known_names) svg_label(&cells, NAMES_WIDTH - 8, (double)y + 11, "end", s->name);
+        double x = NAMES_WIDTH + PANEL_WIDTH * number_of(&measures, key_for(0, s->measure));
+        if (names.count > known_names) svg_label(&cells, NAMES_WIDTH - 8, y + 11, "end", s->name);
         if (measures.count > known_measures) svg_label(&cells, x, HEADER_HEIGHT - 8, "start", s->measure);
 
         double value = s->total / s->count;
-        draw_cell(&cells, x + width * (double)number_of(&steps, s->step), y, width, value, medians[kind[s - all]]);
+        draw_cell(&cells, x + width * number_of(&steps, s->step), y, width, value, medians[kind[s - all]]);
         if (s->step == all[count - 1].step)
-            svg_label(&cells, x + CELLS_WIDTH + 4, (double)y + 11, "start", format("%.2g", value));
+            svg_label(&cells, x + CELLS_WIDTH + 4, y + 11, "start", format("%.2g", value));
     }
 
     Bytes svg =
