@@ -60,9 +60,11 @@ OUTLINE void transpose(Matrix to, Matrix from) {
             transpose_square(row(to, j) + i, to.row_step, row(from, i) + j, from.row_step);
         }
 
-    // What the squares left: the right edge, and the bottom edge.
-    for (long i = 0; i < from.rows; i++)
-        for (long j = i < whole_rows ? whole_columns : 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
+    // What the squares left: the right edge, and then the bottom edge.
+    for (long j = whole_columns; j < from.columns; j++)
+        for (long i = 0; i < whole_rows; i++) row(to, j)[i] = row(from, i)[j];
+    for (long i = whole_rows; i < from.rows; i++)
+        for (long j = 0; j < from.columns; j++) row(to, j)[i] = row(from, i)[j];
 }
 
 // ---- Packing --------------------------------------------------------------------------------------------------------
