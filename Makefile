@@ -41,7 +41,9 @@ endif
 endif
 FOR_THREADS = $(if $(filter Darwin,$(shell uname)),run: brew install libomp && make,use gcc or install clang's libomp.)
 ifeq ($(origin ARCH),undefined)
-ARCH := $(or $(call if_works,-march=native -mprefer-vector-width=512),$(call if_works,-mcpu=native))
+# On ARM, clang takes -march=native and leaves out the dot products; on x86, gcc takes -mcpu=native and leaves out AVX.
+IS_X86 := $(filter x86_64% amd64%,$(shell $(CC) -dumpmachine 2>/dev/null))
+ARCH := $(call if_works,$(if $(IS_X86),-march=native -mprefer-vector-width=512,-mcpu=native))
 # Below -O2, gcc needs this to clear the wide registers before a call. Without it, libm is ten times slower on Intel.
 ARCH += $(call if_works,-fexpensive-optimizations)
 endif

@@ -5,6 +5,11 @@ TEST_JOBS ?= 3
 C_TESTS := $(patsubst tests/%.c,$(TEST_BUILD)/%,$(wildcard tests/*_test.c))
 SHELL_TESTS := $(wildcard tests/*_test.sh)
 
+# make 3.81 takes the first pattern rule that fits, so the narrower ones come first.
+$(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
+	@mkdir -p $(dir $@)
+	$(COMPILE) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
+
 # These do little arithmetic, so they would take longer to optimise than to run.
 LEVEL = -O1
 $(addprefix $(TEST_BUILD)/,export_test parsers_test saving_test): LEVEL = -O0
@@ -19,10 +24,6 @@ TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_
 $(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES) $(TEST_BUILD)/bridge.o
 	@mkdir -p $(dir $@) && sh tests/together.sh $(TOGETHER) >$@.c
 	$(COMPILE) $(LEVEL) $(call if_works,-fno-inline-functions-called-once) $(ALL_VARIANTS) -Itests $@.c $(TEST_BUILD)/bridge.o $(LDFLAGS) -lm -o $@
-
-$(TEST_BUILD)/experiments/%: experiments/%.c experiments/driver.h $(SOURCES)
-	@mkdir -p $(dir $@)
-	$(COMPILE) $(ALL_VARIANTS) $< $(LDFLAGS) -lm -o $@
 
 test-programs: $(TARGET) $(C_TESTS)
 	@:
@@ -78,13 +79,13 @@ build/bench/matmul: bench/matmul.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) $< $(LDFLAGS) -lm -o $@
 
-build/bench/step-%: bench/step.c always
-	@mkdir -p $(dir $@)
-	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
-
 build/bench/step-mixer-%: bench/step.c always
 	@mkdir -p $(dir $@)
 	$(COMPILE) -DBLOCK=SEQUENTIAL -DMIXER=$* $< $(LDFLAGS) -lm -o $@
+
+build/bench/step-%: bench/step.c always
+	@mkdir -p $(dir $@)
+	$(COMPILE) -DBLOCK=$* $< $(LDFLAGS) -lm -o $@
 
 bench-mixers: $(addprefix build/bench/step-mixer-,LSTM LINEAR MAMBA)
 	$(PYTHON) bench/mixers.py $(ARGS)

@@ -15,7 +15,12 @@ static void on_illegal_instruction(int number) {
 }
 
 // Before any other code of ours, which the compiler is free to fill with the newer instructions.
-__attribute__((constructor(101))) static void catch_older_cpu(void) { signal(SIGILL, on_illegal_instruction); }
+#ifdef __APPLE__
+#define EARLIEST constructor // gcc refuses a priority there
+#else
+#define EARLIEST constructor(101)
+#endif
+__attribute__((EARLIEST)) static void catch_older_cpu(void) { signal(SIGILL, on_illegal_instruction); }
 
 static void notice_slow_build(void) {
     if (!HAS_THREADS && usable_cores() > 1) notice("this build has no OpenMP, so it uses only one core");

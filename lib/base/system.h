@@ -163,13 +163,30 @@ static inline int first_core(void) {
     return 0;
 }
 
+// A Mac's cores, less those that Apple names Efficiency: the others would wait for them. `ask` is sysctlbyname.
+static inline long fast_apple_cores(int (*ask)(const char *, void *, size_t *, void *, size_t)) {
+    int cores = 1, slow = 0;
+    size_t size = sizeof(int);
+    char name[64];
+    ask("hw.physicalcpu", &cores, &size, NULL, 0);
+    for (int level = 0; !ask(format("hw.perflevel%d.name", level), name, &(size_t){sizeof name}, NULL, 0); level++)
+        if (same(name, "Efficiency")) ask(format("hw.perflevel%d.physicalcpu", level), &slow, &size, NULL, 0);
+    return cores - slow;
+}
+
 // Physical cores that this process may use. Two hyper-threads share one multiplier, so they count once.
 static long usable_cores(void) {
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
 #if defined(__linux__)
-    cpu_set_t allowed, first_siblings;
-    CPU_ZERO(&first_siblings);
-    if (sched_getaffinity(0, sizeof allowed, &allowed)) CPU_ZERO(&allowed);
+    cpu_set_t allowed = {0}, first_siblings = {0};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+#ifdef _OPENMP
+    // OMP_PROC_BIND pins this thread to the first of OpenMP's places.
+    for (int place = 0, cpus[CPU_SETSIZE]; omp_get_proc_bind() && place < omp_get_num_places(); place++) {
+        omp_get_place_proc_ids(place, cpus);
+        for (int i = 0; i < omp_get_place_num_procs(place); i++) CPU_SET(cpus[i], &allowed);
+    }
+#endif
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
         const char *folder = format("/sys/devices/system/cpu/cpu%d/topology", cpu);
@@ -177,12 +194,7 @@ static long usable_cores(void) {
         cores = CPU_COUNT(&first_siblings);
     }
 #elif defined(__APPLE__)
-    int fast_cores; // Intel's Macs have only one kind
-    const char *key = sysctlbyname("hw.perflevel0.name", NULL, &(size_t){0}, NULL, 0) ? "hw" : "hw.perflevel0";
-    if (!sysctlbyname(format("%s.physicalcpu", key), &fast_cores, &(size_t){sizeof(int)}, NULL, 0)) cores = fast_cores;
-#endif
-#ifdef _OPENMP
-    if (omp_get_proc_bind()) cores = MAX(cores, omp_get_num_places()); // OMP_PROC_BIND has pinned this thread to one
+    cores = fast_apple_cores(sysctlbyname);
 #endif
     double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / (double)ranks_on_machine;
     return (long)fmax(1, fmin((double)cores / (double)ranks_on_cores, quota));

@@ -1,20 +1,26 @@
 // CSV as in RFC 4180, a row at a time, with any separator. Line ends must be LF.
 #pragma once
 #include "../base/utf8.h"
+#include <limits.h>
 
 typedef struct {
     const char *text; // a zero byte follows it
     long size;
-    char separator;
-    bool row_a_line;    // no cell holds a line end or the separator, whatever its quotes suggest
-    bool skips_spaces;  // the header has a space after its separator, so such spaces are no part of a cell
-    long at, lines;     // how far it has been read
-    long line;          // where the latest row starts, from 1
-    long unclosed_line; // where a quote opens and is never rightly closed, which ends the reading; else 0
-    Bytes row;          // the latest row's cells, each followed by a zero byte
-    long count;         // of those cells
-    long filled;        // how many of them are not empty. The first always counts: pandas gives its index no name
-    bool has_title;     // find_header passed over a row
+    char separator;       // 0 if there is only one column
+    bool row_a_line;      // no cell holds a line end or the separator, whatever its quotes suggest
+    bool skips_spaces;    // the header has a space after its separator, so such spaces are no part of a cell
+    long at;              // how far it has been read
+    const char *start;    // of the latest row
+    const char *unclosed; // a quote that opens and is never rightly closed, which ends the reading; or NULL
+    bool breaks_rules;    // a quote has been met that RFC 4180 does not allow
+    Bytes row;            // the latest row's cells, each followed by a zero byte
+    long count;           // of those cells
+    long filled;          // how many of them are not empty. The first always counts: pandas gives its index no name
+    long width;           // the count without the empty cells at the end
+
+    // What find_header saw.
+    bool is_taken, has_title;
+    const char *in_doubt; // a row of several lines, each of which would do as a row of its own; or NULL
 } Csv;
 
 // Where the quoted cell that opens at `at` closes; the text's size if it never does. Two quotes stand for one.
@@ -33,17 +39,18 @@ static void read_cell(Csv *csv) {
     long plain_end = csv->at + (long)strcspn(text + csv->at, ends);
     long open = csv->at + (long)strspn(text + csv->at, " ");
     if (text[open] == '"') {
-        long close = closing_quote(csv, open), line_ends = count_of('\n', text + open, close - open);
+        long close = closing_quote(csv, open);
         bool closes = close < (csv->row_a_line ? plain_end : csv->size);
         long end = closes ? close + 1 + (long)strspn(text + close + 1, " ") : close;
         if (closes && strchr(ends, text[end])) {
             for (long at = open + 1; at < close; at += text[at] == '"' ? 2 : 1) append(&csv->row, text + at, 1);
-            csv->lines += line_ends;
             csv->at = end;
             return;
         }
-        if (!csv->row_a_line && open == csv->at && (!closes || line_ends)) csv->unclosed_line = csv->lines + 1;
+        if (!csv->row_a_line && open == csv->at && (!closes || memchr(text + open, '\n', close - open)))
+            csv->unclosed = text + open;
     }
+    if (memchr(text + csv->at, '"', plain_end - csv->at)) csv->breaks_rules = true;
     if (csv->skips_spaces) csv->at = open;
     append(&csv->row, text + csv->at, plain_end - csv->at);
     csv->at = plain_end;
@@ -53,18 +60,19 @@ static void read_cell(Csv *csv) {
 static bool read_row(Csv *csv) {
     do {
         csv->row.size = csv->count = csv->filled = 0;
-        csv->line = csv->lines + 1;
         if (csv->at >= csv->size) return false;
+        csv->start = csv->text + csv->at;
         do {
             long before = csv->row.size;
             read_cell(csv);
-            if (csv->row.size > before || !csv->count) csv->filled++;
+            if (!csv->count++ || csv->row.size > before) {
+                csv->filled++;
+                csv->width = csv->count;
+            }
             append(&csv->row, "", 1);
-            csv->count++;
         } while (csv->at < csv->size && csv->text[csv->at++] != '\n');
-        csv->lines++;
     } while (csv->row.size == csv->count); // it holds only the zero bytes
-    return !csv->unclosed_line;
+    return !csv->unclosed;
 }
 
 static char *next_cell(const char *cell) { return (char *)cell + strlen(cell) + 1; }
@@ -99,25 +107,52 @@ static bool has_even_lines(const Csv *csv) {
     return true;
 }
 
+// Many programs write TSV with no quoting, so that its quotes are text. That shows where each line has all the tabs of
+// a row, and the file is not as RFC 4180 would have it.
+static void choose_tsv_quoting(Csv *header) {
+    if (header->separator != '\t' || !has_even_lines(header)) return;
+    Csv csv = *header;
+    csv.row = (Bytes){0};
+    while (read_row(&csv) && csv.count == header->count)
+        if (memchr(csv.row.data, '\n', csv.row.size)) header->in_doubt = csv.start;
+    header->row_a_line = csv.breaks_rules || csv.count; // at the end of the text, the count is 0
+    if (header->row_a_line) header->in_doubt = NULL;
+    free(csv.row.data);
+}
+
 // Reads up to the header: the first row that `takes` accepts and that has more filled cells than any row above it,
-// which is then a title. Each usual separator is tried, and the one that gives the most columns wins. The result has no
-// columns if there is no header in the first 20 rows.
+// which is then a title. If there is none in the first 20 rows, it is the fullest of them.
+//
+// The separator is the one with which a table starts earliest, so what the cells hold cannot mislead. Where two start
+// at once, a header that is taken wins, and then the one with more columns.
 static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void *), const void *wanted) {
     Csv best = {0};
-    for (const char *separator = ",;\t|"; *separator; separator++) {
-        Csv csv = {text->data, text->size, *separator};
-        bool found = false;
-        for (long rows = 0, most_filled = 0; rows < 20 && !found && read_row(&csv); rows++) {
-            found = csv.filled > most_filled && takes(&csv, wanted);
-            most_filled = MAX(most_filled, csv.filled);
-            csv.has_title = rows > 0;
+    long best_rank = LONG_MAX;
+    for (int i = 0; i < 5; i++) {
+        Csv csv = {text->data, text->size, "\0,;\t|"[i]}, header = csv;
+        long rows = 0, alike = 0, width = 0; // the last `alike` rows have `width` cells each
+        for (; rows < 20 && !header.is_taken && read_row(&csv); rows++) {
+            alike = csv.count == width ? alike + 1 : 1;
+            width = csv.count;
+            if (csv.filled <= header.filled) continue;
+            free(header.row.data);
+            header = csv;
+            header.is_taken = takes(&csv, wanted);
+            header.has_title = rows > 0;
+            csv.row = (Bytes){0};
         }
-        if (found && csv.count > best.count) SWAP(best, csv);
+
+        bool is_table = header.is_taken || (width > 1 && alike > MAX(1, rows / 2));
+        long rank = is_table ? 2 * (rows - alike) + !header.is_taken : LONG_MAX;
+        if (!i || rank < best_rank || (is_table && rank == best_rank && header.count > best.count)) {
+            SWAP(best, header);
+            best_rank = rank;
+        }
+        free(header.row.data);
         free(csv.row.data);
     }
-    if (best.count == 1) best.separator = 0; // nothing tells which it is, and none is needed
     best.skips_spaces = best.count > 1 && *cell_at(&best, 1) == ' ';
-    best.row_a_line = best.separator == '\t' && has_even_lines(&best); // many programs write TSV without quoting
+    choose_tsv_quoting(&best);
     return best;
 }
 

@@ -34,6 +34,8 @@ static const char *binary_kind(const Bytes *file) {
         {"%PDF-", "a PDF; take its text out first, as with pdftotext"},
         {"PK\3\4", "a zip archive, or a document such as docx or epub; unpack it, or save it as plain text"},
         {"\xD0\xCF\x11\xE0", "an Office document; save it as plain text"},
+        {"{\\rtf", "in RTF, which is full of formatting codes; save it as plain text"},
+        {"version https://git-lfs.", "a Git LFS pointer, not the file itself; fetch that with git lfs pull"},
         {"PAR1\x15", "a Parquet table; export it as JSON Lines"},
     };
 
@@ -121,4 +123,14 @@ static void clean_text(Bytes *file, const char *name) {
     if (big_endian || is_utf16(file, false)) convert_utf16(file, big_endian, name);
     else convert_stray_bytes(file, name);
     clean_line_ends(file);
+}
+
+// Whether most of a text lies past the 20th character of a run of ASCII, as base64 does, even in lines of 64.
+static bool is_mostly_not_words(const char *text, long size) {
+    long excess = 0;
+    for (long i = 0, run = 0; i < size; i++) {
+        run = text[i] > ' ' && text[i] != '<' && isascii(text[i]) ? run + 1 : 0; // an end mark ends a run too
+        excess += run > 20;
+    }
+    return 2 * excess > size;
 }

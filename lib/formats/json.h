@@ -190,7 +190,7 @@ static Json parse_json(const char *data, long size, const char *source) {
 }
 
 // Shows the layout of a large text cheaply: parses its first value, but keeps only `most_items` of each list. An error
-// is not reported; the result then holds what came before it.
+// is not reported; the result then holds what came before it, and its `source_size` is 0.
 static Json outline_json(const char *data, long size, long most_items) {
     static Json value; // static, because longjmp may undo the changes to a local variable
     jmp_buf give_up;

@@ -4,22 +4,9 @@
 #include "chat_template.h"
 #include "fields.h"
 
-// The fields that fill each turn. Where a record has several of them, all are joined, in this order.
-typedef struct {
-    const char **system, **user, **assistant;
-    const char **question; // those of the user's that can stand alone
-} TurnFields;
-
-static const TurnFields USUAL_FIELDS = {
-    WORDS("system", "system_prompt"),
-    WORDS("instruction", "prompt", "question", "input", "context"),
-    WORDS("output", "completion", "answer", "response"),
-    WORDS("instruction", "prompt", "question", "input"),
-};
-
 typedef struct {
     Json *record;
-    TurnFields fields;
+    const char **system;  // the fields of the system prompt
     const char *template; // the model's, which may have a default system prompt
     Bytes *chat;
     bool has_reply;
@@ -31,14 +18,17 @@ static void skip_for(Conversation *c, RecordStatus cause) {
     if (c->status == READ_WHOLE) c->status = cause;
 }
 
+// A list in a question or an answer is data, unless it has a part of the kind that chat services write.
 static void append_field(Conversation *c, Bytes *text, Json *value) {
-    if (!append_value(text, value, has_part(value, "text"))) skip_for(c, PART_NOT_TEXT);
+    const char *types = "text|input_text|output_text|message|reasoning|thinking|image|image_url|input_image|"
+                        "function_call|tool_use";
+    if (!append_value(text, value, has_part(value, types))) skip_for(c, PART_NOT_TEXT);
 }
 
 // A conversation that does not open with a system message gets the record's system field, or else the model's default.
 static void add_system_prompt(Conversation *c) {
     SCOPED Bytes text = {0};
-    for (const char **name = c->fields.system; *name; name++) append_field(c, &text, field_named(c->record, *name));
+    for (const char **name = c->system; *name; name++) append_field(c, &text, field_named(c->record, *name));
     const char *usual = text.size ? NULL : default_system(c->template);
     if (text.size || usual) append_turn(c->chat, "system", usual ? bytes_of(usual) : text);
 }
@@ -61,11 +51,10 @@ static bool is_messages(const Json *value) { return is_filled_list(value) && spe
 static const char *role_of(Json *speaker) {
     if (!speaker || !speaker->string) return "";
     speaker->used = true;
-    char *role = format("%s", speaker->string);
-    for (char *c = role; *c; c++) *c = isspace((unsigned char)*c) ? ' ' : (char)tolower((unsigned char)*c);
-    role = trimmed(role);
-    for (char *c = strpbrk(role, " <"); c; c = strpbrk(c, " <")) *c = '_';
+    char *role = trimmed(speaker->string);
+    for (char *c = role; *c; c++) *c = strchr(" \t\n\r<", *c) ? '_' : (char)tolower((unsigned char)*c);
     if (is_one_of(role, "gpt|bot|model|chatgpt")) return "assistant";
+    if (same(role, "developer")) return "system";
     return same(role, "human") ? "user" : role;
 }
 
@@ -124,33 +113,28 @@ static void add_fields(Conversation *c, const char *role, const char **names) {
     if (text.size || c->chat->size == before) add_turn(c, role, text);
 }
 
-// `turns` is NULL, or the two or three names that --turns gives.
+// `turns` is NULL, or the two or three names that --turns gives. Where a record has several of the usual fields for one
+// turn, all are joined, in the order that they have here.
 static RecordStatus write_conversation(Bytes *chat, Json *record, const char **turns, const char *template) {
-    Conversation c = {record, USUAL_FIELDS, template, chat};
-    const char *system[2] = {0}, *user[2] = {0}, *assistant[2] = {0};
-    const Json *messages = NULL, *history = NULL;
-    if (turns) {
-        if (turns[2]) *system = *turns++;
-        *user = turns[0];
-        *assistant = turns[1];
-        c.fields = (TurnFields){system, user, assistant, user};
-    } else {
-        messages =
-            record->type == JSON_ARRAY ? record : any_field(record, WORDS("messages", "conversations", "conversation"));
-        history = field_named(record, "history");
-    }
+    const char **system = turns ? WORDS(turns[2] ? *turns++ : NULL) : WORDS("system", "system_prompt");
+    const char **user = turns ? WORDS(turns[0]) : WORDS("instruction", "prompt", "question", "input", "context");
+    const char **assistant = turns ? WORDS(turns[1]) : WORDS("output", "completion", "answer", "response");
+    Conversation c = {record, system, template, chat};
 
-    if (is_filled_list(messages)) {
+    const Json *messages =
+        record->type == JSON_ARRAY ? record : any_field(record, WORDS("messages", "conversations", "conversation"));
+    if (!turns && is_filled_list(messages)) {
         add_messages(&c, messages);
         return c.has_reply ? c.status : NO_REPLY;
     }
 
-    const Json *question = any_field(record, c.fields.question);
-    if (!question || !any_field(record, c.fields.assistant)) return NO_TEXT;
+    const Json *question = any_field(record, turns ? user : WORDS("instruction", "prompt", "question", "input"));
+    const Json *history = field_named(record, "history");
+    if (!question || !any_field(record, assistant)) return NO_TEXT;
     if (!is_filled(question)) return EMPTY_QUESTION;
-    if (is_filled_list(history)) add_history(&c, history);
-    add_fields(&c, "user", c.fields.user);
-    add_fields(&c, "assistant", c.fields.assistant);
+    if (!turns && is_filled_list(history)) add_history(&c, history);
+    add_fields(&c, "user", user);
+    add_fields(&c, "assistant", assistant);
     if (!c.has_reply) skip_for(&c, NO_REPLY);
     return c.status;
 }

@@ -3,7 +3,7 @@
 // Nothing may be dropped in silence. So whatever takes a value marks it as used, and what is left unmarked is named in
 // a notice. That holds for any layout, including those that nobody thought of.
 #pragma once
-#include "../base/containers.h"
+#include "../formats/encodings.h"
 #include "../formats/json.h"
 
 // What came of reading a record. One that cannot be read whole is skipped whole.
@@ -22,13 +22,17 @@ typedef enum {
     RECORD_STATUSES
 } RecordStatus;
 
-// The field of this name, in another letter case if need be; NULL if there is none. Its value may be null.
+// The field of this name, in another letter case if need be; NULL if there is none. Its value may be null. "a.b" is
+// the field of that very name, or else b inside a.
 static Json *field_named(const Json *record, const char *name) {
-    Json *exact = (Json *)json_get(record, name);
-    if (exact || record->type != JSON_OBJECT) return exact;
-    for (long i = 0; i < record->size; i++)
-        if (record->items[i].key && !strcasecmp(record->items[i].key, name)) return &record->items[i];
-    return NULL;
+    Json *found = (Json *)json_get(record, name);
+    for (long i = 0; !found && record->type == JSON_OBJECT && i < record->size; i++) {
+        Json *field = &record->items[i];
+        if (!field->key || strncasecmp(field->key, name, field->key_size)) continue;
+        const char *rest = name + strlen(field->key);
+        found = !*rest ? field : *rest == '.' ? field_named(field, rest + 1) : NULL;
+    }
+    return found;
 }
 
 // Not absent, null, NaN, "", [] or {}.
@@ -47,12 +51,13 @@ static Json *any_field(const Json *record, const char **names) {
 
 static bool is_filled_list(const Json *value) { return value && value->type == JSON_ARRAY && value->size; }
 
-// Whether it is a list with a part like {"type": "text", "text": "Hi"}. If `type` is NULL, any type will do.
-static bool has_part(const Json *value, const char *type) {
-    if (!is_filled_list(value)) return false;
-    for (long i = 0; i < value->size; i++) {
-        const char *its_type = json_string(&value->items[i], "type", NULL);
-        if (its_type && (!type || same(its_type, type))) return true;
+// Whether it is a list with a part like {"type": "text", "text": "Hi"}, of one of these types or, if they are NULL, of
+// any. A part that is only {"text": "Hi"} needs no type.
+static bool has_part(const Json *value, const char *types) {
+    for (long i = 0; is_filled_list(value) && i < value->size; i++) {
+        const Json *part = &value->items[i];
+        const char *type = json_string(part, "type", NULL);
+        if (type ? !types || is_one_of(type, types) : part->size == 1 && json_get(part, "text")) return true;
     }
     return false;
 }
@@ -62,43 +67,33 @@ static bool has_part(const Json *value, const char *type) {
 static bool append_value(Bytes *to, Json *value, bool is_parts) {
     if (!is_filled(value)) return true;
     if (to->size) append(to, "\n\n", 2);
-    if (!is_parts) {
+    if (is_parts) {
+        for (Json *part = value->items; part < value->items + value->size; part++) {
+            Json *text = part->string ? part : field_named(part, "text"), *type = field_named(part, "type");
+            if (!text || !text->string || (type && is_one_of(type->string, "reasoning|thinking"))) return false;
+            append(to, text->string, text->size);
+            text->used = true;
+            if (type) type->used = true;
+        }
+    } else {
         if (value->string) append(to, value->string, value->size);
         else append(to, value->source, value->source_size);
         value->used = true;
-        return true;
     }
-
-    for (Json *part = value->items; part < value->items + value->size; part++) {
-        Json *text = part->string ? part : field_named(part, "text"), *type = field_named(part, "type");
-        if (!text || !text->string) return false;
-        append(to, text->string, text->size);
-        text->used = true;
-        if (type) type->used = true;
-    }
+    clean_line_ends(to); // a JSON string hides its own from the cleaning of the file
     return true;
 }
 
-// Distinct names with commas between them, as many as fit in a message.
-typedef struct {
-    Bytes text;
-    Lookup seen;
-} NameList;
-
-static void add_name(NameList *list, const char *name) {
+// Adds to a list of distinct names with commas between them, for as long as it fits in a message.
+static void add_name(Bytes *list, const char *name) {
     enum { MOST_BYTES = 2000 };
+    if (list->size > MOST_BYTES) return;
     if (!name || !*name) name = "(no name)";
-    uint64_t key = checksum(0, name, (long)strlen(name));
-    if (list->text.size > MOST_BYTES || lookup_get(&list->seen, key) >= 0) return;
-    lookup_set(&list->seen, key, 0);
     SCOPED Bytes escaped = {0};
-    add_to_list(&list->text, append_escaped(&escaped, name, (long)strlen(name), "", "", "\\x%02x"));
-    if (list->text.size > MOST_BYTES) add_to_list(&list->text, "...");
-}
-
-static void free_names(NameList *list) {
-    free(list->text.data);
-    free(list->seen.slots);
+    append_escaped(&escaped, name, (long)strlen(name), "", "", "\\x%02x");
+    if (list->size && strstr(format(", %s,", list->data), format(", %s,", escaped.data))) return;
+    add_to_list(list, escaped.data);
+    if (list->size > MOST_BYTES) add_to_list(list, "...");
 }
 
 static bool is_partly_used(const Json *value) {
@@ -109,7 +104,7 @@ static bool is_partly_used(const Json *value) {
 }
 
 // Lists the filled fields in `value` of which nothing was used, at any depth.
-static void list_unused(NameList *unused, const Json *value) {
+static void list_unused(Bytes *unused, const Json *value) {
     if (value->used || !value->items) return;
     for (const Json *item = value->items; item < value->items + value->size; item++) {
         if (is_partly_used(item)) list_unused(unused, item);

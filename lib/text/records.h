@@ -12,31 +12,38 @@ typedef struct {
     const char *left_out; // the --val text, which is not read; or NULL
     bool takes_all;       // as runs of format 3 did: test files in a folder, and `left_out` where it is named
     const char *expected; // the `checksums` of an earlier reading; or NULL
-    bool inherited;
+    bool inherited;       // `field` and `turns` are a saved run's, so a file that lacks them is read without them
 
     Bytes text;
     Bytes checksums;     // of each file's own bytes, in hex digits with a space after them
     const char *changed; // the first file that was not expected
     bool had_records;    // whether any file was read as records, or looked like them and lacked only the fields
     long conversations;
-    long plain_tables; // files that looked like records, and were read as plain text
+    long record_files, plain_tables; // the files of those two kinds
+    bool had_documents;              // whether anything but conversations was read
 } Reading;
 
 // One file that is being read as records.
 typedef struct {
     Reading *reading;
     const char *name;
+    const Bytes *text;
     const char *wanted; // what --turns or --field says, or else "text"
     const char **names; // the same, split at its commas and followed by NULL
     bool *found;        // for each of those, whether any record has it
-    long records;
-    long counts[RECORD_STATUSES], first_lines[RECORD_STATUSES];
-    NameList fields, unused; // all that its records have; those that were left out
+    long records, counts[RECORD_STATUSES];
+    const char *firsts[RECORD_STATUSES]; // where the first record of each status starts
+    Bytes fields, unused;                // the names of all that its records have, and of those that were left out
+    Bytes odd_roles;                     // those that `chat` cannot take
     bool has_typed_chatml;
 } RecordFile;
 
-static RecordFile start_records(Reading *r, const char *name) {
-    RecordFile file = {r, name, r->turns ? r->turns : r->field ? r->field : "text"};
+static long line_at(const RecordFile *file, const char *at) {
+    return 1 + count_of('\n', file->text->data, at - file->text->data);
+}
+
+static RecordFile start_records(Reading *r, const char *name, const Bytes *text) {
+    RecordFile file = {r, name, text, r->turns ? r->turns : r->field ? r->field : "text"};
     long most = (long)strlen(file.wanted) + 2, count = 0;
     file.names = temporary(allocate(most, sizeof(char *)));
     file.found = temporary(allocate(most, sizeof(bool)));
@@ -44,15 +51,22 @@ static RecordFile start_records(Reading *r, const char *name) {
 
     if (r->turns && (count < 2 || count > 3))
         fail_usage("--turns takes two or three names of fields: USER,ASSISTANT or SYSTEM,USER,ASSISTANT");
-    if (r->turns && r->field && !same(r->field, "text")) fail_usage("give only one of --field and --turns");
+    if (r->turns && r->field && !r->inherited) fail_usage("give only one of --field and --turns");
     return file;
 }
 
+// Adds a document, or several: an end mark that is typed in the text ends one, and so may a line end. Blanks are
+// dropped from the end of a line, and where they are all that stands beside a mark.
 static void add_text(Reading *r, const char *text, long size) {
-    for (long at = 0, end; at < size; at = end + 1) {
-        const char *line_end = r->lines ? memchr(text + at, '\n', size - at) : NULL;
-        end = line_end ? line_end - text : size;
-        append_document(&r->text, text + at, end - at);
+    r->had_documents = true;
+    for (long start = 0, at = 0; size && at <= size; at++) {
+        bool is_mark = text[at] == '<' && !r->raw && starts_with(text + at, END_OF_TEXT);
+        if (at < size && !is_mark && !(r->lines && text[at] == '\n')) continue;
+        long end = at;
+        while (end > start && !r->raw && isspace((unsigned char)text[end - 1])) end--;
+        if (!r->lines && (end > start || at - start == size)) end = at;
+        append_document(&r->text, text + start, end - start);
+        start = at + (is_mark ? END_OF_TEXT_SIZE : 1);
     }
 }
 
@@ -96,11 +110,21 @@ static bool is_record(const RecordFile *file, Json *value) {
     return status == READ_WHOLE || status > NO_REPLY;
 }
 
+// Lists the names that reach the fields of an object, at any depth.
+static void list_fields(Bytes *list, const Json *object, const char *path) {
+    if (object->type != JSON_OBJECT) return;
+    for (long i = 0; i < object->size && object->items[i].key; i++) {
+        const char *name = format("%s%s", path, object->items[i].key);
+        add_name(list, name);
+        list_fields(list, &object->items[i], format("%s.", name));
+    }
+}
+
 static void note_fields(RecordFile *file, const Json *record) {
-    if (record->type != JSON_OBJECT) return;
-    for (long i = 0; i < record->size; i++) add_name(&file->fields, record->items[i].key);
+    if (file->records < 1000) list_fields(&file->fields, record, "");
     for (long i = 0; file->names[i]; i++)
-        if (field_named(record, file->names[i]) || field_named(record, file->wanted)) file->found[i] = true;
+        if (record->string || field_named(record, file->names[i]) || field_named(record, file->wanted))
+            file->found[i] = true;
 }
 
 // The first name in --turns or --field that no record has; NULL if there is none.
@@ -110,68 +134,65 @@ static const char *missing_field(const RecordFile *file) {
     return NULL;
 }
 
-static void take_record(RecordFile *file, Json *record, long line) {
+static void take_record(RecordFile *file, Json *record) {
     TEMPORARY_STRINGS;
     SCOPED Bytes document = {0};
     bool is_conversation = false;
     RecordStatus status = write_document(file, &document, record, &is_conversation);
     note_fields(file, record);
+    if (!file->counts[status]++) file->firsts[status] = record->source;
     file->records++;
-    if (!file->counts[status]) file->first_lines[status] = line;
-    file->counts[status]++;
     if (status != READ_WHOLE) return;
 
     list_unused(&file->unused, record);
-    if (is_conversation) {
-        append_document(&file->reading->text, document.data, document.size);
-        file->reading->conversations++;
-    } else {
-        add_text(file->reading, document.data, document.size);
-        if (document.size && strstr(document.data, TURN_START)) file->has_typed_chatml = true;
+    if (is_conversation) append_document(&file->reading->text, document.data, document.size);
+    else add_text(file->reading, document.data, document.size);
+    file->reading->conversations += is_conversation;
+
+    for (char *turn = document.data; turn && (turn = strstr(turn, TURN_START));) {
+        turn += strlen(TURN_START);
+        const char *role = strsep(&turn, "\n");
+        if (!is_conversation) file->has_typed_chatml = true;
+        else if (!is_one_of(role, "system|user|assistant")) add_name(&file->odd_roles, role);
     }
 }
 
 // The end of any message about fields.
 static char *advice_on_fields(const RecordFile *file) {
-    const char *fields = file->fields.text.size ? file->fields.text.data : "none";
-    return format("choose with --field, or --turns USER,ASSISTANT for conversations. It has: %s", fields);
+    const char *fields = file->fields.size ? file->fields.data : "none";
+    return format(
+        "choose with --field, or --turns USER,ASSISTANT for conversations (messages need neither). It has: %s", fields);
 }
 
 // At the end of a file, says what was left out. Refuses the file if that is over half of its records.
 static void report_records(const RecordFile *file) {
     const char *causes[RECORD_STATUSES] = {
         [NO_TEXT] = format("no text in \"%s\"", file->wanted),
-        [NESTED_TEXT] = format("a list or an object in \"%s\", not text (messages need no --field)", file->wanted),
+        [NESTED_TEXT] = format("a list or an object in \"%s\", not text", file->wanted),
         [NO_REPLY] = "no message with the role \"assistant\" and a \"content\"",
         [EMPTY_QUESTION] = "an empty or null question (a user's turn)",
         [EMPTY_ANSWER] = "an empty or null answer (an assistant's turn)",
         [NO_ROLE] = "a message without a role",
         [TOOL_CALL] = "a tool call",
         [ZERO_WEIGHT] = "a reply with a weight of 0",
-        [PART_NOT_TEXT] = "a part that is not text, such as an image or a tool call",
+        [PART_NOT_TEXT] = "a part that is not text, such as an image, reasoning or a tool call",
         [ODD_HISTORY] = "a history that is neither messages nor [question, answer] pairs",
     };
-    const long *counts = file->counts, *lines = file->first_lines;
-    int commonest = NO_TEXT;
+    const long *counts = file->counts;
     for (int cause = NO_TEXT; cause < RECORD_STATUSES; cause++)
-        if (counts[cause] > counts[commonest]) commonest = cause;
-
-    bool refused = 2 * counts[READ_WHOLE] < file->records;
-    for (int cause = NO_TEXT; cause < RECORD_STATUSES; cause++)
-        if (counts[cause] && !(refused && cause == commonest))
+        if (counts[cause])
             notice("%s: skipped %ld of its %ld records, which have %s; the first is on line %ld", file->name,
-                   counts[cause], file->records, causes[cause], lines[cause]);
-    if (refused)
-        fail("%s line %ld has %s, like %ld of its %ld records, so over half would be skipped; %s", file->name,
-             lines[commonest], causes[commonest], counts[commonest], file->records,
-             commonest <= NESTED_TEXT ? advice_on_fields(file) : "mend or remove those records");
+                   counts[cause], file->records, causes[cause], line_at(file, file->firsts[cause]));
+    if (2 * counts[READ_WHOLE] < file->records)
+        fail("%s is refused, since that is over half of its records; %s", file->name,
+             counts[NO_TEXT] || counts[NESTED_TEXT] ? advice_on_fields(file) : "mend or remove them");
 
-    if (file->names[1] && file->fields.text.size && missing_field(file))
-        fail("%s has no text in \"%s\", since no record has \"%s\"; %s", file->name, file->wanted, missing_field(file),
-             advice_on_fields(file));
-    if (file->unused.text.size)
+    if (file->unused.size)
         notice("%s: fields that are not used: %s (--field or --turns chooses what is read)", file->name,
-               file->unused.text.data);
+               file->unused.data);
+    if (file->odd_roles.size)
+        notice("%s has roles that are learned as they are, though chat has only system, user and assistant: %s",
+               file->name, file->odd_roles.data);
     if (file->has_typed_chatml)
         notice("%s has ChatML typed into \"%s\", which is read as a document; to learn only the replies, give "
                "\"messages\" or --turns",

@@ -1,13 +1,13 @@
 // Finds the records in a file of JSON Lines, JSON, CSV or TSV. They are parsed one at a time.
 #pragma once
-#include "../formats/encodings.h"
 #include "records.h"
 
-enum { RECORDS_TRIED = 20 }; // how much of a list or a table decides whether it holds records
+enum { RECORDS_TRIED = 20 }; // how much of a list decides whether it holds records
 
 // ---- JSON
 
-static void read_json_lines(RecordFile *file, const Bytes *text) {
+static void read_json_lines(RecordFile *file) {
+    const Bytes *text = file->text;
     for (long at = 0, end, line = 1; at < text->size; at = end + 1, line++) {
         TEMPORARY_STRINGS;
         end = at + (long)strcspn(text->data + at, "\n");
@@ -18,7 +18,7 @@ static void read_json_lines(RecordFile *file, const Bytes *text) {
             fail("%s line %ld is not one JSON object a line; name a list .json", file->name, line);
 
         Json record = parse_json(text->data + at, end - at, format("%s line %ld", file->name, line));
-        take_record(file, &record, line);
+        take_record(file, &record);
         free_json(&record);
     }
 }
@@ -55,66 +55,67 @@ static bool is_columns(const Json *top) {
     return true;
 }
 
-// For a file in which no records were found, notes the fields that a user could choose among: those of the largest list
-// of objects, or else of the file's own object.
+// For a value in which no records were found, notes the fields that a user could choose among: those of the largest
+// list of objects, or else of the value itself.
 static void note_likely_fields(RecordFile *file, const Json *top) {
     const Json *list = top;
-    if (top->type == JSON_OBJECT)
-        for (const Json *item = top->items; item < top->items + top->size; item++) {
-            bool is_largest = list == top || item->source_size > list->source_size;
-            if (is_filled_list(item) && item->items->type == JSON_OBJECT && is_largest) list = item;
+    for (long i = 0; top->type == JSON_OBJECT && i < top->size; i++) {
+        const Json *item = &top->items[i];
+        bool is_largest = list == top || item->source_size > list->source_size;
+        if (is_filled_list(item) && item->items->type == JSON_OBJECT && is_largest) list = item;
+    }
+    note_fields(file, list);
+    for (long i = 0; is_filled_list(list) && i < list->size; i++) note_fields(file, &list->items[i]);
+}
+
+static void take_next_record(RecordFile *file, JsonParser *parser, bool has_key) {
+    Json record = {0};
+    parser->values = 0; // the limit is for each record
+    parse_json_item(parser, &record, has_key, 1);
+    take_record(file, &record);
+    free_json(&record);
+}
+
+// Each value of the file is a record, or holds records. They are looked for in its outline, which has only the start of
+// each list. Returns false if there are none; the file then need not be JSON at all.
+static bool read_json(RecordFile *file) {
+    JsonParser parser = {file->text->data, file->name, file->text->size};
+    bool found = false;
+    while (!json_is_over(&parser)) {
+        TEMPORARY_STRINGS;
+        long start = parser.at;
+        Json top = outline_json(parser.data + start, parser.size - start, RECORDS_TRIED);
+        bool is_one = top.items && !is_columns(&top) && is_record(file, &top);
+        Json *list = is_one ? NULL : find_records(file, &top);
+        if (list) {
+            parser.at = list->source + 1 - parser.data;
+            for (long i = 0; next_json_item(&parser, list->type, i); i++)
+                take_next_record(file, &parser, list->type == JSON_OBJECT);
+            json_require(&parser, top.source_size, "an error after the records, which end");
+            list->used = true;
+            list_unused(&file->unused, &top);
+        } else if (is_one || found) {
+            take_next_record(file, &parser, false);
+        } else {
+            note_likely_fields(file, &top);
+            take_record(file, &(Json){.source = top.source}); // it is skipped, in case a later value has records
         }
-    if (list->type == JSON_OBJECT) note_fields(file, list);
-    else
-        for (long i = 0; i < list->size; i++) note_fields(file, &list->items[i]);
-    if (field_named(top, file->wanted)) file->found[0] = true;
-}
-
-// Takes the items of a list or an object as records; or if `list` is NULL, each value of the file.
-static void take_json_records(RecordFile *file, JsonParser *parser, const Json *list) {
-    const char *counted = parser->data; // `line` is the number of the line that this is on
-    long line = 1;
-    if (list) parser->at = list->source + 1 - parser->data;
-    while (list ? next_json_item(parser, list->type, file->records) : !json_is_over(parser)) {
-        Json record = {0};
-        parser->values = 0; // the limit is for each record
-        parse_json_item(parser, &record, list && list->type == JSON_OBJECT, 1);
-        line += count_of('\n', counted, record.source - counted);
-        counted = record.source;
-        take_record(file, &record, line);
-        free_json(&record);
+        found = found || is_one || list;
+        parser.at = top.source_size ? start + top.source_size : parser.size;
+        free_json(&top);
     }
-}
-
-// Returns false if the file has no records. They are looked for in its outline, which has only the start of each list.
-static bool read_json(RecordFile *file, const Bytes *text) {
-    Json top = outline_json(text->data, text->size, RECORDS_TRIED);
-    JsonParser parser = {text->data, file->name, text->size};
-    bool top_is_record = !is_columns(&top) && is_record(file, &top);
-    Json *list = top_is_record || !top.items ? NULL : find_records(file, &top);
-    if (top_is_record || list) take_json_records(file, &parser, list);
-    else if (top.items) note_likely_fields(file, &top);
-
-    if (list == &top) {
-        json_require(&parser, json_is_over(&parser), "more text after the value");
-    } else if (list) {
-        list->used = true;
-        list_unused(&file->unused, &top);
-        parser.at = top.source + top.source_size - text->data; // the size is 0 if the outline met an error
-        if (!json_is_over(&parser))
-            notice("%s is not one JSON value; nothing after \"%s\" is read", file->name, list->key);
-    }
-    free_json(&top);
-    return file->records > 0;
+    return found;
 }
 
 // ---- CSV and TSV
 
-// The latest row, under the header's names. An empty cell is null.
+// The latest row, under the header's names. An empty cell is null. So are those that a short row lacks, but only a
+// hundred of them, or short rows under a wide header would take quadratic time.
 static Json row_as_record(const Csv *header, const Csv *csv) {
-    Json record = {JSON_OBJECT, .size = header->count, .items = temporary(allocate(header->count, sizeof(Json)))};
+    Json record = {JSON_OBJECT, .size = MIN(header->count, csv->count + 100), .source = csv->start};
+    record.items = temporary(allocate(record.size, sizeof(Json)));
     char *name = header->row.data, *cell = csv->row.data;
-    for (long i = 0; i < header->count; i++, name = next_cell(name)) {
+    for (long i = 0; i < record.size; i++, name = next_cell(name)) {
         Json *field = &record.items[i];
         field->key = trimmed(name);
         field->key_size = (long)strlen(field->key);
@@ -136,66 +137,39 @@ static bool names_wanted_fields(const Csv *csv, const void *file) {
     return is_record(file, &record);
 }
 
-// Returns false if no header has the wanted fields.
-static bool read_csv(RecordFile *file, const Bytes *text) {
-    Csv header = find_header(text, names_wanted_fields, file), csv = header;
-    if (!header.count) return false;
+// Returns false if no header has the wanted fields, or if the text is `only_tried`. The columns of a table are noted
+// all the same, and a file that is named as one has some, however it looks.
+static bool read_csv(RecordFile *file, bool is_csv, bool only_tried) {
+    SCOPED Bytes start = {0};
+    append(&start, file->text->data, MIN(file->text->size, SNIFFED_BYTES));
+    Csv header = find_header(only_tried ? &start : file->text, names_wanted_fields, file), csv = header;
+    temporary(header.row.data);
+    Json names = row_as_record(&header, &header);
+    if (header.is_taken || is_csv || header.count > 1) note_fields(file, &names);
+    if (!header.is_taken || only_tried) return false;
+
     if (header.has_title)
-        notice("%s: the header is on line %ld, and what is above it is not read", file->name, header.line);
+        notice("%s: the header is on line %ld, and what is above it is not read", file->name,
+               line_at(file, header.start));
+    if (header.in_doubt)
+        notice("%s line %ld has a quoted cell of several lines; if each is a row of its own, remove those quotes",
+               file->name, line_at(file, header.in_doubt));
 
     csv.row = (Bytes){0};
     while (read_row(&csv)) {
         TEMPORARY_STRINGS;
-        for (const char *extra = cell_at(&csv, header.count); extra && extra < csv.row.data + csv.row.size; extra++)
-            if (*extra)
-                fail("%s line %ld has %ld cells, and the header %ld; put quotes around a cell that holds \"%c\"",
-                     file->name, csv.line, csv.count, header.count, csv.separator);
+        if (csv.width > header.count)
+            fail("%s line %ld has %ld cells, and the header %ld; put quotes around a cell that holds \"%c\"",
+                 file->name, line_at(file, csv.start), csv.count, header.count, csv.separator);
         Json record = row_as_record(&header, &csv);
-        take_record(file, &record, csv.line);
+        take_record(file, &record);
     }
-    if (csv.unclosed_line) fail("%s line %ld opens a quote that is never closed", file->name, csv.unclosed_line);
-    free(header.row.data);
+    if (csv.unclosed) fail("%s line %ld opens a quote that is never closed", file->name, line_at(file, csv.unclosed));
     free(csv.row.data);
     return true;
 }
 
-// Whether the row has several filled cells, and the rows that follow it have as many cells as it has.
-static bool starts_table(const Csv *header, const void *unused) {
-    (void)unused;
-    Csv csv = *header;
-    csv.row = (Bytes){0};
-    long rows = 0, alike = 0;
-    for (; rows < RECORDS_TRIED && read_row(&csv); rows++)
-        if (csv.count == header->count) alike++;
-    free(csv.row.data);
-    return header->filled > 1 && rows > 0 && alike >= 0.9 * rows;
-}
-
-static bool is_any_row(const Csv *csv, const void *unused) {
-    (void)unused;
-    return csv->count > 0;
-}
-
-// Notes the columns of a text that starts like a table. One that is named as a table has some, however it looks.
-static void note_likely_columns(RecordFile *file, const Bytes *text, bool is_csv) {
-    SCOPED Bytes start = {0};
-    append(&start, text->data, MIN(text->size, SNIFFED_BYTES));
-    Csv header = find_header(&start, starts_table, NULL);
-    if (!header.count && is_csv) header = find_header(&start, is_any_row, NULL);
-    Json record = row_as_record(&header, &header);
-    note_fields(file, &record);
-    free(header.row.data);
-}
-
 // ---- Which kind a file is
-
-// Refuses a file in which the fields that the user asked for gave no records.
-static void refuse_fields(const RecordFile *file) {
-    const char *missing = missing_field(file), *advice = advice_on_fields(file);
-    if (missing) fail("%s has no field \"%s\"; %s", file->name, missing, advice);
-    fail("%s has a list, an object or null in \"%s\", not text (messages need no --field); %s", file->name,
-         file->wanted, advice);
-}
 
 // Returns false if the file is to be read as plain text. `named` is false for one that was found in a folder.
 static bool read_records(Reading *r, const Bytes *text, const char *name, bool named, bool piped) {
@@ -204,33 +178,38 @@ static bool read_records(Reading *r, const Bytes *text, const char *name, bool n
     bool is_json = !strcasecmp(ending, ".json"), is_csv = !strcasecmp(ending, ".csv") || !strcasecmp(ending, ".tsv");
     bool is_lines = !strcasecmp(ending, ".jsonl") || !strcasecmp(ending, ".ndjson");
 
-    RecordFile file = start_records(r, name);
-    bool asked = named && (r->field || r->turns), found = is_lines;
-    if (is_lines) {
-        read_json_lines(&file, text);
-    } else if ((*start == '[' || *start == '{') && (is_json || piped || asked)) {
-        found = read_json(&file, text);
-    } else {
-        if (is_csv || asked) found = read_csv(&file, text);
-        if (!found && (is_csv || piped || asked)) note_likely_columns(&file, text, is_csv);
-    }
+    Reading before = *r;
+    RecordFile file = start_records(r, name, text);
+    bool chosen = r->field || r->turns, asked = named && chosen, found = is_lines;
+    if (is_lines) read_json_lines(&file);
+    else if ((*start == '[' || *start == '{') && (is_json || piped || asked)) found = read_json(&file);
+    else if (is_csv || piped || asked) found = read_csv(&file, is_csv, !is_csv && !asked);
 
-    bool has_fields = file.fields.text.size > 0;
-    if (found) {
+    const char *missing = missing_field(&file);
+    bool has_fields = file.fields.size > 0, lacks_chosen = chosen && (!found || missing);
+    if (lacks_chosen && r->inherited) { // it is read again, without those options
+        r->text.data[r->text.size = before.text.size] = 0;
+        r->conversations = before.conversations;
+        r->field = r->turns = NULL;
+        found = read_records(r, text, name, named, piped);
+        r->field = before.field;
+        r->turns = before.turns;
+    } else if (lacks_chosen && (found ? has_fields : named && (is_json || is_csv))) {
+        fail("%s has no field \"%s\" with text; %s", name, missing ? missing : file.wanted, advice_on_fields(&file));
+    } else if (found) {
         report_records(&file);
-    } else if (asked && (is_json || is_csv || (has_fields && *start == '{'))) {
-        refuse_fields(&file);
-    } else if (named && starts_with(start, "{\"") && !has_fields) {
-        notice("%s starts like JSON Lines, but is read as plain text; give its --field, or name it .jsonl", name);
+        r->record_files++;
     } else if (has_fields) {
-        if (named || !r->plain_tables)
+        if (named || !r->plain_tables++)
             notice("%s is read as plain text; to take a part of it, %s", name, advice_on_fields(&file));
-        r->plain_tables++;
-    } else if (named && is_json) {
-        notice("%s has no JSON records, so it is read as plain text", name);
+    } else if (named && (chosen || is_json || starts_with(start, "{\""))) {
+        notice("%s is read as plain text, since no records with \"%s\" were found. They must be valid JSON, with a "
+               "--field or the ending .json or .jsonl; or a table with commas, semicolons, tabs or bars",
+               name, file.wanted);
     }
     if (found || has_fields) r->had_records = true;
-    free_names(&file.fields);
-    free_names(&file.unused);
+    free(file.fields.data);
+    free(file.unused.data);
+    free(file.odd_roles.data);
     return found;
 }
