@@ -23,10 +23,10 @@ ids records/holes.jsonl >/dev/null
 check "holes are counted" grep -q 'skipped 2 of its 5 records.*line 2' notices.txt
 check "a file with no such field is plain text" equal "$(ids records/channel.json)" "$(ids records/channel.json --raw)"
 ids records/channel.json >/dev/null
-check "and its fields are named" grep -q 'plain text.*--field.*id, author, content' notices.txt
+check "and its fields are named" grep -q 'plain text.*--field.*id, author, author.name, content' notices.txt
 refuses 1 'comma.csv has no field "body".*id, text, likes' tokenize records/comma.csv --field body
 refuses 1 'array.json has no field "body".*id, text' tokenize records/array.json --field body
-refuses 1 'no text in "text,bdy"' tokenize records/comma.csv --field text,bdy
+refuses 1 'no field "bdy"' tokenize records/comma.csv --field text,bdy
 
 # written NAME CONTENT WANTED OPTION...
 written() {
@@ -47,7 +47,7 @@ written a.json '{\n "text": "a"\n}\n{\n "text": "b"\n}' 'a|b'
 written a.json '{"a": 1, // not JSON\n}' '{"a": 1, // not JSON\n}'
 printf '// exported today\n[{"text": "a"}]\n' >noted.json
 ids noted.json >/dev/null
-check "a .json that is not JSON is not taken silently" grep -q 'no JSON records.*plain text' notices.txt
+check "a .json that is not JSON is not taken silently" grep -q 'plain text.*valid JSON' notices.txt
 written names.txt 'Ann\r\n\r\nBo\n' 'Ann|Bo' --lines
 printf 'id,text\n1,a\n2,"b\n3,c\n4,"d"\n' >open.csv
 refuses 1 'open.csv line 3 opens a quote' tokenize open.csv
@@ -58,7 +58,7 @@ refuses 1 'cut.json is not valid JSON.*line 3' tokenize cut.json
 printf '{"train": [{"text": "a"}], "test": [{"text": "b"}]}' >two.json
 refuses 1 'both "train" and "test"' tokenize two.json
 printf '{"text": "a"}\n{"text": null}\n{}\n' >holes.jsonl
-refuses 1 'holes.jsonl line 2 .* 2 of its 3' tokenize holes.jsonl
+refuses 1 'holes.jsonl: .* 2 of its 3 .*line 2' tokenize holes.jsonl
 mkdir -p code/node_modules/x
 cp text.txt code/node_modules/x && cp a.json code
 ids code >/dev/null
@@ -96,7 +96,6 @@ noticed 'not used: id, type, date, from, from_id, name '
 fault input-output.csv "$(exchange 'When do you open?' 'At nine.')|$(exchange 'Do you deliver?' 'On Fridays.')"
 fault alpaca-with-text.jsonl 'Below is an instruction.\n\n### Instruction:\nName a colour.\n\n### Response:\nRed.'
 noticed 'not used: instruction, output .*--turns'
-fault open-quote.tsv 'The gate was shut.|"Who is there, she called.|Nobody answered.|It is only the wind."|She went back in.'
 fault space-quote.csv "$(exchange 'Are you open?' 'Yes, until six.')"
 written a.jsonl '{"messages": [{"role": " User ", "content": ["a", "b"]}, {"role": "assistant", "content": "c", "why": "d"}]}' "$(exchange ab c)"
 noticed 'not used: why '
@@ -106,8 +105,6 @@ written a.jsonl '{"text": "<|im_start|>user"}' '<|im_start|>user'
 noticed 'ChatML typed into "text"'
 written a.json '{"question": ["a", "b"], "answer": ["c", "d"]}' '{"question": ["a", "b"], "answer": ["c", "d"]}'
 noticed 'plain text'
-written a.json '{"rows": [{"text": "a"}]}\n{"rows": [{"text": "b"}]}' a
-noticed 'nothing after "rows" is read'
 written a.csv 'question, answer\na, b\n' "$(exchange a b)"
 written a.csv 'My posts\nid,text\n1,a\n' a
 noticed 'header is on line 2'
@@ -119,9 +116,9 @@ for case in 'tool-calls.jsonl:a tool call' 'weight-zero.jsonl:weight of 0' 'null
     check "${case%:*} is skipped" gives "$chatml" mixed.jsonl
     noticed "skipped 1 of its 3 records, which have .*${case#*:}.*line 3"
 done
-refuses 1 'line 2 has a tool call' tokenize faults/tool-calls-sharegpt.json
+refuses 1 'a tool call.*line 2' tokenize faults/tool-calls-sharegpt.json
 printf '[{"question": "a", "answer": ""}, {"question": "b", "answer": null}, {"question": "c", "answer": "d"}]' >empty.json
-refuses 1 'an empty or null answer.*2 of its 3' tokenize empty.json
+refuses 1 '2 of its 3.*an empty or null answer' tokenize empty.json
 
 # Hints name the real cause and fields.
 for case in 'type-column.csv:id, sender, type, body' one-column.csv:Review 'messenger.json:sender_name, timestamp_ms, content'; do
@@ -133,18 +130,81 @@ noticed 'standard input is read as plain text.*--field.*input, output$'
 ids - <text.txt >/dev/null
 check "prose in a pipe is no table" lacks 'plain text' notices.txt
 refuses 1 'a list.* in "messages", not text' tokenize chat/messages.jsonl --field messages
-refuses 1 'a list.* in "conversations", not text' tokenize chat/conversations.json --field conversations
+refuses 1 'no field "conversations" with text.*messages need neither' tokenize chat/conversations.json --field conversations
 
 # --turns
 written a.csv 'Text,Ask,Say\nt,a,b\n' "$(exchange a b)" --turns 'ask, say'
 noticed 'not used: Text '
 check "--turns with a system prompt, from a pipe" gives "[system\\nt]\\n$(exchange a b)" - --turns text,ask,say <a.csv
 refuses 1 'no field "sey".*Text, Ask, Say' tokenize a.csv --turns ask,sey
-refuses 1 'no record has "rules"' tokenize a.csv --turns rules,ask,say
+refuses 1 'no field "rules"' tokenize a.csv --turns rules,ask,say
 refuses 2 'two or three' tokenize a.csv --turns ask
 refuses 2 'only one of' tokenize a.csv --turns ask,say --field say
-ids text.txt --turns ask,say >/dev/null
-noticed '--turns has no effect'
+
+# ---- An option that is typed is used, or refused
+refuses 2 '--turns cannot be used' tokenize text.txt --turns ask,say
+refuses 2 'molecules.smi .*plain text.*"SMILES".*commas' tokenize faults/molecules.smi --field SMILES
+refuses 2 '--field cannot be used.*--raw' tokenize a.csv --field say --raw
+refuses 2 '--lines cannot be used' tokenize chat/messages.jsonl --lines
+refuses 2 'only one of' tokenize a.csv --turns ask,say --field text
+check "a plain file may lie beside a table" gives 'b|Ann\n\nBo' a.csv names.txt --field say
+noticed 'names.txt counts as plain text'
+check "or be its --val" "$train" faults/tags.csv --field tags --val text.txt $tiny --steps 1 --out tagged
+written a.json '[{"post": {"body": "a", "id": 1}}, {"Post": {"body": "b"}}, {"post.body": "c"}]' 'a|b|c' --field post.body
+written a.json '{"q": {"en": "a"}, "r": {"en": "b"}}' a --field q.en
+written a.jsonl '{"q": {"en": "a"}, "r": {"en": "b"}}' "$(exchange a b)" --turns q.en,r.en
+refuses 1 'It has: q, q.en, r, r.en$' tokenize a.jsonl --field q.fr
+
+# ---- What cells hold does not change how a table is read
+fault tags.csv "$(awk -F , 'NR > 1 { printf "%s%s", (NR > 2 ? "|" : ""), $2 }' faults/tags.csv)"
+fault semicolons.csv 'hello|Formats: audio; text; video; images|third row; with; semis|fourth'
+ids faults/markdown-table.csv | "$train" tokenize - --decode >table.txt
+check "a table in a cell stays text" grep -qx '| Input | Output |' table.txt
+written a.csv 'id,tags\n1,a|text|b\n2,c|text|d' 'id,tags\n1,a|text|b\n2,c|text|d'
+written a.csv 'Report,3 May,\n,,\nid,text,likes\n1,a,2\n' a
+fault quoted-lines.tsv 'a|line one\nx\tline two|c'
+fault open-quote.tsv 'The gate was shut.|Who is there, she called.\n3\tNobody answered.\n4\tIt is only the wind.|She went back in.'
+noticed 'line 3 has a quoted cell of several lines'
+written a.tsv 'id\ttext\n1\t"Who is there?\n2\tThe wind."\n3\tA 5" nail' '"Who is there?|The wind."|A 5" nail'
+check "where quotes cannot be RFC 4180's, nothing is in doubt" lacks 'quoted cell' notices.txt
+# Were this quadratic, it would take minutes.
+awk 'BEGIN { printf "text"; for (i = 0; i < 30000; i++) printf ",c%d", i; for (i = 0; i < 30000; i++) printf "\na" }' >wide.csv
+check "short rows under a wide header" equal "$(ids wide.csv | tr ' ' '\n' | grep -c 97)" 30000
+
+# ---- Every value of a JSON file
+check "pages of records" equal "$(ids faults/pages.json | tr ' ' '\n' | grep -c 256)" 11
+written a.json '{"data": []}\n{"data": [{"text": "a"}]}["b"]\n{"text": "c"}' 'a|b|c'
+noticed 'skipped 1 of its 4 records.*line 1'
+printf '{"data": [{"text": "a"}]}\n{"data": [{"text": "b"}], "next": }' >cut.json
+refuses 1 'cut.json is not valid JSON.*line 2' tokenize cut.json
+
+# ---- Marks, line ends and blanks
+written a.jsonl '{"text": "a<|endoftext|>"}\n{"text": "<|endoftext|>b<|endoftext|>\\n"}\n{"text": "c"}' 'a|b|c'
+written a.txt 'a<|endoftext|>\nb <|endoftext|> \n<|endoftext|>\nc\n' 'a|b|c' --lines
+printf 'a\n<|endoftext|>\n' >marked.txt
+check "files that end in the mark" gives 'a\n|a' marked.txt marked.txt
+written a.txt 'a \n \t\n  b\t\n' 'a|  b' --lines
+written a.txt 'a \nb' 'a |b' --lines --raw
+written a.jsonl '{"text": "a\\r\\nb\\rc"}\n{"prompt": "d\\r\\ne", "answer": "f"}' "a\\nb\\nc|$(exchange 'd\ne' f)"
+
+# ---- Roles and parts
+for name in developer-role.jsonl system-parts.jsonl; do fault $name "[system\\nBe brief.]\\n$(exchange Hi Hello)"; done
+written a.jsonl '{"system": ["s"], "prompt": [{"type": "input_text", "text": "a"}], "answer": "b"}' "[system\\ns]\\n$(exchange a b)"
+written a.jsonl '{"input": "a", "output": [{"type": "town", "text": "a"}]}' "$(exchange a '[{"type": "town", "text": "a"}]')"
+ids faults/unknown-role.jsonl >/dev/null
+noticed 'unknown-role.jsonl has roles .*: system\.$'
+refuses 1 'not text, such as .*reasoning' tokenize faults/reasoning-item.jsonl
+echo '[{"role": "user", "content": "a"}, {"role": "assistant", "content": [{"type": "reasoning", "text": "b"}, "c"]}]' >a.json
+refuses 1 'not text, such as .*reasoning' tokenize a.json
+
+# ---- Files that are not words
+refuses 1 'story.rtf is in RTF.*plain text' tokenize faults/story.rtf
+mkdir notes
+cp text.txt notes
+awk 'BEGIN { print "A picture:"; for (i = 0; i < 9; i++) printf "iVBORw0KGgo+/%051d\n", i }' >notes/picture.md
+awk 'BEGIN { for (i = 0; i < 99; i++) printf "渔夫在山上" }' >notes/chinese.txt
+ids notes >/dev/null
+noticed 'not words.*: notes/picture.md$'
 
 mkdir set && echo a >set/train.txt && echo b >set/latest.txt
 ids set >/dev/null

@@ -16,7 +16,37 @@ static double limit_for(const char *membership, double (*limit_in)(const char *)
     return group_limit(in_folder(root, "membership"), root, limit_in);
 }
 
+// What sysctl says on one Mac, as names and values in turn.
+static const char **recorded;
+
+static int recorded_sysctl(const char *name, void *value, size_t *size, void *new_value, size_t new_size) {
+    const char **entry = recorded;
+    while (*entry && !same(*entry, name)) entry += 2;
+    if (!*entry || new_value || new_size) return -1;
+    bool is_number = isdigit((unsigned char)*entry[1]);
+    int number = (int)strtol(entry[1], NULL, 10);
+    size_t needed = is_number ? sizeof number : strlen(entry[1]) + 1;
+    if (*size < needed) return -1;
+    memcpy(value, is_number ? (const void *)&number : entry[1], needed);
+    *size = needed;
+    return 0;
+}
+
+// The values are those that owners of these machines have published.
+static void test_macs(void) {
+    recorded = WORDS("hw.physicalcpu", "12", "hw.perflevel0.name", "Performance", "hw.perflevel0.physicalcpu", "8",
+                     "hw.perflevel1.name", "Efficiency", "hw.perflevel1.physicalcpu", "4");
+    CHECK(fast_apple_cores(recorded_sysctl) == 8, "an M4 Pro's Efficiency cores are left out");
+    recorded = WORDS("hw.physicalcpu", "18", "hw.perflevel0.name", "Super", "hw.perflevel0.physicalcpu", "6",
+                     "hw.perflevel1.name", "Performance", "hw.perflevel1.physicalcpu", "12");
+    CHECK(fast_apple_cores(recorded_sysctl) == 18, "both of an M5 Max's levels are fast");
+    recorded = WORDS("hw.physicalcpu", "8", "hw.logicalcpu", "16");
+    CHECK(fast_apple_cores(recorded_sysctl) == 8,
+          "an Intel Mac may have no levels, and its hyper-threads do not count");
+}
+
 int main(void) {
+    test_macs();
     if (!mkdtemp(root)) fail("cannot make %s", root);
     put("jobs", "cpu.max", "250000 100000\n");
     put("jobs/mine", "cpu.max", "max 100000\n");

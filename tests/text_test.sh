@@ -84,8 +84,8 @@ cp a.jsonl lines.json && { echo && sed 's/}/} /' a.jsonl; } >lines.txt
 check "JSON Lines named .json" reads_as "a\\né${end}b" lines.json
 check "--field makes any named file JSON Lines" reads_as "x${end}y" lines.txt --field id
 "$train" tokenize lines.txt >/dev/null 2>notices.txt
-check "without it, a notice says that the file was read as text" grep -q 'starts like JSON Lines' notices.txt
-refuses 1 'a.jsonl line 1 .*"body".*--field.*text, id' tokenize a.jsonl --field body
+check "without it, a notice says that the file was read as text" grep -q 'plain text.*--field.*jsonl' notices.txt
+refuses 1 'a.jsonl has no field "body".*--field.*text, id' tokenize a.jsonl --field body
 for line in '{"text": "a"' '{"text": "a",}' '{"text": "\x"}' '{"text": "a"} b' '{"n": 01}' '{"n": 1.}' '{"n": 1e999}' \
     '{text: "a"}' '{"n": [1 2]}' '{"n": nul}' '{"text": "\u12"}'; do
     printf '{"text": "a"}\n%s\n' "$line" >bad.ndjson

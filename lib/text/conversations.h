@@ -18,17 +18,18 @@ static void skip_for(Conversation *c, RecordStatus cause) {
     if (c->status == READ_WHOLE) c->status = cause;
 }
 
-// A list in a question or an answer is data, unless it has a part of the kind that chat services write.
-static void append_field(Conversation *c, Bytes *text, Json *value) {
-    const char *types = "text|input_text|output_text|message|reasoning|thinking|image|image_url|input_image|"
-                        "function_call|tool_use";
-    if (!append_value(text, value, has_part(value, types))) skip_for(c, PART_NOT_TEXT);
+// A list is parts of the text. But where it `may_be_data`, that takes a part of a kind that chat services write.
+static void append_field(Conversation *c, Bytes *text, Json *value, bool may_be_data) {
+    bool is_parts = may_be_data ? has_part(value, "text|input_text|output_text|message|reasoning|thinking|image|image_"
+                                                  "url|input_image|function_call|tool_use")
+                                : is_filled_list(value);
+    if (!append_value(text, value, is_parts)) skip_for(c, PART_NOT_TEXT);
 }
 
 // A conversation that does not open with a system message gets the record's system field, or else the model's default.
 static void add_system_prompt(Conversation *c) {
     SCOPED Bytes text = {0};
-    for (const char **name = c->system; *name; name++) append_field(c, &text, field_named(c->record, *name));
+    for (const char **name = c->system; *name; name++) append_field(c, &text, field_named(c->record, *name), false);
     const char *usual = text.size ? NULL : default_system(c->template);
     if (text.size || usual) append_turn(c->chat, "system", usual ? bytes_of(usual) : text);
 }
@@ -75,7 +76,7 @@ static void add_message(Conversation *c, Json *message) {
 
     SCOPED Bytes text = {0};
     Json *content = any_field(message, WORDS("content", "value"));
-    if (!append_value(&text, content, is_filled_list(content))) skip_for(c, PART_NOT_TEXT);
+    append_field(c, &text, content, false);
     if (content && same(role, "assistant")) c->has_reply = true; // even an empty one shows that these are messages
     add_turn(c, role, text);
 }
@@ -92,7 +93,7 @@ static void add_history(Conversation *c, const Json *history) {
         } else if (item->type == JSON_ARRAY && item->size == 2) {
             for (int i = 0; i < 2; i++) {
                 SCOPED Bytes text = {0};
-                append_field(c, &text, &item->items[i]);
+                append_field(c, &text, &item->items[i], true);
                 add_turn(c, i == 0 ? "user" : "assistant", text);
             }
         } else {
@@ -108,7 +109,7 @@ static void add_fields(Conversation *c, const char *role, const char **names) {
     for (; *names; names++) {
         Json *value = field_named(c->record, *names);
         if (is_messages(value)) add_messages(c, value);
-        else append_field(c, &text, value);
+        else append_field(c, &text, value, true);
     }
     if (text.size || c->chat->size == before) add_turn(c, role, text);
 }

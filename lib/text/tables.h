@@ -85,7 +85,7 @@ static bool read_json(RecordFile *file) {
         TEMPORARY_STRINGS;
         long start = parser.at;
         Json top = outline_json(parser.data + start, parser.size - start, RECORDS_TRIED);
-        bool is_one = top.items && !is_columns(&top) && is_record(file, &top);
+        bool is_one = top.items && (file->reading->field || !is_columns(&top)) && is_record(file, &top);
         Json *list = is_one ? NULL : find_records(file, &top);
         if (list) {
             parser.at = list->source + 1 - parser.data;
@@ -203,11 +203,12 @@ static bool read_records(Reading *r, const Bytes *text, const char *name, bool n
         if (named || !r->plain_tables++)
             notice("%s is read as plain text; to take a part of it, %s", name, advice_on_fields(&file));
     } else if (named && (chosen || is_json || starts_with(start, "{\""))) {
-        notice("%s is read as plain text, since no records with \"%s\" were found. They must be valid JSON, with a "
-               "--field or the ending .json or .jsonl; or a table with commas, semicolons, tabs or bars",
-               name, file.wanted);
+        notice(
+            "%s counts as plain text, with no records that have \"%s\". Records are a table with commas, semicolons, "
+            "tabs or bars, or valid JSON that has a --field or the ending .json or .jsonl",
+            name, file.wanted);
     }
-    if (found || has_fields) r->had_records = true;
+    r->had_records |= found || has_fields;
     free(file.fields.data);
     free(file.unused.data);
     free(file.odd_roles.data);

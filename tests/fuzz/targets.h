@@ -216,6 +216,7 @@ static void try_text(const char *data, long size) {
 // Only a typed mark brings a byte that is not UTF-8.
 static void try_records(const char *name, const char *data, long size) {
     Reading reading = {.field = size % 4 == 0 ? "text,id" : NULL, .turns = size % 8 == 1 ? "id,text" : NULL};
+    reading.inherited = size % 3 == 0;
     Bytes text = read_text(&reading, (const char *[]){put(name, data, size)}, 1);
     for (char *c = text.data; reading.conversations && (c = memmem(c, text.data + text.size - c, ESCAPED_MARK, 3));)
         c[1] = ' ';
@@ -252,12 +253,14 @@ static bool is_named_unused(const char *name) {
 }
 
 // Every string in `value` is in the text, or lies in a field that the notice names. Roles and the types of parts are
-// not kept as they are written, nor are typed marks, and a blank string says nothing.
+// not kept as they are written, nor are marks and line ends, and a blank string says nothing.
 static void require_nothing_lost(const Json *value, const Bytes *text) {
     if (is_named_unused(value->key)) return;
     if (value->items && memmem(text->data, text->size, value->source, value->source_size)) return;
     for (long i = 0; value->items && i < value->size; i++) require_nothing_lost(&value->items[i], text);
     if (!value->string || !value->string[strspn(value->string, " \t\n")]) return;
+    for (const char **cleaned = WORDS("\r", BYTE_ORDER_MARK, END_OF_TEXT); *cleaned; cleaned++)
+        if (memmem(value->string, value->size, *cleaned, strlen(*cleaned))) return;
     for (const char **key = WORDS("role", "from", "type"); value->key && *key; key++)
         if (!strcasecmp(value->key, *key)) return;
     if (memmem(text->data, text->size, value->string, value->size) || strstr(text->data, "<\xFF|")) return;
@@ -435,6 +438,8 @@ static void prepare_targets(void) {
         "list",
         "[{\"text\": \"One\", \"id\": 1}, {\"text\": NaN}, {\"text\": \"two\"}, {\"prompt\": \"a\", \"answer\": 7}]");
     ADD_SEED("list", "{\"name\": {}, \"rows\": [{\"Text\": \"One\", \"id\": [2]}, {\"text\": \"two\"}], \"n\": 2}");
+    ADD_SEED("list", "{\"data\": [], \"page\": 0}\n{\"data\": [{\"text\": \"One\", \"id\": {\"a\": 1}}]}\n"
+                     "[{\"text\": \"two\\r\\n<|endoftext|>\", \"id\": 2}]");
     ADD_SEED("csv", "Title\n\nid;Text\n1;\"One \"\"a\"\";\nb\"\n;\n2;two\n");
     ADD_SEED("csv", "id,question,answer\r\n1,\"Why, then?\",7\r\n");
     ADD_SEED("csv", "id\ttext\n1\t\"open\n2\t \"a\" \n3\tshut\"\n");

@@ -18,11 +18,12 @@ QUESTIONS = ["What is the capital of France?", "And of Italy? Answer in 10 words
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("columns", [["text"], ["id", "text", "note"]])
 def test_what_python_writes(columns, separator, quoting, tmp_path):
     generator, path = random.Random(1), tmp_path / "table.csv"
-    rows = [["".join(generator.choices('ab é,;\t"\n', k=generator.randint(1, 9))) for _ in columns] for _ in range(500)]
+    pieces = [*'ab é,;|\t"\n', "text"]
+    rows = [["".join(generator.choices(pieces, k=generator.randint(1, 9))) for _ in columns] for _ in range(500)]
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator, quoting=quoting).writerows([columns, *rows])
     ids = " ".join(train("tokenize", path).stdout.decode().split())
