@@ -96,6 +96,47 @@ cp check.out mac.out
 check "and Apple's compiler" grep -q '^cc .*-Xpreprocessor -fopenmp' mac.out
 check "into a program with threads" sh -c 'mac/train --version | grep "^threads: 2"'
 
+echo '#include "lib/base/build.h"' | gcc -I "$root" -E -D__APPLE__ - >apple.i
+check "a Mac's gcc is given no priority for a constructor" equal "$(grep -o '__((constructor[^ ]*' apple.i)" '__((constructor))'
+
+# flags_for TARGET: the flag for the CPU that make gives to a stand-in, which takes any flag, as real compilers do.
+flags_for() {
+    printf '#!/bin/sh\necho %s\n' "$1" >stand-in
+    chmod +x stand-in
+    make -n -C "$root" BIN="$work/unbuilt" CC="$work/stand-in" OPENMP= | grep -oE -e '-m(arch|cpu)=native' | sort -u
+}
+for target in arm64-apple-darwin24.0.0 aarch64-unknown-linux-gnu; do
+    check "$target is built for its dot products" equal "$(flags_for $target)" -mcpu=native
+done
+for target in x86_64-apple-darwin21.6.0 x86_64-linux-gnu; do
+    check "$target is built for its AVX" equal "$(flags_for $target)" -march=native
+done
+
+# make 3.81 takes the first pattern rule that fits, and later ones the narrowest. So no rule may follow a wider one.
+narrow_rules_come_first() {
+    make -npq -C "$root" clean | awk -F % '/^[^ \t#%:]+%:/ {
+        for (wider in seen) if (index($1, wider) == 1) { print $0 " follows " wider "%"; late = 1 }
+        seen[$1]; rules++ }
+        END { exit late || !rules }'
+}
+check "make 3.81 would take the same pattern rules" narrow_rules_come_first
+
+# `make test-posix` runs all the tests in this way.
+for script in "$root"/tests/*.sh "$root"/tools/*.sh "$root"/bench/*.sh "$root"/data/*.sh; do
+    check "a strict shell parses ${script#"$root"/}" posh -n "$script"
+done
+# shellcheck disable=SC2016
+check "bash 3.2 needs an opening bracket on a pattern inside \$( )" lacks '\$\(case [^ ]+ in [^(]' "$root"/t*/*.sh
+check "the single file can be made with strict tools" \
+    sh "$root/tests/strictly.sh" make -s -C "$root" single SINGLE="$work/strict.c"
+check "and a test passes with them" env TRAIN="$work/gcc/train" sh "$root/tests/strictly.sh" sh "$root/tests/text_test.sh"
+
+# Where OpenMP pins threads, two places on one core count once.
+threads_with() { env -u OMP_NUM_THREADS "$@" gcc/train --version | grep '^threads'; }
+cpu=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
+check "OMP_PROC_BIND leaves the count of threads alone" equal "$(threads_with OMP_PROC_BIND=true)" "$(threads_with)"
+check "and cores are counted, not places" equal "$(threads_with OMP_PLACES="{$cpu},{$cpu}")" "$(threads_with OMP_NUM_THREADS=1)"
+
 # ---- By hand, as one file, from the tarball and from a clone
 build_each_once
 # shipped NAME: installs from the folder NAME-source into NAME.
@@ -105,6 +146,7 @@ mkdir plain single
 cc -O2 "$root/train.c" -lm -o plain/train >plain.log 2>&1 &
 check "make single" make -s -C "$root" single SINGLE="$work/single/all.c"
 cp single/all.c single/train-single.c
+check "and is the same as with strict tools" alike single/all.c strict.c
 check "the single file builds by its own first lines" sh -c "cd single && $(sed -n 's|^// \(cc .*\)|\1|p' single/all.c) $warnings"
 check "into a program that is not slow" sh -c "single/train bench --steps 1 2>&1 | grep -c . | grep -x 1"
 check "cc -O2 train.c -lm builds" wait $!

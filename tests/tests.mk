@@ -51,6 +51,10 @@ test:
 	@mkdir -p $(TEST_BUILD) && : >$(TEST_BUILD)/tally
 	@$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j $(TEST_JOBS)) test-runs
 
+# A compiler of two words, such as `ccache cc`, must do too.
+test-posix:
+	@sh tests/strictly.sh $(MAKE) --no-print-directory test CC="env $(CC)"
+
 gradcheck:
 	@$(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j 2) $(TEST_BUILD)/gradient_test $(TEST_BUILD)/saving_test
 	@$(TEST_BUILD)/gradient_test $(CHOSEN)
@@ -94,4 +98,4 @@ bench: build/bench/matmul build/bench/step-SEQUENTIAL build/bench/step-PARALLEL
 	$(PYTHON) bench/training.py $(ARGS)
 
 .PHONY: $(TEST_RUNS) test-runs
-.PHONY: test-programs test gradcheck test-pairs test-forks test-exercises test-docs test-released test-peers bench bench-mixers always
+.PHONY: test-programs test test-posix gradcheck test-pairs test-forks test-exercises test-docs test-released test-peers bench bench-mixers always
