@@ -38,7 +38,7 @@ static Json *find_records(const RecordFile *file, Json *top) {
     if (holds_records(file, column, true)) return column;
     if (holds_records(file, top, top->type == JSON_ARRAY && !file->reading->field)) return top;
     if (top->type != JSON_OBJECT) return NULL;
-    for (Json *list = top->items; list < top->items + top->size; list++) {
+    for (Json *list = top->items; list && list < top->items + top->size; list++) {
         if (list->type != JSON_ARRAY || !holds_records(file, list, false)) continue;
         if (found)
             fail("%s has records in both \"%s\" and \"%s\"; give one, as with jq", file->name, found->key, list->key);
