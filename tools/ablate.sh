@@ -73,7 +73,7 @@ done
 
 # ---- The folder, which holds runs of one text, one ARGS and one program
 
-contents() { find -L "$(case $1 in -*) printf ./ ;; esac)$1" -type f -exec cksum {} + | sort -k 3 | cut -d ' ' -f 1,2 | sum; }
+contents() { find -L "$(case $1 in (-*) printf ./ ;; esac)$1" -type f -exec cksum {} + | sort -k 3 | cut -d ' ' -f 1,2 | sum; }
 # The files that options name, such as --val's and --init's.
 # shellcheck disable=SC2120 # it sets its own
 named_files() {

@@ -79,11 +79,19 @@ static void write_output(const Output *output, const void *data, long size) {
     }
 }
 
+// A Mac's fsync leaves the data in the drive's own cache. Not all of its file systems can do better.
+static bool is_synced(int descriptor) {
+#ifdef F_FULLFSYNC
+    if (!fcntl(descriptor, F_FULLFSYNC)) return true;
+#endif
+    return !fsync(descriptor);
+}
+
 static void rename_output(const Output *output) {
     Place place = output->place;
     check_output(output, !renameat(place.folder, output->aside, place.folder, place.name));
     int folder = openat(place.folder, folder_of(place.name), O_RDONLY); // the new name lasts only once this is synced
-    if (folder >= 0) check_output(output, (!fsync(folder) || errno == EINVAL) && !close(folder));
+    if (folder >= 0) check_output(output, (is_synced(folder) || errno == EINVAL) && !close(folder));
 }
 
 static void rename_outputs(void) {
@@ -92,7 +100,7 @@ static void rename_outputs(void) {
 }
 
 static void finish_output(const Output *output) {
-    check_output(output, !fsync(output->descriptor) && !close(output->descriptor));
+    check_output(output, is_synced(output->descriptor) && !close(output->descriptor));
     if (renames_wait) PUSH(waiting, waiting_count, (Output){output->place, lasting_copy(output->aside)});
     else rename_output(output);
 }
@@ -104,6 +112,14 @@ static void write_file(Place place, const void *data, long size) {
 }
 
 static void write_text(Place place, const char *text) { write_file(place, text, (long)strlen(text)); }
+
+// For a table that grows. A crash may leave half of its last row.
+static void append_to_file(Place place, Bytes text, bool sync) {
+    Output file = {place, NULL, openat(place.folder, place.name, O_WRONLY | O_APPEND | O_CREAT, 0666)};
+    check_output(&file, file.descriptor >= 0);
+    write_output(&file, text.data, text.size);
+    check_output(&file, (!sync || is_synced(file.descriptor)) && !close(file.descriptor));
+}
 
 // Refuses early a folder that could not be made or written later.
 static void require_writable(const char *path) {

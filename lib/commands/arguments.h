@@ -22,20 +22,11 @@ static const struct Command {
 };
 // clang-format on
 
-// The fewest insertions, deletions and changes that turn a into b, over their first 63 bytes (Levenshtein).
-static long edit_distance(const char *a, const char *b) {
-    long costs[64], size = (long)strnlen(b, 63); // costs[j] turns the first i bytes of a into the first j of b
-    for (long j = 0; j <= size; j++) costs[j] = j;
-    for (long i = 0; a[i] && i < 63; i++) {
-        long diagonal = costs[0];
-        costs[0] = i + 1;
-        for (long j = 1; j <= size; j++) {
-            long changed = a[i] == b[j - 1] ? diagonal : diagonal + 1;
-            diagonal = costs[j];
-            costs[j] = MIN(changed, MIN(costs[j], costs[j - 1]) + 1);
-        }
-    }
-    return costs[size];
+// Whether one starts with the other, or they differ by one slip: a letter more, less, changed or out of turn.
+static bool is_near(const char *a, const char *b) {
+    for (; *a == *b && *a; a++) b++;
+    if (!*a || !*b) return true;
+    return same(a + 1, b) || same(a, b + 1) || same(a + 1, b + 1) || (*a == b[1] && a[1] == *b && same(a + 2, b + 2));
 }
 
 static char *typed_as(const struct Command *c) { return format("%s%s%s", program, *c->name ? " " : "", c->name); }
@@ -99,22 +90,23 @@ static void print_help(const struct Command *command) {
 
 // The first word is a command, or else a text. One that looks like neither a path nor an option is a mistyped command.
 static const struct Command *find_command(const char *word) {
-    const struct Command *nearest = commands + 1;
-    for (const struct Command *c = nearest; c < commands + COUNT(commands); c++)
-        if (edit_distance(word, c->name) < edit_distance(word, nearest->name)) nearest = c;
-    if (same(word, nearest->name)) return nearest;
+    const char *hint = "--help lists those";
+    for (const struct Command *c = commands + 1; c < commands + COUNT(commands); c++) {
+        if (same(word, c->name)) return c;
+        if (is_near(word, c->name)) hint = format("the nearest command is \"%s\"", c->name);
+    }
     if (*word == '-' || strpbrk(word, "./") || exists(word)) return commands;
     if (same(word, "help")) print_help(commands);
-    fail_usage("\"%s\" is neither a file nor a command; the nearest command is \"%s\"", word, nearest->name);
+    fail_usage("\"%s\" is neither a file nor a command; %s", word, hint);
 }
 
 _Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
-    const char *nearest = "--help", *name = *command->name ? command->name : "training";
-    if (find_option(flag)) fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
+    const char *name = *command->name ? command->name : "training";
+    Bytes near = {0};
     EACH_OPTION (option)
-        if (option->commands & allowed && edit_distance(flag, flag_of(option)) < edit_distance(flag, nearest))
-            nearest = flag_of(option);
-    fail_usage("unknown option %s; the nearest is %s", flag, nearest);
+        if (option->commands & allowed && is_near(flag, flag_of(option))) add_to_list(&near, flag_of(option));
+    if (near.size && !find_option(flag)) fail_usage("unknown option %s; the nearest is %s", flag, near.data);
+    fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
 }
 
 // Takes the option at words[0], and returns how many more words that used. The list ends with NULL.

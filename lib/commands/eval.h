@@ -68,11 +68,11 @@ static void eval_command(const Options *o) {
     bool is_own = o->held_out || o->argument_count == 1;
     if (o->val && !is_own) fail_usage("--val is for a run's own text; give --held-out too, or the text alone");
     Tokens tokens = is_own ? tokens_of_run(&lm, o, &context) : tokens_to_score(&lm, o, &context);
-    Bytes table = {0};
-    append_format(&table, "%s", PER_TOKEN_HEADER);
     Pass pass = pass_for_scoring(&lm.model, context);
-    Score score = score_text(&lm, pass, &tokens, context, tokens.count, o->per_token ? &table : NULL);
-    if (o->per_token) write_file(at_path(o->per_token), table.data, table.size);
+    Output *table = o->per_token ? (Output[]){begin_output(at_path(o->per_token))} : NULL;
+    if (table) write_output(table, PER_TOKEN_HEADER, strlen(PER_TOKEN_HEADER));
+    Score score = score_text(&lm, pass, &tokens, context, tokens.count, table);
+    if (table) finish_output(table);
     if (!isfinite(score.loss)) fail("the loss of %s on this text is not finite", o->arguments[0]);
 
     const char *line = "loss %.4f nats a token, %.4f bits per byte, perplexity %.2f, over %ld tokens";

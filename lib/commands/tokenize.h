@@ -37,6 +37,7 @@ static void tokenize_command(const Options *o) {
     if (o->out && exists(o->out)) fail("%s exists; choose another --out", o->out);
     Tokenizer tokenizer = o->tokenizer ? load_tokenizer(o->tokenizer) : byte_tokenizer();
     if (o->decode) {
+        add_chat_marks(&tokenizer); // as it gains them for a text with conversations
         for (long i = 0; i < o->argument_count; i++) print_pieces(&tokenizer, o->arguments[i]);
         return;
     }

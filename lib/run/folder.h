@@ -99,14 +99,9 @@ static void set_aside(const Folder *folder, const char *name, const char *prefix
 
 // Adds the latest row to log.csv, or all of them to one that is new. With `sync` it adds none, and syncs it.
 static void write_log(const Folder *folder, const Log *log, bool sync) {
-    Output file = {place_in(folder, LOG_FILE)};
-    file.descriptor = openat(folder->handle, LOG_FILE, O_WRONLY | O_APPEND | O_CREAT, 0666);
-    check_output(&file, file.descriptor >= 0);
-
-    SCOPED Bytes text = lseek(file.descriptor, 0, SEEK_END) ? (Bytes){0} : log_text(log);
+    SCOPED Bytes text = info_of(folder->handle, LOG_FILE).st_size ? (Bytes){0} : log_text(log);
     if (!text.size && !sync) append_row(&text, log->rows[log->count - 1]);
-    write_output(&file, text.data, text.size);
-    check_output(&file, !(sync && fsync(file.descriptor)) && !close(file.descriptor));
+    append_to_file(place_in(folder, LOG_FILE), text, sync);
 }
 
 // For a resume: log.csv gets just these rows. One that is neither their start nor goes on from them was edited.

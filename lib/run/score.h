@@ -32,7 +32,8 @@ typedef struct {
 } Totals;
 
 // Adds the losses of one pass to the totals. If there is a `table`, it gets a row of CSV for each token.
-static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, const Window *windows, Bytes *table) {
+static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, const Window *windows, Output *table) {
+    SCOPED Bytes rows = {0};
     for (long t = 0; t < token_count(p); t++) {
         int id = p->targets[t];
         if (id < 0) continue;
@@ -42,10 +43,11 @@ static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, c
         totals->bytes += is_end_token(lm, id) ? 1 : (double)piece.size;
 
         if (!table) continue;
-        append_format(table, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
-        append_cell(table, piece);
-        append_format(table, ",%.6f\n", p->losses.data[t]);
+        append_format(&rows, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
+        append_cell(&rows, piece);
+        append_format(&rows, ",%.6f\n", p->losses.data[t]);
     }
+    write_output(table, rows.data, rows.size);
 }
 
 static long learned_sequences(const Pass *p) {
@@ -71,7 +73,8 @@ static long count_windows(const Tokens *text, long context) {
 
 // Scores up to `most` windows of `context`, in the buffers of `room`. If a window is longer than those, `room` must
 // hold one sequence and have a cache: the window then goes through in several passes.
-static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, long context, long most, Bytes *table) {
+static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, long context, long most,
+                        Output *table) {
     long count = MIN(most, count_windows(text, context));
     Range own = share_of_this_rank(count);
     SCOPED Window *windows = allocate(room.sequences, sizeof *windows);

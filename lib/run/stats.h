@@ -7,10 +7,10 @@
 static const char STATS_FILE[] = "stats.csv", STATS_PICTURE[] = "stats.svg";
 
 static struct {
-    Statistic *rows; // of stats.csv
-    long count;
-    long first_usual; // of this step's records, the first that is not a fork's
-    Model before;     // the weights before the latest update, while a step is recorded
+    Statistic *rows;            // of stats.csv
+    long count, written, drawn; // of the rows: all, and those that this process has put in each file
+    long first_usual;           // of this step's records, the first that is not a fork's
+    Model before;               // the weights before the latest update, while a step is recorded
 } stats;
 
 // Before a step: turns RECORD on if an evaluation may follow. By the clock, that is any step near the end.
@@ -76,7 +76,8 @@ static void append_name(Bytes *csv, const char *name) {
     append_format(csv, ",");
 }
 
-// At an evaluation: adds the step's numbers to both files.
+// At an evaluation: adds the step's numbers to stats.csv. The picture has them all, so it would take quadratic time to
+// draw it each time: it waits for a tenth more, or for the run's end.
 static void save_stats(const Run *run) {
     if (!run->learner.options.stats) return;
     TEMPORARY_STRINGS;
@@ -90,15 +91,21 @@ static void save_stats(const Run *run) {
     if (!is_open(&run->folder)) return;
 
     SCOPED Bytes csv = {0};
-    append_format(&csv, "step,name,measure,value\n");
-    for (const Statistic *s = stats.rows; s < stats.rows + stats.count; s++) {
+    if (!stats.written) append_format(&csv, "step,name,measure,value\n");
+    for (const Statistic *s = stats.rows + stats.written; s < stats.rows + stats.count; s++) {
         append_format(&csv, "%ld,", s->step);
         append_name(&csv, s->name);
         append_name(&csv, s->measure);
         append_format(&csv, "%.6g\n", s->total / s->count);
     }
-    write_file(place_in(&run->folder, STATS_FILE), csv.data, csv.size);
+    Place place = place_in(&run->folder, STATS_FILE);
+    if (stats.written) append_to_file(place, csv, true);
+    else write_text(place, csv.data);
+    stats.written = stats.count;
+
+    if (stats.count < 1.1 * stats.drawn && progress(run) < 1) return;
     draw_stats(place_in(&run->folder, STATS_PICTURE), stats.rows, stats.count);
+    stats.drawn = stats.count;
 }
 
 // For a resume. Rows from after the last save will be made again, and so will those of an evaluation at step 0.
