@@ -105,7 +105,7 @@ cp check.err spent.err
 check "get a notice" grep 'used up' spent.err
 check "and change nothing" same_run little spent
 auto little-2 little.txt --minutes 600 --seed 2
-check "compare takes two seeds of auto by the clock as one group" equal "$("$train" compare little little-2 --csv | wc -l)" 2
+check "compare takes two seeds of auto by the clock as one group" equal "$("$train" compare little little-2 --csv | grep -c .)" 2
 check "repeats bring dropout" [ "$(saved little --dropout)" != 0 ]
 "$train" "$root/data/stories.txt" --preset auto --minutes 0.005 --out timed >timed.out 2>timed.err
 check "a run by the clock ends" test $? = 0

@@ -47,6 +47,9 @@ equal() { echo "$1 / $2" && [ -n "$1" ] && [ "$1" = "$2" ]; }
 alike() { [ -s "$1" ] && cmp "$1" "$2"; }
 unlike() { [ -s "$1" ] && [ -s "$2" ] && ! cmp -s "$1" "$2"; }
 
+# shellcheck disable=SC2086 # a compiler may be several words
+compile() { ${CC:-cc} "$@"; }
+
 # For a test that goes back and forth between a few builds. .ci/run has a $CC that does this for all tests together.
 build_each_once() {
     [ -z "${BUILDS_ARE_SHARED:-}" ] || return 0

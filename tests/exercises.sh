@@ -53,7 +53,7 @@ done
 check "reverse.c builds by its own line" sh -c "$(sed -n 's|^//   ||p' docs/examples/reverse.c) >reverse.out"
 check "and learns its task" equal "$(tail -n 1 reverse.out)" 31415=51413
 check "in under 60 lines" [ "$(wc -l <docs/examples/reverse.c)" -lt 60 ]
-check "trace.c builds" "${CC:-cc}" docs/examples/trace.c -lm -o trace
+check "trace.c builds" compile docs/examples/trace.c -lm -o trace
 ./trace >trace.out
 # shellcheck disable=SC2016 # Markdown's fences
 sed -n '/^```text/,/^```$/{/^```/!p;}' docs/trace.md >trace.said

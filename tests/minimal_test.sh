@@ -11,7 +11,7 @@ head -c 20000 "$root/data/stories.txt" >text.txt
 check "it has at most 500 lines" [ "$(wc -l <"$source")" -le 500 ]
 check "of at most 100 columns" lacks '.{101}' "$source"
 check "and includes nothing of ours" lacks '# *include *"' "$source"
-check "it builds" "${CC:-cc}" -O2 "$source" -lm -o minimal
+check "it builds" compile -O2 "$source" -lm -o minimal
 cp check.err warnings
 check "with no warning" lacks . warnings
 
@@ -27,7 +27,7 @@ int main(void) {
     printf("of %d tokens\n", BATCH * CONTEXT);
 }
 END
-"${CC:-cc}" sizes.c -lm -o sizes && ./sizes >sizes.out
+compile sizes.c -lm -o sizes && ./sizes >sizes.out
 "$train" text.txt --steps 1 --out run >/dev/null 2>real.err
 case $("$train" --version) in
 *"BLOCK=parallel POS=rotary MIXER=attention"*) check "its sizes are the defaults" equal "$(grep -cFf sizes.out real.err)" 2 ;;
@@ -48,7 +48,7 @@ for steps in 0 -1 ten 10x "" 99999999999999999999; do refuses 1 'STEPS must be' 
 
 # ---- Runs, of a smaller model
 sed 's/BATCH = 12/BATCH = 4/; s/CONTEXT = 64/CONTEXT = 8/; s/LAYERS = 4/LAYERS = 2/; s/WIDTH = 128/WIDTH = 16/' "$source" >small.c
-"${CC:-cc}" -O1 small.c -lm -o small
+compile -O1 small.c -lm -o small
 repeated() { awk -v times="$1" -v text="$2" 'BEGIN { while (times--) printf "%s", text }'; }
 # held_out_loss TEXT STEPS CONDITION
 held_out_loss() { ./small "$1" "$2" | LC_ALL=C awk "/^held-out loss / { print; met = \$3 $3 } END { exit !met }"; }
@@ -80,7 +80,7 @@ fi
 gradcheck() {
     sed "$1" small.c >edited.c
     shift
-    "${CC:-cc}" "$@" -DMINIMAL="\"$work/edited.c\"" "$root/tests/minimal/gradcheck.c" -lm -o gradcheck && ./gradcheck
+    compile "$@" -DMINIMAL="\"$work/edited.c\"" "$root/tests/minimal/gradcheck.c" -lm -o gradcheck && ./gradcheck
 }
 # names_first TENSOR SED-SCRIPT
 names_first() { ! gradcheck "$2" >verdict && head -n 1 verdict | grep "^WRONG $1:"; }

@@ -97,9 +97,9 @@ printf '{"n": %064d' 0 | tr 0 '[' >deep.jsonl
 refuses 1 'deeper than 64' tokenize deep.jsonl
 
 # Decoding
-for id in 257 -1 1x 1,2 99999999999999999999; do
+for id in 259 -1 1x 1,2 99999999999999999999; do
     echo "104 $id" >ids.txt
-    refuses 1 "ids.txt: \"$id\".*0 to 256" tokenize ids.txt --decode
+    refuses 1 "ids.txt: \"$id\".*0 to 258" tokenize ids.txt --decode
 done
 fails_on_closed_output() { ! "$train" tokenize a.jsonl >&-; }
 check "a write error is noticed" fails_on_closed_output

@@ -36,7 +36,7 @@ static char *flag_of(const Option *option) {
 // The value of an option that is a number or a choice.
 static double option_number(const void *values, const Option *option) {
     const void *value = (const char *)values + option->value_at;
-    return option->type == TYPE_double ? *(const double *)value : (double)*(const long *)value;
+    return option->type == TYPE_double ? *(const double *)value : *(const long *)value;
 }
 
 // An option's value as it would be typed, or NULL if it has none.
@@ -70,7 +70,7 @@ static void set_option(void *values, const Option *option, const char *text) {
     if (fault) fail_usage("%s %s", flag_of(option), fault);
 
     void *value = (char *)values + option->value_at;
-    if (option->type == TYPE_long) *(long *)value = (long)parse_number(text);
+    if (option->type == TYPE_long) *(long *)value = parse_number(text);
     if (option->type == TYPE_double) *(double *)value = parse_number(text);
     if (option->type == TYPE_bool) *(bool *)value = true;
     if (option->type == TYPE_String) *(String *)value = text;

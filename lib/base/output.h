@@ -111,7 +111,7 @@ static void write_file(Place place, const void *data, long size) {
     finish_output(&output);
 }
 
-static void write_text(Place place, const char *text) { write_file(place, text, (long)strlen(text)); }
+static void write_text(Place place, const char *text) { write_file(place, text, strlen(text)); }
 
 // For a table that grows. A crash may leave half of its last row.
 static void append_to_file(Place place, Bytes text, bool sync) {

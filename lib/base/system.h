@@ -21,7 +21,7 @@
 enum { HAS_THREADS = true };
 static long thread_count(void) { return omp_get_max_threads(); }
 static bool inside_threads(void) { return omp_get_level() > 0; }
-static void use_threads(long count) { omp_set_num_threads((int)count); }
+static void use_threads(long count) { omp_set_num_threads(count); }
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
 enum { HAS_THREADS = false };
@@ -61,7 +61,7 @@ static int ranks_on_machine = 1, ranks_on_cores = 1; // MPI ranks that share thi
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    return time.tv_sec + 1e-9 * time.tv_nsec;
 }
 
 static long busy_cores = 1; // how many of this process's threads can run at once
@@ -81,7 +81,7 @@ static double working_seconds(void) {
     bool paused = continues != continues_seen || wall > 2 + 20 * cpu;
     continues_seen = continues_before;
 
-    if (last_wall) total += paused ? fmin(wall, cpu / (double)busy_cores) : wall;
+    if (last_wall) total += paused ? fmin(wall, cpu / busy_cores) : wall;
     last_wall += wall;
     last_cpu += cpu;
     return total;
@@ -124,7 +124,7 @@ static double group_limit(const char *membership, const char *root, double (*lim
 // `ulimit -v`, in bytes; infinite if there is none.
 static double address_space_limit(void) {
     struct rlimit limit;
-    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? INFINITY : (double)limit.rlim_cur;
+    return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? INFINITY : limit.rlim_cur;
 }
 
 // glibc reserves 64 MB of addresses for each thread that calls malloc, unless it is told to let them share.
@@ -138,9 +138,9 @@ static void save_address_space(void) {
 static double memory_limit(void) {
     static double of_group; // it takes many files to find, so it is found once
     if (!of_group) of_group = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", memory_limit_in);
-    double of_machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    double limit = fmin(of_machine, of_group) / (double)ranks_on_machine;
-    return fmin(limit, fmax(0, address_space_limit() - 9e6 * (double)thread_count())); // each thread has a stack
+    double of_machine = (double)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    double limit = fmin(of_machine, of_group) / ranks_on_machine;
+    return fmin(limit, fmax(0, address_space_limit() - 9e6 * thread_count())); // each thread has a stack
 }
 
 static char *describe_bytes(double bytes) {
@@ -196,8 +196,8 @@ static long usable_cores(void) {
 #elif defined(__APPLE__)
     cores = fast_apple_cores(sysctlbyname);
 #endif
-    double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / (double)ranks_on_machine;
-    return (long)fmax(1, fmin((double)cores / (double)ranks_on_cores, quota));
+    double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / ranks_on_machine;
+    return fmax(1, fmin((double)cores / ranks_on_cores, quota));
 }
 
 static double peak_megabytes(void) {

@@ -65,13 +65,13 @@ static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, Option
 }
 
 static void report_speed(const Writer *w, long read) {
-    double rate = (double)(w->written - 1) / fmax(w->writing_seconds, 1e-9); // the first came with the prompt
+    double rate = (w->written - 1) / fmax(w->writing_seconds, 1e-9); // the first came with the prompt
     const char *pace = rate ? format("%ld tokens, %.1f tokens/s", w->written, rate) : "1 token";
-    say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, (double)read / w->prompt_seconds, pace,
+    say(stderr, "prompt: %ld tokens, %.1f tokens/s; generation: %s%s", read, read / w->prompt_seconds, pace,
         w->ended ? format(", ended by %s", w->ended) : "");
     if (w->draft.model)
         say(stderr, "draft: %ld of %ld proposals accepted, an acceptance rate of %.1f%%", w->accepted, w->proposed,
-            100.0 * (double)w->accepted / (double)MAX(w->proposed, 1));
+            100.0 * w->accepted / MAX(w->proposed, 1));
 }
 
 // --count samples that go on from one prompt.

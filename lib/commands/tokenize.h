@@ -1,7 +1,6 @@
 // ./train tokenize: text to ids, and ids to text.
 #pragma once
-#include "../models/all_options.h"
-#include "../text/reader.h"
+#include "../models/language_model.h"
 #include "../tokenizer/bpe_trainer.h"
 #include "../tokenizer/tokenizer.h"
 #include "../tokenizer/tokenizer_files.h"
@@ -25,7 +24,7 @@ static void print_pieces(const Tokenizer *tokenizer, const char *path) {
         long id = strtol(word, &end, 10);
         if (!isdigit((unsigned char)*word) || *end || id >= tokenizer->size)
             fail("%s: \"%.40s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
-                 word, (long)(word - ids.data), tokenizer->size - 1);
+                 word, word - ids.data, tokenizer->size - 1);
         for (long i = 0; i < tokenizer->pieces[id].size; i++) putchar_unlocked(tokenizer->pieces[id].data[i]);
     }
 }
@@ -42,7 +41,7 @@ static void tokenize_command(const Options *o) {
         return;
     }
 
-    Reading reading = {o->field, o->raw, o->lines, .template = tokenizer.template, .turns = o->turns};
+    Reading reading = reading_for(o, &tokenizer);
     Bytes text = read_text(&reading, o->arguments, o->argument_count);
     if (reading.conversations) add_chat_marks(&tokenizer);
     if (trains) {

@@ -36,12 +36,12 @@ static long closing_quote(const Csv *csv, long at) {
 // A cell is quoted if it has nothing but spaces outside its quotes. One like "Yes," he said. is not, and keeps them.
 static void read_cell(Csv *csv) {
     const char ends[] = {'\n', csv->separator, 0}, *text = csv->text;
-    long plain_end = csv->at + (long)strcspn(text + csv->at, ends);
-    long open = csv->at + (long)strspn(text + csv->at, " ");
+    long plain_end = csv->at + strcspn(text + csv->at, ends);
+    long open = csv->at + strspn(text + csv->at, " ");
     if (text[open] == '"') {
         long close = closing_quote(csv, open);
         bool closes = close < (csv->row_a_line ? plain_end : csv->size);
-        long end = closes ? close + 1 + (long)strspn(text + close + 1, " ") : close;
+        long end = closes ? close + 1 + strspn(text + close + 1, " ") : close;
         if (closes && strchr(ends, text[end])) {
             for (long at = open + 1; at < close; at += text[at] == '"' ? 2 : 1) append(&csv->row, text + at, 1);
             csv->at = end;
@@ -86,7 +86,7 @@ static char *cell_at(const Csv *csv, long column) {
 }
 
 static char *trimmed(const char *cell) {
-    long start = (long)strspn(cell, " "), end = (long)strlen(cell);
+    long start = strspn(cell, " "), end = strlen(cell);
     while (end > start && cell[end - 1] == ' ') end--;
     return format("%.*s", (int)(end - start), cell + start);
 }
@@ -101,7 +101,7 @@ static long column_named(const Csv *csv, const char *name) {
 // Whether each line that is still to be read is empty, or has as many separators as the latest row.
 static bool has_even_lines(const Csv *csv) {
     for (long at = csv->at, size; at < csv->size; at += size + 1) {
-        size = (long)strcspn(csv->text + at, "\n");
+        size = strcspn(csv->text + at, "\n");
         if (size && count_of(csv->separator, csv->text + at, size) != csv->count - 1) return false;
     }
     return true;

@@ -54,7 +54,7 @@ static void json_skip_space(JsonParser *parser) { json_take_run(parser, " \n\r\t
 // Steps over white space, and then over `word` if it is next.
 static bool json_take_word(JsonParser *parser, const char *word) {
     json_skip_space(parser);
-    long size = (long)strlen(word);
+    long size = strlen(word);
     if (size > parser->size - parser->at || memcmp(parser->data + parser->at, word, size) != 0) return false;
     parser->at += size;
     return true;
@@ -66,7 +66,7 @@ static uint32_t parse_json_escape(JsonParser *parser) {
     if (json_take(parser, letters)) return meanings[strchr(letters, *start) - letters];
     json_require(parser, json_take(parser, "u"), "an unknown escape");
     for (int i = 0; i < 4; i++) json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "bad hex digits");
-    return (uint32_t)strtol((char[]){start[1], start[2], start[3], start[4], 0}, NULL, 16);
+    return strtol((char[]){start[1], start[2], start[3], start[4], 0}, NULL, 16);
 }
 
 // Reads the rest of a string after its opening quote, and returns it with its escapes decoded.

@@ -12,7 +12,7 @@ static const char *activation_name(Shape s) {
     }
 }
 
-static char *family_config(Shape s, const Family *family, const char *token_ids) {
+static char *family_config(Shape s, const Family *family, const char *ids) {
     Bytes json = {0};
     append_format(&json, "{\n  \"model_type\": \"%s\",\n", family->type);
     append_format(&json, "  \"architectures\": [\"%s\"],\n", family->architecture);
@@ -23,15 +23,15 @@ static char *family_config(Shape s, const Family *family, const char *token_ids)
         append_format(&json, "  \"%s\": %s,\n", family->parallel_key, BLOCK == SEQUENTIAL ? "false" : "true");
     if (family->rotary_share_key) {
         long rotated = POS == ROTARY ? s.rotated : 0;
-        double share = (double)rotated / (double)s.head_size;
-        if ((long)(share * (double)s.head_size) < rotated) share += 0.5 / (double)s.head_size; // readers truncate
+        double share = (double)rotated / s.head_size;
+        if ((long)(share * s.head_size) < rotated) share += 0.5 / s.head_size; // readers truncate
         append_format(&json, "  \"%s\": %s,\n", family->rotary_share_key, exact_number(share));
     }
 
     append_format(&json, "  \"%s\": \"%s\",\n", family->activation_key, activation_name(s));
     append_format(&json, "  \"torch_dtype\": \"float32\",\n"); // to compute in, whatever the weights are stored as
     append_format(&json, "  \"tie_word_embeddings\": %s,\n", s.head == UNTIED ? "false" : "true");
-    return append_format(&json, "  %s\n}\n", token_ids);
+    return append_format(&json, "  %s\n}\n", ids);
 }
 
 static const char *id_as_json(int id) { return id < 0 ? "null" : format("%d", id); }
@@ -51,14 +51,22 @@ static const char *end_ids(const LanguageModel *lm) {
     return list.size && strchr(list.data, ',') ? format("[%s]", list.data) : id_as_json(main_end_token(lm));
 }
 
+static const char *token_ids(const LanguageModel *lm, int start) {
+    return format("\"bos_token_id\": %s, \"eos_token_id\": %s, \"pad_token_id\": %s", id_as_json(start), end_ids(lm),
+                  id_as_json(id_of_role(&lm->tokenizer, PAD_TOKEN)));
+}
+
 // The roles are as they came, unless tuning has given the model another end token. That is also the start token of a
 // tokenizer that names none.
-static char *tokenizer_config(const LanguageModel *lm) {
+static Tokenizer with_roles(const LanguageModel *lm) {
     Tokenizer t = lm->tokenizer;
     if (main_end_token(lm) >= 0 && !lists_end_token(lm, id_of_role(&t, EOS_TOKEN)))
         t.roles[EOS_TOKEN] = t.names[main_end_token(lm)].data;
     if (!t.roles[BOS_TOKEN]) t.roles[BOS_TOKEN] = t.roles[PREFIX_TOKEN] ? t.roles[PREFIX_TOKEN] : t.roles[EOS_TOKEN];
+    return t;
+}
 
+static char *tokenizer_config(Tokenizer t) {
     Bytes json = {0};
     append_format(&json, "{\"clean_up_tokenization_spaces\": false, \"tokenizer_class\": \"PreTrainedTokenizerFast\",\n"
                          " \"model_input_names\": [\"input_ids\", \"attention_mask\"]");
@@ -76,17 +84,18 @@ static void export_huggingface(const LanguageModel *lm, const Family *family, co
     make_folders(folder);
     write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, format(",\"origin\":\"%s\"", EXPORT_MARK));
 
-    write_text(at_path(in_folder(folder, "tokenizer_config.json")), tokenizer_config(lm));
+    Tokenizer t = with_roles(lm);
+    write_text(at_path(in_folder(folder, "tokenizer_config.json")), tokenizer_config(t));
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
 
-    const char *ids = format("\"bos_token_id\": %d, \"eos_token_id\": %s, \"pad_token_id\": %s", lm->start_token,
-                             end_ids(lm), id_as_json(id_of_role(&lm->tokenizer, PAD_TOKEN)));
-    // A pipeline writes up to 256 tokens after the prompt. A max_length replaces that, so only a short context gets
-    // one.
+    // Generation starts from what an empty prompt stands for: a line's end, if the model never saw the start token. A
+    // pipeline writes up to 256 tokens after the prompt. A max_length replaces that, so only a short context gets one.
     long context = lm->model.shape.context;
-    const char *generation = format(context < 512 ? "{%s, \"max_length\": %ld}\n" : "{%s}\n", ids, context);
-    write_text(at_path(in_folder(folder, "generation_config.json")), generation);
-    write_text(at_path(in_folder(folder, CONFIG_FILE)), family_config(lm->model.shape, family, ids));
+    write_text(
+        at_path(in_folder(folder, "generation_config.json")),
+        format(context < 512 ? "{%s, \"max_length\": %ld}\n" : "{%s}\n", token_ids(lm, lm->start_token), context));
+    write_text(at_path(in_folder(folder, CONFIG_FILE)),
+               family_config(lm->model.shape, family, token_ids(lm, id_of_role(&t, BOS_TOKEN))));
     rename_outputs();
 }
 

@@ -22,7 +22,7 @@ static void set_sequence(Pass *p, long sequence, const Tokens *text, long start)
 // of those may be short, and is scored only when all the others are too.
 static Window window_at(const Tokens *text, long context, long index, long count) {
     long whole = text->counts ? text->window_count : (text->count - 1) / context;
-    if (count < whole) index = (long)(((double)index + 0.5) * ((double)whole / (double)count));
+    if (count < whole) index = (index + 0.5) * ((double)whole / count);
     if (text->counts) return text->windows[index];
     return (Window){index * context, MIN(context, text->count - 1 - index * context)};
 }
@@ -40,7 +40,7 @@ static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, c
         Bytes piece = lm->tokenizer.pieces[id];
         totals->nats += p->losses.data[t];
         totals->tokens++;
-        totals->bytes += is_end_token(lm, id) ? 1 : (double)piece.size;
+        totals->bytes += is_end_token(lm, id) ? 1 : piece.size;
 
         if (!table) continue;
         append_format(&rows, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
@@ -99,11 +99,11 @@ static Score score_text(const LanguageModel *lm, Pass room, const Tokens *text, 
             cross_entropy(&lm->model, &p, 0);
             add_losses(&totals, lm, &p, windows, table);
         }
-        totals.learned += (double)learned_sequences(&p);
+        totals.learned += learned_sequences(&p);
     }
 
     close_line();
     double nats = sum_across_ranks(totals.nats), predicted = sum_across_ranks(totals.tokens);
     double bytes = sum_across_ranks(totals.bytes), learned = sum_across_ranks(totals.learned);
-    return (Score){nats / predicted, nats / log(2) / bytes, (long)predicted, count, (long)learned};
+    return (Score){nats / predicted, nats / log(2) / bytes, predicted, count, learned};
 }

@@ -119,7 +119,7 @@ static void read_stats(const Learner *l) {
         double number = number_in(cell_at(&csv, step));
         if (!is_within(number, 0, l->step) || !cell_at(&csv, name) || !cell_at(&csv, measure)) continue;
         Statistic s = {lasting_copy(cell_at(&csv, name)), lasting_copy(cell_at(&csv, measure)),
-                       number_in(cell_at(&csv, value)), 1, (long)number};
+                       number_in(cell_at(&csv, value)), 1, number};
         PUSH(stats.rows, stats.count, s);
     }
 }

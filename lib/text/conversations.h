@@ -53,7 +53,7 @@ static const char *role_of(Json *speaker) {
     if (!speaker || !speaker->string) return "";
     speaker->used = true;
     char *role = trimmed(speaker->string);
-    for (char *c = role; *c; c++) *c = strchr(" \t\n\r<", *c) ? '_' : (char)tolower((unsigned char)*c);
+    for (char *c = role; *c; c++) *c = strchr(" \t\n\r<", *c) ? '_' : tolower((unsigned char)*c);
     if (is_one_of(role, "gpt|bot|model|chatgpt")) return "assistant";
     if (same(role, "developer")) return "system";
     return same(role, "human") ? "user" : role;

@@ -90,7 +90,7 @@ static void add_name(Bytes *list, const char *name) {
     if (list->size > MOST_BYTES) return;
     if (!name || !*name) name = "(no name)";
     SCOPED Bytes escaped = {0};
-    append_escaped(&escaped, name, (long)strlen(name), "", "", "\\x%02x");
+    append_escaped(&escaped, name, strlen(name), "", "", "\\x%02x");
     if (list->size && strstr(format(", %s,", list->data), format(", %s,", escaped.data))) return;
     add_to_list(list, escaped.data);
     if (list->size > MOST_BYTES) add_to_list(list, "...");

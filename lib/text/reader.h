@@ -22,7 +22,7 @@ typedef struct {
 // It takes two bytes a token, and room to grow.
 static void require_room_for_text(long size, const char *name) {
     TEMPORARY_STRINGS;
-    require_memory(2.5 * (double)size, name, "give less text");
+    require_memory(2.5 * size, name, "give less text");
 }
 
 static bool starts_as_binary(const char *path) {
@@ -91,7 +91,7 @@ static void list_files(TextReader *reader, const char *path, bool named) {
 static uint64_t prefix_before(const char *path, const char *words) {
     TEMPORARY_STRINGS;
     char *letters = format("%s", path);
-    for (char *c = letters; *c; c++) *c = isalpha((unsigned char)*c) ? (char)tolower(*c) : ' ';
+    for (char *c = letters; *c; c++) *c = isalpha((unsigned char)*c) ? tolower(*c) : ' ';
     for (char *rest = letters, *word; (word = strsep(&rest, " "));)
         if (is_one_of(word, words)) return checksum(1, path, word - letters);
     return 0;
@@ -167,7 +167,7 @@ static Bytes read_text(Reading *r, const char *const *paths, long count) {
     r->text = (Bytes){0};
     append(&r->text, "", 0);
     for (long i = 0; i < reader.file_count; i++) {
-        show_meter(&meter, (double)i / (double)reader.file_count);
+        show_meter(&meter, (double)i / reader.file_count);
         read_text_file(&reader, reader.files[i], r);
     }
 

@@ -44,7 +44,7 @@ static long line_at(const RecordFile *file, const char *at) {
 
 static RecordFile start_records(Reading *r, const char *name, const Bytes *text) {
     RecordFile file = {r, name, text, r->turns ? r->turns : r->field ? r->field : "text"};
-    long most = (long)strlen(file.wanted) + 2, count = 0;
+    long most = strlen(file.wanted) + 2, count = 0;
     file.names = temporary(allocate(most, sizeof(char *)));
     file.found = temporary(allocate(most, sizeof(bool)));
     for (char *rest = format("%s", file.wanted); rest;) file.names[count++] = trimmed(strsep(&rest, ","));

@@ -10,9 +10,9 @@ static void read_json_lines(RecordFile *file) {
     const Bytes *text = file->text;
     for (long at = 0, end, line = 1; at < text->size; at = end + 1, line++) {
         TEMPORARY_STRINGS;
-        end = at + (long)strcspn(text->data + at, "\n");
+        end = at + strcspn(text->data + at, "\n");
         if (starts_with(text->data + at, BYTE_ORDER_MARK)) at += 3; // left by joining files
-        long first = at + (long)strspn(text->data + at, " \t");
+        long first = at + strspn(text->data + at, " \t");
         if (first == end) continue;
         if (text->data[first] != '{')
             fail("%s line %ld is not one JSON object a line; name a list .json", file->name, line);
@@ -118,12 +118,12 @@ static Json row_as_record(const Csv *header, const Csv *csv) {
     for (long i = 0; i < record.size; i++, name = next_cell(name)) {
         Json *field = &record.items[i];
         field->key = trimmed(name);
-        field->key_size = (long)strlen(field->key);
+        field->key_size = strlen(field->key);
         if (i >= csv->count) continue;
         if (*cell) {
             field->type = JSON_STRING;
             field->string = cell;
-            field->size = (long)strlen(cell);
+            field->size = strlen(cell);
         }
         cell = next_cell(cell);
     }
