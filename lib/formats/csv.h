@@ -41,7 +41,7 @@ static void read_cell(Csv *csv) {
     if (text[open] == '"') {
         long close = closing_quote(csv, open);
         bool closes = close < (csv->row_a_line ? plain_end : csv->size);
-        long end = closes ? close + 1 + strspn(text + close + 1, " ") : close;
+        long end = closes ? close + 1 + (long)strspn(text + close + 1, " ") : close;
         if (closes && strchr(ends, text[end])) {
             for (long at = open + 1; at < close; at += text[at] == '"' ? 2 : 1) append(&csv->row, text + at, 1);
             csv->at = end;
