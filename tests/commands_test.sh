@@ -4,7 +4,7 @@
 . "$(dirname "$0")/check.sh"
 head -c 20000 "$root/data/stories.txt" >text.txt
 tiny() { "$train" "$@" --layers 1 --heads 2 --width 32 --context 16 --batch 8 --threads 1; }
-field() { sed "s/.*\"$1\": \([^,}]*\).*/\1/" "$2"; }
+field() { sed "s/.*\"$1\": \([^,}]*\).*/\1/" ${2:+"$2"}; }
 holds() { awk "BEGIN { exit !($1) }"; }
 
 # Help and usage
@@ -22,6 +22,10 @@ refuses 2 'put several in a folder' text.txt --val a --val b
 refuses 2 'give a text'
 refuses 2 'nearest command is "sample"' smaple run
 refuses 2 'nearest is --layers' text.txt --layer 2
+refuses 2 'nearest is --temperature$' sample run --temp 1
+refuses 2 'nearest is --batch$' text.txt --batch-size 2
+refuses 2 '^train: --epochs is not an option of training; see [^ ]* --help$' text.txt --epochs 2
+refuses 2 'nor a command; --help lists those$' generate run
 refuses 2 'not an option of training' text.txt --top-k 2
 refuses 2 'too few' eval
 refuses 2 'needs a value' text.txt --steps
@@ -89,7 +93,7 @@ check "and another optimizer gets its usual one" test "$(rate_of --optimizer ada
 
 # The shape's options
 # parameters OPTION...: at one layer of width 32, with two heads and 100 ids.
-parameters() { tiny bench --vocab 100 --steps 1 --json "$@" | field parameters -; }
+parameters() { tiny bench --vocab 100 --steps 1 --json "$@" | field parameters; }
 check "a PaLM has no biases, one KV head and a gated FFN of 96" equal "$(parameters --like palm)" $((3200 + 64 + 32 * (96 + 3 * 96)))
 check "a GPT-J has a head with a bias" equal "$(parameters --like gptj)" $((6500 + 128 + 32 * 384 + 128 + 32))
 check "a given option wins over --like" equal "$(parameters --kv-heads 2 --like palm --ffn 0)" $((3200 + 64 + 32 * 128))
@@ -139,7 +143,9 @@ check "and its acceptance rate is reported" grep -q 'acceptance rate' say.err
 check "output goes on past the context" test "$(say --raw | wc -c)" -eq 80
 stop=$(say --raw --seed 3 | tr '\n' ' ' | awk '{ for (i = 3; length($i) < 3; i++); print $i }')
 whole=$(say --raw --seed 3)
-check "--stop ends just before its text" equal "$(say --raw --seed 3 --stop "$stop")" "$(printf %s "${whole%%"$stop"*}")"
+before_stop=${whole%%"$stop"*}
+check "--stop ends just before its text" equal "$(say --raw --seed 3 --stop "$stop")" "$(printf %s "$before_stop")"
+check "and so does the first of two" equal "$(say --raw --seed 3 --stop "$stop" --stop '@@')" "$(printf %s "$before_stop")"
 say --prompt "$(printf 'Unseen: \320\226 \033[2J, and longer than the context')" >unseen.txt
 check "a long prompt of unseen characters works" grep -q 'longer than the context.' unseen.txt
 check "no escape code gets out" lacks "$(printf '\033')" unseen.txt

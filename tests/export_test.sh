@@ -11,6 +11,9 @@ cp -R run other
 
 check "both formats at once" "$train" export run --hf out/hf --gguf out/deeper/model.gguf
 check "the folder is a GPT-NeoX" grep -q GPTNeoXForCausalLM out/hf/config.json
+check "its start token is the tokenizer's" grep -q '"bos_token_id": 256,' out/hf/config.json
+check "which is the end of a text" grep -q '"bos_token": "<|endoftext|>"' out/hf/tokenizer_config.json
+check "but an empty prompt stands for a line's end" grep -q '"bos_token_id": 10,' out/hf/generation_config.json
 check "the file is GGUF" test "$(head -c 4 out/deeper/model.gguf)" = GGUF
 check "an earlier export is replaced" "$train" export run --hf out/hf --gguf out/deeper/model.gguf
 check "--gguf alone" "$train" export run --gguf alone.gguf
@@ -23,6 +26,19 @@ refuses 1 'no --conv, --ngrams or --match.* --small FOLDER, or train with --like
 check "that refusal is short" test "$(wc -c <refusal.err)" -lt 200
 (export TRAIN_SWITCHES=MIXER=gru && tiny --out recurrent >/dev/null 2>&1)
 refuses 1 'MIXER=gru.* --small FOLDER$' export recurrent --hf new
+
+check "a PaLM of 64 layers trains" tiny --like palm --layers 64 --steps 1 --out deep
+refuses 1 'llama.cpp .*at most 63 layers' export deep --gguf deep.gguf
+check "but has a folder" "$train" export deep --hf deep-hf
+
+# What a download may hold in place of a model
+cp -R out/hf pointer
+printf 'version https://git-lfs.github.com/spec/v1\noid sha256:%064d\nsize 9\n' 0 >pointer/model.safetensors
+refuses 1 'pointer/model.safetensors is a Git LFS pointer.*git lfs pull' sample pointer
+refuses 1 'is a Git LFS pointer' tokenize pointer/model.safetensors
+mkdir lora && echo '{}' >lora/adapter_config.json && : >lora/adapter_model.safetensors
+refuses 1 'lora holds a LoRA adapter.*merge' sample lora
+refuses 1 'lora holds a LoRA adapter' text.txt --init lora
 
 # --small
 bytes() { wc -c <"$1"; }

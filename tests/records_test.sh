@@ -150,6 +150,9 @@ refuses 2 'only one of' tokenize a.csv --turns ask,say --field text
 check "a plain file may lie beside a table" gives 'b|Ann\n\nBo' a.csv names.txt --field say
 noticed 'names.txt counts as plain text'
 check "or be its --val" "$train" faults/tags.csv --field tags --val text.txt $tiny --steps 1 --out tagged
+check "eval reads a file that lacks the run's field as it is" equal "$(loss_of tagged text.txt)" "$(loss_of tagged text.txt --raw)"
+check "and one that has it by that field" equal "$(loss_of tagged faults/tags.csv)" "$(loss_of tagged faults/tags.csv --field tags)"
+check "and other records by theirs" equal "$(loss_of tagged records/clean.jsonl)" "$(loss_of tagged records/clean.jsonl --field text)"
 written a.json '[{"post": {"body": "a", "id": 1}}, {"Post": {"body": "b"}}, {"post.body": "c"}]' 'a|b|c' --field post.body
 written a.json '{"q": {"en": "a"}, "r": {"en": "b"}}' a --field q.en
 written a.jsonl '{"q": {"en": "a"}, "r": {"en": "b"}}' "$(exchange a b)" --turns q.en,r.en
@@ -159,6 +162,7 @@ refuses 1 'It has: q, q.en, r, r.en$' tokenize a.jsonl --field q.fr
 fault tags.csv "$(awk -F , 'NR > 1 { printf "%s%s", (NR > 2 ? "|" : ""), $2 }' faults/tags.csv)"
 fault semicolons.csv 'hello|Formats: audio; text; video; images|third row; with; semis|fourth'
 ids faults/markdown-table.csv | "$train" tokenize - --decode >table.txt
+check "a conversation is decoded with its marks" grep -qx '<|im_start|>assistant' table.txt
 check "a table in a cell stays text" grep -qx '| Input | Output |' table.txt
 written a.csv 'id,tags\n1,a|text|b\n2,c|text|d' 'id,tags\n1,a|text|b\n2,c|text|d'
 written a.csv 'Report,3 May,\n,,\nid,text,likes\n1,a,2\n' a

@@ -104,11 +104,15 @@ check "and takes it" go_on piped - text.txt <again.txt
 refuses 1 "not finite.*lower --lr" text.txt $tiny --lr 1e30 --save-every 1 --out diverged
 check "the last good save is kept" "$train" sample diverged --tokens 5
 cp -R unfinished full
-(ulimit -f 50 && go_on full 2>full.err >/dev/null)
-check "a write that fails is an error" grep -q "cannot write full/" full.err
-check "and the earlier save is intact" alike full/state.safetensors unfinished/state.safetensors
-(ulimit -f 20 && start --steps 400 --out early 2>/dev/null)
-check "a start that could not save may be made again" start --steps 1 --out early
+if (ulimit -f 50) 2>/dev/null; then
+    (ulimit -f 50 && go_on full 2>full.err >/dev/null)
+    check "a write that fails is an error" grep -q "cannot write full/" full.err
+    check "and the earlier save is intact" alike full/state.safetensors unfinished/state.safetensors
+    (ulimit -f 20 && start --steps 400 --out early 2>/dev/null)
+    check "a start that could not save may be made again" start --steps 1 --out early
+else
+    skip "writes that fail: this shell has no ulimit"
+fi
 start --steps 400 --out plain >plain.out 2>&1
 check "a file gets no escape codes" lacks "$(printf '[\033\r]')" plain.out
 { wait_until test -e hung-up && start --steps 400 --out unread 2>&1; } | { exec <&- && : >hung-up; }
@@ -121,7 +125,8 @@ fresh() { rm -rf bad && cp -R unfinished bad; }
 put() { dd of="bad/$1" bs=1 seek="$2" conv=notrunc 2>/dev/null; }
 flip() { printf '%b' "\\0$(printf %o $(($(od -An -tu1 -j "$2" -N 1 "bad/$1") ^ 1)))" | put "$1" "$2"; }
 # replace FILE OLD NEW: the first OLD, by a NEW of the same length.
-replace() { printf %s "$3" | put "$1" "$(LC_ALL=C grep -abo -F -e "$2" "bad/$1" | sed -n '1s/:.*//p')"; }
+replace() { printf %s "$3" | put "$1" "$(offset_of "$2" <"bad/$1")"; }
+offset_of() { head -c 20000 | LC_ALL=C tr -c ' -~' '?' | WANTED=$1 awk '{ print index($0, ENVIRON["WANTED"]) - 1 }'; }
 for file in model state; do
     size=$(wc -c <unfinished/$file.safetensors)
     command="resume bad" && [ $file = model ] && command="sample bad"

@@ -36,6 +36,10 @@ check "it makes no group of its own" lacks stats table.txt
 check "a run that first measures its speed" "$train" text.txt --preset auto --minutes 0.002 --ngram-rows 99 --stats --out timed
 check "has rows for its last step" test "$(value timed "$(rows timed)" final.head weight_rms)"
 
+check "a run with an evaluation at each step" run --stats --steps 37 --eval-every 1 --out often
+check "has the rows of each" equal "$(grep -c ',layer.0,activation_rms,' often/stats.csv) $(grep -c ^step, often/stats.csv)" "37 1"
+check "and its picture reaches the end" grep -q 'from step 1 to step 37' often/stats.svg
+
 mkdir taken && echo mine >taken/stats.csv
 refuses 1 'already holds a stats.csv' text.txt --stats --out taken
 report

@@ -263,7 +263,9 @@ def test_ollama(like, tmp_path):
 
     with ollama_server(tmp_path) as (ollama, post):
         ollama("create", "half", "-f", modelfile)
-        ollama("create", "eighth", "-q", "q8_0", "-f", modelfile)
+        run(LLAMA / "llama-quantize", tmp_path / "book.gguf", tmp_path / "eighth.gguf", "q8_0")
+        (tmp_path / "eighth.gguf").replace(tmp_path / "book.gguf")
+        ollama("create", "eighth", "-f", modelfile)
         options = {"temperature": 0, "num_predict": 12, "num_thread": 1}
         for name, level in (("half", "F16"), ("eighth", "Q8_0")):
             assert post("show", model=name)["details"]["quantization_level"] == level
