@@ -129,8 +129,7 @@ static void a_draft_leaves_the_distribution_alone(void) {
 static void check_shown(const char *text, const char *want) {
     char shown[64] = "";
     FILE *file = fmemopen(shown, sizeof shown, "w");
-    for (long size = 1, done = 0; text[size - 1]; size++)
-        done += print_text(file, text + done, size - done, false, !text[size]);
+    for (long size = 1, done = 0; text[size - 1]; size++) done += print_text(file, text + done, size - done, false);
     fclose(file);
     CHECK(same(shown, want), "shown as \"%s\", not \"%s\"", shown, want);
 }
@@ -146,6 +145,7 @@ static char *continued(const char *settings, int *ids, long count) {
 
     Options o = default_options();
     suggest(&o, format("%s temperature=0 prompt=given tokens=2", settings));
+    if (o.stop) PUSH(o.stops, o.stop_count, o.stop);
     char *shown = allocate(64, 1);
     FILE *file = fmemopen(shown, 64, "w");
     stream_sample(file, &(Writer){.main = new_generator(&lm.model, count, 8), .heals = !o.raw && o.tokens}, &lm, ids,
@@ -162,16 +162,20 @@ static void a_prompt_means_what_was_typed(void) {
     CHECK(same(continued("tokens=0", (int[8]){'a', ' '}, 2), "\n"), "no tokens add to the prompt");
     CHECK(same(continued("stop=e\\n\\t", (int[8]){'a', ' '}, 2), "th\n"), "--stop with escapes");
     CHECK(same(continued("stop=h", (int[8]){'a', ' '}, 2), "t\n"), "--stop within the healed token");
+    Options o = {.stops = WORDS("\\n"), .stop_count = 1};
     Bytes typed = {0};
     append_format(&typed, "a\\nb");
-    CHECK(print_until_stop(NULL, &typed, &(long){0}, "\\n", false), "a typed \\n");
+    CHECK(print_until_stop(NULL, &typed, &(long){0}, &o), "a typed \\n");
 
     Bytes text = {0};
     long printed = 0;
+    o = (Options){.stops = WORDS("a\\nb", "xyz", "y"), .stop_count = 3};
     append_format(&text, "aa\n");
-    CHECK(!print_until_stop(NULL, &text, &printed, "a\\nb", false) && printed == 1, "the start of a stop is printed");
-    append_format(&text, "a\nbc");
-    CHECK(print_until_stop(NULL, &text, &printed, "a\\nb", false) && text.size == 3, "a stop after a false start");
+    CHECK(!print_until_stop(NULL, &text, &printed, &o) && printed == 1, "the start of a stop is printed");
+    append_format(&text, "a\nbcy");
+    CHECK(print_until_stop(NULL, &text, &printed, &o) && text.size == 3, "the first stop, after a false start");
+    text = bytes_of("xy");
+    CHECK(print_until_stop(NULL, &text, &(long){0}, &o) && text.size == 1, "a stop within the start of another");
 }
 
 int main(void) {
@@ -203,6 +207,6 @@ int main(void) {
 
     check_shown("caf\xc3\xa9 \xf0\x9f\x99\x82\n\t", "caf\xc3\xa9 \xf0\x9f\x99\x82\n\t");
     check_shown("\033[2J\r\xc2\x9b", "\xef\xbf\xbd[2J\xef\xbf\xbd\xef\xbf\xbd");
-    check_shown("\xc3( \xf0\x9f", "\xef\xbf\xbd( \xef\xbf\xbd");
+    check_shown("\xc3( \xf0\x9f", "\xef\xbf\xbd( "); // half a character is never shown
     return report("generation_test");
 }

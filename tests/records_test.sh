@@ -260,6 +260,11 @@ check "--min-p 1 is greedy" equal "$(say --min-p 1 --prompt a)" "$(say --tempera
 check "--repeat-penalty changes greedy text" [ "$(say --temperature 0 --prompt a --repeat-penalty 9)" != "$(say --temperature 0 --prompt a)" ]
 refuses 2 'only one of' sample plain --prompt a --interactive
 
+awk 'BEGIN { for (i = 0; i < 300; i++) printf "жук" }' >beetle.txt
+"$train" beetle.txt $tiny --steps 100 --lr 0.02 --split none --out beetle >/dev/null 2>&1
+check "--tokens ends on a whole character" equal "$("$train" sample beetle --prompt жук --tokens 3 --temperature 0 2>/dev/null)" жукж
+check "in JSON too" equal "$("$train" sample beetle --prompt жук --tokens 3 --temperature 0 --json 2>/dev/null)" '["ж"]'
+
 # ---- Seeing inside
 printf 'Th"' >three.txt
 "$train" eval plain three.txt --per-token tokens.csv >/dev/null

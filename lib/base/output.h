@@ -1,6 +1,7 @@
 // Writing files so that a crash leaves the old file or the new one, never half of either.
 #pragma once
 #include "paths.h"
+#include <libgen.h>
 
 // Whether the file starts with `signature`, and has `mark` near its start.
 static bool opens_with(const char *path, const char *signature, const char *mark) {
@@ -123,12 +124,8 @@ static void append_to_file(Place place, Bytes text, bool sync) {
 
 // Refuses early a folder that could not be made or written later.
 static void require_writable(const char *path) {
-    char *nearest = format("%s%s", *path == '/' ? "" : "./", path); // the nearest part of it that exists
-    while (!exists(nearest) && strchr(nearest, '/')) {
-        char *slash = strrchr(nearest, '/');
-        if (slash == nearest) nearest = "/";
-        else *slash = 0;
-    }
+    const char *nearest = path; // the nearest part of it that exists
+    while (!exists(nearest) && !is_one_of(nearest, ".|/")) nearest = dirname(format("%s", nearest));
     if (!is_folder(nearest)) fail("cannot write to %s: %s is a file", path, nearest);
     if (access(nearest, W_OK)) fail("cannot write to %s: %s", path, strerror(errno));
 }

@@ -121,9 +121,9 @@ static int take_option(Options *o, char **words, const struct Command *command) 
     if (!takes_value && equals) fail_usage("%s takes no value", flag);
     if (takes_next && (!words[1] || (*words[1] == '-' && find_option(words[1]))))
         fail_usage("%s needs a value: %s %s", flag, flag, option->value_name);
-    if (takes_next) set_option(o, option, words[1]);
-    else set_option(o, option, equals ? equals + 1 : "yes");
-    return takes_next ? 1 : 0;
+    set_option(o, option, takes_next ? words[1] : equals ? equals + 1 : "yes");
+    if (same(flag, "--stop")) PUSH(o->stops, o->stop_count, o->stop);
+    return takes_next;
 }
 
 static Options parse_arguments(int count, char **words) {

@@ -86,7 +86,7 @@ static void continue_prompt(Writer *w, const LanguageModel *lm, Prompt prompt, O
         prompt.ids[prompt.count - 1] = last;
         o.seed = n ? (long)(subkey(seed, n) >> 1) : seed;
         if (n && !o.json) puts(o.raw ? "\n---" : "---");
-        if (!o.json) print_text(stdout, prompt.typed.data, prompt.typed.size, o.raw, true);
+        if (!o.json) print_text(stdout, prompt.typed.data, prompt.typed.size, o.raw);
         stream_sample(o.json ? NULL : stdout, w, lm, prompt.ids, prompt.count, &o);
         if (o.json) printf("%s%s", n ? ",\n " : "[", bytes_as_json(w->shown));
         if (o.against) note_sample(copying, prompt.typed, w->shown);

@@ -25,7 +25,7 @@ static void print_pieces(const Tokenizer *tokenizer, const char *path) {
         if (!isdigit((unsigned char)*word) || *end || id >= tokenizer->size)
             fail("%s: \"%.40s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
                  word, word - ids.data, tokenizer->size - 1);
-        for (long i = 0; i < tokenizer->pieces[id].size; i++) putchar_unlocked(tokenizer->pieces[id].data[i]);
+        fwrite(tokenizer->pieces[id].data, 1, tokenizer->pieces[id].size, stdout);
     }
 }
 

@@ -65,6 +65,8 @@ static TensorFile tensors_in(int descriptor, const char *path) {
 
     uint64_t size = 0;
     read_at(&file, &size, 0, 8);
+    if (opens_with(path, "version https://git-lfs.", ""))
+        fail("%s is a Git LFS pointer, not the file itself; fetch that with git lfs pull", path);
     if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
     file.data_start = 8 + size;
     if (file.data_start > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);

@@ -69,7 +69,7 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(top_p, double, "1", 1e-12, 1, WRITING, "X", "choose among the likeliest tokens that add up to X") \
     X(min_p, double, "0", 0, 1, WRITING, "X", "choose among tokens at least X times as likely as the likeliest") \
     X(repeat_penalty, double, "1", 0.01, 100, WRITING, "X", "lowers the logits of the last 64 tokens by this factor") \
-    X(stop, String, NULL, 0, 0, WRITING, "TEXT", "end just before this text") \
+    X(stop, String, NULL, 0, 0, WRITING, "TEXT", "end just before this text; it may be given again") \
     X(draft, String, NULL, 0, 0, WRITING, "MODEL", "a smaller model that proposes tokens, for speed") \
     X(next, bool, NULL, 0, 0, SAMPLE, "", "list the ten likeliest next tokens, and write nothing") \
     X(against, String, NULL, 0, 0, SAMPLE, "TEXT", "also say how much of what it writes is in this text") \
@@ -106,6 +106,8 @@ typedef struct {
     } given;
 
     int command;
+    const char **stops; // every --stop
+    long stop_count;
     const char **arguments; // what is neither the command nor an option
     long argument_count;
 } Options;

@@ -97,6 +97,7 @@ static const char *gguf_obstacle(const LanguageModel *lm, const Family *family) 
     if (s.activation == RELU2) return format("has no %s with --activation relu2", family->name);
     if (same(family->gguf_head, "tied") && s.head == UNTIED)
         return format("has no %s with --head untied", family->name);
+    if (same(family->gguf, "command-r") && s.layers > 63) return "runs a PaLM of at most 63 layers";
     if (family->gguf_heads_fill_width && s.heads * s.head_size != s.width)
         return format("has no %s with that head_dim", family->name);
     return main_end_token(lm) < 0 ? format("stops at %s, which its tokenizer lacks", END_OF_TEXT) : NULL;

@@ -157,7 +157,9 @@ static void read_special_tokens(LanguageModel *lm, const char *folder, const Jso
     for (long id = 0; id < t->size && !lm->end_count; id++)
         if (same(t->names[id].data, t->roles[EOS_TOKEN])) add_end_token(lm, id);
 
-    double start = t->roles[PREFIX_TOKEN] ? id_of_role(t, PREFIX_TOKEN) : json_number(config, "bos_token_id", -1);
+    double start = t->roles[PREFIX_TOKEN]
+                       ? id_of_role(t, PREFIX_TOKEN)
+                       : json_number(&generation, "bos_token_id", json_number(config, "bos_token_id", -1));
     lm->start_token = is_token(lm, start) ? start : MAX(main_end_token(lm), 0);
     if (lm->end_count == 1 && lm->end_tokens[0] == t->end_of_text) lm->end_count = 0;
 }
@@ -189,6 +191,9 @@ static LanguageModel import_model(const char *folder, bool training) {
 }
 
 static LanguageModel open_model(const char *folder, bool training) {
+    if (has_file(folder, "adapter_config.json") && !has_file(folder, MODEL_FILE))
+        fail("%s holds a LoRA adapter, not a model; merge it into its base first, as with peft's merge_and_unload",
+             folder);
     if (has_file(folder, CONFIG_FILE) && !has_file(folder, STATE_FILE)) return import_model(folder, training);
 
     CLOSING TensorFile file = open_saved(folder, MODEL_FILE);

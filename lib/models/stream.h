@@ -2,22 +2,19 @@
 #pragma once
 #include "sampling.h"
 
-// Prints up to `ready` bytes, and returns how many it did. Unless `raw`, a character waits until it is whole, and what
-// is not a character, or would steer a terminal, is shown as U+FFFD. With no file, it only counts.
-static long print_text(FILE *to, const char *text, long ready, bool raw, bool at_end) {
-    if (!to) return ready;
+// Prints the whole characters among `ready` bytes, and returns how many bytes they have. What is not a character, or
+// would steer a terminal, is shown as U+FFFD. If `raw`, it prints all bytes as they are. With no file, it only counts.
+static long print_text(FILE *to, const char *text, long ready, bool raw) {
     long done = 0;
-    while (done < ready) {
+    for (long size; done < ready; done += MAX(size, 1)) {
         uint32_t code = ' ';
-        long size = raw ? ready - done : read_utf8(text + done, ready - done, &code);
-        bool is_cut_short = size < 0;
-        if (is_cut_short && !at_end) break;
-
-        if (size > 0 && (!is_control(code) || code == '\n' || code == '\t')) fwrite(text + done, 1, size, to);
+        size = raw ? ready - done : read_utf8(text + done, ready - done, &code);
+        if (size == UTF8_CUT_SHORT) break;
+        if (!to) continue;
+        if (size && (!is_control(code) || code == '\n' || code == '\t')) fwrite(text + done, 1, size, to);
         else fputs("\uFFFD", to);
-        done = is_cut_short ? ready : done + MAX(size, 1);
     }
-    fflush(to);
+    if (to) fflush(to);
     return done;
 }
 
@@ -31,16 +28,17 @@ static const char *rest_of_stop(const char *stop, const char *text, long size) {
     return stop;
 }
 
-// Prints what cannot be the start of a stop. If there is a whole one, it drops the text from there and returns true.
-static bool print_until_stop(FILE *to, Bytes *text, long *printed, const char *stop, bool raw) {
-    long sure = stop ? *printed : text->size;
-    const char *rest = NULL;
-    while (stop && !(rest = rest_of_stop(stop, text->data + sure, text->size - sure))) sure++;
-    *printed += print_text(to, text->data + *printed, sure - *printed, raw, false);
-
-    bool stopped = same(rest, "");
-    if (stopped) text->size = sure;
-    return stopped;
+// Prints what cannot be the start of a stop. It drops the text from the first whole stop on, and then returns true.
+static bool print_until_stop(FILE *to, Bytes *text, long *printed, const Options *o) {
+    long size = text->size, sure = size;
+    for (long at = size - 1; at >= *printed; at--)
+        for (long i = 0; i < o->stop_count; i++) {
+            const char *rest = rest_of_stop(o->stops[i], text->data + at, size - at);
+            if (rest) sure = at;
+            if (same(rest, "")) text->size = at;
+        }
+    *printed += print_text(to, text->data + *printed, sure - *printed, o->raw);
+    return text->size < size;
 }
 
 // Token healing. A prompt may end in a space or in mid-word, where the training text had a longer token. So its last
@@ -81,7 +79,7 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
 
     long printed = 0;
     for (long drawn = count;; count++, w->written++) { // with a draft, several tokens may be drawn at once
-        bool stopped = print_until_stop(to, &w->shown, &printed, o->stop, o->raw);
+        bool stopped = print_until_stop(to, &w->shown, &printed, o);
         if (stopped || w->ended || w->written >= o->tokens || (to && ferror(to)) || (w->halt && *w->halt)) break;
         if (count == drawn) drawn += write_tokens(w, text, count, o->tokens - w->written, o);
         if (!w->written) w->prompt_seconds = now() - start;
@@ -91,7 +89,7 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
 
-    print_text(to, w->shown.data + printed, w->shown.size - printed, o->raw, true);
-    if (!o->raw) print_text(to, "\n", 1, true, true);
+    w->shown.size = printed + print_text(to, w->shown.data + printed, w->shown.size - printed, o->raw);
+    if (!o->raw) print_text(to, "\n", 1, true);
     return count;
 }

@@ -72,7 +72,7 @@ static long show_question(const Tokens *text, const Tokenizer *tokenizer, int *i
         ids[i] = token_at(text, end - count + i);
         append(&question, tokenizer->pieces[ids[i]].data, tokenizer->pieces[ids[i]].size);
     }
-    print_text(to, question.data, question.size, false, true);
+    print_text(to, question.data, question.size, false);
     return count;
 }
 
