@@ -126,7 +126,7 @@ put() { dd of="bad/$1" bs=1 seek="$2" conv=notrunc 2>/dev/null; }
 flip() { printf '%b' "\\0$(printf %o $(($(od -An -tu1 -j "$2" -N 1 "bad/$1") ^ 1)))" | put "$1" "$2"; }
 # replace FILE OLD NEW: the first OLD, by a NEW of the same length.
 replace() { printf %s "$3" | put "$1" "$(offset_of "$2" <"bad/$1")"; }
-offset_of() { head -c 20000 | LC_ALL=C tr -c ' -~' '?' | WANTED=$1 awk '{ print index($0, ENVIRON["WANTED"]) - 1 }'; }
+offset_of() { LC_ALL=C tr -c ' -~' '?' | WANTED=$1 awk '{ print index($0, ENVIRON["WANTED"]) - 1 }'; }
 for file in model state; do
     size=$(wc -c <unfinished/$file.safetensors)
     command="resume bad" && [ $file = model ] && command="sample bad"

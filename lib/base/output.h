@@ -124,7 +124,7 @@ static void append_to_file(Place place, Bytes text, bool sync) {
 
 // Refuses early a folder that could not be made or written later.
 static void require_writable(const char *path) {
-    const char *nearest = path; // the nearest part of it that exists
+    const char *nearest = in_folder(path, "."); // the nearest part of it that exists
     while (!exists(nearest) && !is_one_of(nearest, ".|/")) nearest = dirname(format("%s", nearest));
     if (!is_folder(nearest)) fail("cannot write to %s: %s is a file", path, nearest);
     if (access(nearest, W_OK)) fail("cannot write to %s: %s", path, strerror(errno));

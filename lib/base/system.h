@@ -176,7 +176,7 @@ static inline long fast_apple_cores(int (*ask)(const char *, void *, size_t *, v
 
 // Physical cores that this process may use. Two hyper-threads share one multiplier, so they count once.
 static long usable_cores(void) {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    double cores = sysconf(_SC_NPROCESSORS_ONLN);
 #if defined(__linux__)
     cpu_set_t allowed = {0}, first_siblings = {0};
     sched_getaffinity(0, sizeof allowed, &allowed);
@@ -197,7 +197,7 @@ static long usable_cores(void) {
     cores = fast_apple_cores(sysctlbyname);
 #endif
     double quota = group_limit("/proc/self/cgroup", "/sys/fs/cgroup", core_limit_in) / ranks_on_machine;
-    return fmax(1, fmin((double)cores / ranks_on_cores, quota));
+    return fmax(1, fmin(cores / ranks_on_cores, quota));
 }
 
 static double peak_megabytes(void) {

@@ -20,9 +20,8 @@ static void print_pieces(const Tokenizer *tokenizer, const char *path) {
     const char *blanks = " \t\n\v\f";
     SCOPED Bytes ids = read_text(&(Reading){.plain = true}, &path, 1);
     for (char *word = strtok(ids.data, blanks); word; word = strtok(NULL, blanks)) {
-        char *end;
-        long id = strtol(word, &end, 10);
-        if (!isdigit((unsigned char)*word) || *end || id >= tokenizer->size)
+        long id = strtol(word, NULL, 10);
+        if (word[strspn(word, "0123456789")] || id >= tokenizer->size)
             fail("%s: \"%.40s\" at byte %ld is not an id from 0 to %ld", same(path, "-") ? "standard input" : path,
                  word, word - ids.data, tokenizer->size - 1);
         fwrite(tokenizer->pieces[id].data, 1, tokenizer->pieces[id].size, stdout);

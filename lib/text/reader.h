@@ -67,8 +67,7 @@ static void list_folder(TextReader *reader, const char *path, bool named) {
 // Lists the file at `path`, or those under it. Sizes are added up first, so that too much is refused at once.
 static void list_files(TextReader *reader, const char *path, bool named) {
     struct stat info = {0};
-    bool found = same(path, "-") || !stat(path, &info);
-    if (named) check_read(path, found); // in a folder, a broken link is only skipped
+    check_read(path, same(path, "-") || !stat(path, &info) || !named); // in a folder, a broken link is only skipped
     bool is_val = info.st_mode && info.st_ino == reader->left_out.st_ino && info.st_dev == reader->left_out.st_dev;
     if (is_val && !(named && reader->reading->takes_all)) {
         notice("%s is the --val text, so it is not trained on", path);
