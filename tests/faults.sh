@@ -96,7 +96,7 @@ refuses 1 "needs about .* of memory" bench --vocab 4194304
 refuses 2 "from 1 to 1024" text.txt --layers 1025
 refuses 2 "from 1 to 1000000000" text.txt --steps 1e30
 truncate -s 20G huge.txt
-refuses 1 "would need .* of memory" huge.txt
+refuses 1 "needs about .* of memory" huge.txt
 refuses 1 "over 100 MB" text.txt --tokenizer huge.txt
 check "an endless pipe is refused" sh -c "yes | ./limited - 2>&1 | grep 'of memory'"
 
