@@ -52,7 +52,7 @@ static int faulty_rename(int from_folder, const char *from, int to_folder, const
 #undef MADV_HUGEPAGE           // clearing them would take most of the time
 #include "../lib/base/build.h" // its signal handler keeps the real write
 #define write faulty_write
-#define fsync(descriptor) faulty_sync()
+#define fsync(descriptor) ((void)(descriptor), faulty_sync())
 #define renameat faulty_rename
 #define main train_main
 #include "../train.c"

@@ -66,6 +66,8 @@ zig="${PYTHON:-python3} -m ziglang"
 if $zig version >/dev/null 2>&1; then
     check "it links for macOS" make -s -C "$root" BIN="$work/macos" CC="$zig cc -target aarch64-macos" ARCH= OPENMP= CFLAGS=-O0
     check "into a Mach-O program" equal "$(od -An -tx1 -N4 macos | tr -d ' ')" cffaedfe
+    $zig cc -target aarch64-macos -std=c11 -E -x c "$root/lib/base/output.h" >output.i 2>/dev/null
+    check "whose saves ask for F_FULLFSYNC, which is 51" grep -q 'fcntl(descriptor, 51)' output.i
 else
     skip "it links for macOS: there is no ziglang in ${PYTHON:-python3}"
 fi

@@ -100,7 +100,7 @@ static void save_stats(const Run *run) {
     }
     Place place = place_in(&run->folder, STATS_FILE);
     if (stats.written) append_to_file(place, csv, true);
-    else write_text(place, csv.data);
+    else write_file(place, csv.data, csv.size);
     stats.written = stats.count;
 
     if (stats.count < 1.1 * stats.drawn && progress(run) < 1) return;

@@ -76,7 +76,8 @@ static FILE *error_stream(void) { return trying ? notices : stderr; }
 #define openat(...) hold_descriptor(openat(__VA_ARGS__))
 #define close held_close
 #define strndup(...) hold(&blocks, strndup(__VA_ARGS__))
-#define fsync(descriptor) 0
+#define fsync(descriptor) ((descriptor) < 0)
+#undef F_FULLFSYNC
 #ifndef SANITIZED
 #define SANITIZED // matrices come from calloc
 #endif
