@@ -83,7 +83,7 @@ def test_our_chat_model_elsewhere(tmp_path):
     path, trained, folder, gguf = (tmp_path / name for name in ("qa.csv", "run", "folder", "model.gguf"))
     path.write_text("question,answer\n" + "one,first\ntwo,second\n" * 20)
     shape = ["--like", "llama", "--layers", 1, "--width", 32, "--context", 256, "--batch", 1]
-    train(path, *shape, "--steps", 500, "--out", trained)
+    train(path, *shape, "--steps", 500, "--split", "end", "--out", trained)
     train("export", trained, "--hf", folder, "--gguf", gguf)
     assert list(greedy_replies(folder, ["two"], [])) == ["second\n"]
     assert train("chat", folder, "--temperature", 0, typed=b"two\n").stdout == b"second\n"
