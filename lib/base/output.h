@@ -114,12 +114,14 @@ static void write_file(Place place, const void *data, long size) {
 
 static void write_text(Place place, const char *text) { write_file(place, text, strlen(text)); }
 
-// For a table that grows. A crash may leave half of its last row.
-static void append_to_file(Place place, Bytes text, bool sync) {
+// For a table that grows. A crash may leave half of its last row. Returns false if the file held nothing before.
+static bool append_to_file(Place place, Bytes text, bool sync) {
     Output file = {place, NULL, openat(place.folder, place.name, O_WRONLY | O_APPEND | O_CREAT, 0666)};
     check_output(&file, file.descriptor >= 0);
     write_output(&file, text.data, text.size);
+    long size = lseek(file.descriptor, 0, SEEK_END);
     check_output(&file, (!sync || is_synced(file.descriptor)) && !close(file.descriptor));
+    return size > text.size;
 }
 
 // Refuses early a folder that could not be made or written later.

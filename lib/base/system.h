@@ -206,7 +206,7 @@ static double peak_megabytes(void) {
 #ifdef __APPLE__
     usage.ru_maxrss /= 1024; // bytes there, KiB elsewhere
 #endif
-    return (double)usage.ru_maxrss / 1024;
+    return usage.ru_maxrss / 1024.0;
 }
 
 // Zeroed memory that takes no room until it is touched, in huge pages where the system has them: a matmul that walks

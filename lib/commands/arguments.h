@@ -101,12 +101,12 @@ static const struct Command *find_command(const char *word) {
 }
 
 _Noreturn static void refuse_flag(const char *flag, const struct Command *command, int allowed) {
-    const char *name = *command->name ? command->name : "training";
     Bytes near = {0};
     EACH_OPTION (option)
         if (option->commands & allowed && is_near(flag, flag_of(option))) add_to_list(&near, flag_of(option));
     if (near.size && !find_option(flag)) fail_usage("unknown option %s; the nearest is %s", flag, near.data);
-    fail_usage("%s is not an option of %s; see %s --help", flag, name, typed_as(command));
+    fail_usage("%s is not an option of %s; see %s --help", flag, *command->name ? command->name : "training",
+               typed_as(command));
 }
 
 // Takes the option at words[0], and returns how many more words that used. The list ends with NULL.

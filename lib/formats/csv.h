@@ -86,9 +86,10 @@ static char *cell_at(const Csv *csv, long column) {
 }
 
 static char *trimmed(const char *cell) {
-    long start = strspn(cell, " "), end = strlen(cell);
-    while (end > start && cell[end - 1] == ' ') end--;
-    return format("%.*s", (int)(end - start), cell + start);
+    cell += strspn(cell, " ");
+    int size = strlen(cell);
+    while (size && cell[size - 1] == ' ') size--;
+    return format("%.*s", size, cell);
 }
 
 // The column of the latest row that has this name, in any letter case and between any spaces; -1 if none has.

@@ -99,9 +99,10 @@ static void set_aside(const Folder *folder, const char *name, const char *prefix
 
 // Adds the latest row to log.csv, or all of them to one that is new. With `sync` it adds none, and syncs it.
 static void write_log(const Folder *folder, const Log *log, bool sync) {
-    SCOPED Bytes text = info_of(folder->handle, LOG_FILE).st_size ? (Bytes){0} : log_text(log);
-    if (!text.size && !sync) append_row(&text, log->rows[log->count - 1]);
-    append_to_file(place_in(folder, LOG_FILE), text, sync);
+    Place place = place_in(folder, LOG_FILE);
+    SCOPED Bytes text = {0};
+    if (!sync) append_row(&text, log->rows[log->count - 1]);
+    if (!append_to_file(place, text, sync)) write_text(place, log_text(log).data);
 }
 
 // For a resume: log.csv gets just these rows. One that is neither their start nor goes on from them was edited.
