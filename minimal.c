@@ -1,6 +1,6 @@
 // Trains a transformer to predict the next byte of a text, and then lets it write. This is the
 // whole algorithm; docs/walkthrough.md explains it, and derives each gradient.
-//   cc -O3 -march=native -fopenmp minimal.c -lm -o minimal && ./minimal TEXT [STEPS]
+//   cc -O3 -march=native -fopenmp minimal.c -lm -o minimal && ./minimal TEXT [STEPS [PROMPT]]
 #include <errno.h>
 #include <locale.h>
 #include <math.h>
@@ -25,16 +25,69 @@ enum { LAYERS = 4, WIDTH = 128, HEADS = 4, HEAD_SIZE = WIDTH / HEADS, FFN = 4 * 
 enum { Q = 0, K = WIDTH, V = 2 * WIDTH }; // the columns at which queries, keys and values start
 _Static_assert(WIDTH % (2 * HEADS) == 0, "WIDTH must divide into HEADS heads of an even size");
 
+// ---- The model: an embedding, LAYERS blocks, a norm, and the embedding again for logits ---------
+// A Tensor is a matrix x and its gradient, d_x = d loss / d x. Each operation makes a tensor y,
+// with a row for each token t. Its backward reads y.grad, and adds to the grad of each input.
+typedef struct {
+    int rows, columns;
+    float **value, **grad;
+    float **mean, **square; // a parameter, which is a tensor that learns, has these for adamw()
+    const char *name;       // and a name, for the gradient check
+} Tensor;
+
+typedef struct {
+    Tensor gain, bias, w_qkv, b_qkv, w_out, b_out;                        // attention's parameters
+    Tensor ffn_gain, ffn_bias, w_up, b_up, w_down, b_down;                // the FFN's
+    Tensor normed, qkv, mixed, out, middle, ffn_normed, up, hidden, down; // kept for backward
+} Layer;
+
+static Layer layers[LAYERS];
+static Tensor embedding, final_gain, final_bias, no_bias;
+static Tensor parameters[32 * LAYERS]; // all of those that learn, as a list
+static int parameter_count;
+static Tensor stream[LAYERS + 1], top, logits;    // stream[i] is the residual stream below layer i
+static size_t memory_used, memory_for_parameters; // see zeros()
+
+static Tensor embed(const unsigned char *tokens, int count, Tensor table); // these are all below
+static Tensor norm(Tensor x, Tensor gain, Tensor bias), linear(Tensor x, Tensor w, Tensor b);
+static Tensor attention(Tensor x), gelu(Tensor x), add(Tensor a, Tensor b);
+static void rope(float **x, int rows, int direction);
+
+// middle = x + Attention(norm(x)), and then y = middle + FFN(norm(x)) in the parallel block, or
+// y = middle + FFN(norm(middle)) in the sequential one. FFN is short for feed-forward network.
+static Tensor block(Tensor x, Layer *l) {
+    l->normed = norm(x, l->gain, l->bias);
+    l->qkv = linear(l->normed, l->w_qkv, l->b_qkv);
+    if (POS == ROTARY) rope(l->qkv.value, x.rows, 1);
+    l->mixed = attention(l->qkv);
+    l->out = linear(l->mixed, l->w_out, l->b_out);
+    l->middle = add(x, l->out);
+
+    l->ffn_normed = BLOCK == SEQUENTIAL ? norm(l->middle, l->ffn_gain, l->ffn_bias) : l->normed;
+    l->up = linear(l->ffn_normed, l->w_up, l->b_up);
+    l->hidden = gelu(l->up);
+    l->down = linear(l->hidden, l->w_down, l->b_down);
+    return add(l->middle, l->down);
+}
+
+// Leaves in `logits` a score for each byte that might follow each token. Sequences lie end to end.
+static void forward(const unsigned char *tokens, int count) {
+    memory_used = memory_for_parameters; // drops the tensors of the last pass
+    stream[0] = embed(tokens, count, embedding);
+    for (int i = 0; i < LAYERS; i++) stream[i + 1] = block(stream[i], &layers[i]);
+    top = norm(stream[LAYERS], final_gain, final_bias);
+    logits = linear(top, embedding, no_bias);
+}
+
+// ---- Matrices: m[i][j] is in row i and column j -------------------------------------------------
 static void fail(const char *subject, const char *problem) {
     fprintf(stderr, "%s: %s\n", subject, problem);
     exit(1);
 }
 
-// ---- Matrices: m[i][j] is in row i and column j -------------------------------------------------
-static char *memory; // a stack: the parameters stay at its bottom, and each pass reuses the rest
-static size_t memory_size = 1 << 30, memory_used, memory_for_parameters;
-
 static void *zeros(size_t size) {
+    static char *memory; // a stack: the parameters stay at its bottom; each pass reuses the rest
+    const size_t memory_size = 1 << 30;
     if (!memory) memory = aligned_alloc(64, memory_size);
     if (!memory || memory_used + size > memory_size) fail("out of memory", "see memory_size");
     char *start = memory + memory_used;
@@ -77,25 +130,12 @@ static void matmul(float **c, float **a, float **b, int rows, int inner, int col
             for (int i = r; i < r + 8 && i < rows; i++) add_scaled(c[i], a[i][k], b[k], columns);
 }
 
-// ---- Tensors: a matrix x with its gradient, d_x = d loss / d x ----------------------------------
-// Each operation below makes a tensor y, with a row for each token t. Its backward reads y.grad and
-// adds to the grad of each input, so a tensor that was used twice gets the sum of two gradients.
-typedef struct {
-    int rows, columns;
-    float **value, **grad;
-    float **mean, **square; // a parameter, which is a tensor that learns, has these for adamw()
-    const char *name;       // and a name, for the gradient check
-} Tensor;
-
 static Tensor new_tensor(int rows, int columns) {
     return (Tensor){rows, columns, new_matrix(rows, columns), new_matrix(rows, columns)};
 }
 
 static double uniform(void) { return rand() / (RAND_MAX + 1.0); }  // at random, in [0, 1)
 static double noise(void) { return sqrt(12) * (uniform() - 0.5); } // mean 0, standard deviation 1
-
-static Tensor parameters[32 * LAYERS];
-static int parameter_count;
 
 static Tensor parameter(const char *name, int rows, int columns, double centre, double spread) {
     if (parameter_count == 32 * LAYERS) fail(name, "the list of parameters is full");
@@ -130,14 +170,13 @@ static void rope(float **x, int rows, int direction) {
 // ---- Embedding: y_t = the table's row for token t, plus sinusoids if those are chosen -----------
 static Tensor embed(const unsigned char *tokens, int count, Tensor table) {
     Tensor y = new_tensor(count, WIDTH);
-    for (int t = 0; t < count; t++) {
-        add_scaled(y.value[t], 1, table.value[tokens[t]], WIDTH);
-        if (POS == SINUSOIDAL)
-            for (int i = 0; i < WIDTH / 2; i++) {
-                y.value[t][i] += 0.1f * cosf(angle(t, i, WIDTH));
-                y.value[t][i + WIDTH / 2] += 0.1f * sinf(angle(t, i, WIDTH));
-            }
-    }
+    for (int t = 0; t < count; t++) add_scaled(y.value[t], 1, table.value[tokens[t]], WIDTH);
+    if (POS != SINUSOIDAL) return y;
+    for (int t = 0; t < count; t++)
+        for (int i = 0; i < WIDTH / 2; i++) {
+            y.value[t][i] += 0.1f * cosf(angle(t, i, WIDTH));
+            y.value[t][i + WIDTH / 2] += 0.1f * sinf(angle(t, i, WIDTH));
+        }
     return y;
 }
 
@@ -149,8 +188,7 @@ static void embed_backward(Tensor y, const unsigned char *tokens, Tensor table) 
 static Tensor linear(Tensor x, Tensor w, Tensor b) {
     Tensor y = new_tensor(x.rows, w.rows);
     matmul(y.value, x.value, transpose(w.value, w.rows, w.columns), x.rows, x.columns, y.columns);
-    if (b.value)
-        for (int t = 0; t < y.rows; t++) add_scaled(y.value[t], 1, b.value[0], y.columns);
+    for (int t = 0; b.value && t < y.rows; t++) add_scaled(y.value[t], 1, b.value[0], y.columns);
     return y;
 }
 
@@ -158,8 +196,7 @@ static Tensor linear(Tensor x, Tensor w, Tensor b) {
 static void linear_backward(Tensor y, Tensor x, Tensor w, Tensor b) {
     matmul(x.grad, y.grad, w.value, y.rows, y.columns, x.columns);
     matmul(w.grad, transpose(y.grad, y.rows, y.columns), x.value, y.columns, y.rows, x.columns);
-    if (b.value)
-        for (int t = 0; t < y.rows; t++) add_scaled(b.grad[0], 1, y.grad[t], y.columns);
+    for (int t = 0; b.value && t < y.rows; t++) add_scaled(b.grad[0], 1, y.grad[t], y.columns);
 }
 
 // ---- Layer norm: y = gain z + bias, where z = (x - mean) / deviation in each row ----------------
@@ -185,18 +222,17 @@ static Tensor norm(Tensor x, Tensor gain, Tensor bias) {
 // d_z = gain d_y        d_x += (d_z - mean(d_z) - z mean(d_z z)) / deviation
 static void norm_backward(Tensor y, Tensor x, Tensor gain, Tensor bias) {
     for (int t = 0; t < x.rows; t++) {
-        float z[WIDTH], d_z[WIDTH], mean_d_z = 0, mean_d_z_z = 0;
+        float z[WIDTH], d_z[WIDTH], mean_d_z = 0;
         float deviation = standardise(z, x.value[t]);
         for (int i = 0; i < WIDTH; i++) {
             gain.grad[0][i] += y.grad[t][i] * z[i];
             bias.grad[0][i] += y.grad[t][i];
             d_z[i] = gain.value[0][i] * y.grad[t][i];
             mean_d_z += d_z[i] / WIDTH;
-            mean_d_z_z += d_z[i] * z[i] / WIDTH;
         }
-        for (int i = 0; i < WIDTH; i++) {
-            x.grad[t][i] += (d_z[i] - mean_d_z - z[i] * mean_d_z_z) / deviation;
-        }
+        float mean_d_z_z = dot(d_z, z, WIDTH) / WIDTH;
+        for (int i = 0; i < WIDTH; i++) d_z[i] -= mean_d_z + z[i] * mean_d_z_z;
+        add_scaled(x.grad[t], 1 / deviation, d_z, WIDTH);
     }
 }
 
@@ -233,44 +269,46 @@ static float softmax(float *p, const float *x, int n) {
 }
 
 // ---- Attention: y_t = sum of p_s v_s, where p = softmax over s of q_t . k_s / sqrt(HEAD_SIZE) ---
-// A row of x is a token's query, key and value. Each head works alone, on HEAD_SIZE columns of each
-// from h on. Token t attends to s from the first of its sequence up to itself: the causal mask.
+// A row of x is a token's query, key and value. Head h has HEAD_SIZE columns of each, from c on.
+// Token t attends to s from the first of its sequence up to itself: the causal mask.
 static void attention_probabilities(float *p, Tensor x, int h, int first, int t) {
+    int c = h * HEAD_SIZE;
     for (int s = first; s <= t; s++)
-        p[s - first] = dot(&x.value[t][Q + h], &x.value[s][K + h], HEAD_SIZE) / sqrtf(HEAD_SIZE);
+        p[s - first] = dot(&x.value[t][Q + c], &x.value[s][K + c], HEAD_SIZE) / sqrtf(HEAD_SIZE);
     softmax(p, p, t - first + 1); // from scores to probabilities, in place
 }
 
 static Tensor attention(Tensor x) {
     Tensor y = new_tensor(x.rows, WIDTH);
 #pragma omp parallel for
-    for (int h = 0; h < WIDTH; h += HEAD_SIZE)
+    for (int h = 0; h < HEADS; h++)
         for (int t = 0; t < x.rows; t++) {
-            int first = t - t % CONTEXT;
+            int first = t - t % CONTEXT, c = h * HEAD_SIZE;
             float p[CONTEXT];
             attention_probabilities(p, x, h, first, t);
-            for (int s = first; s <= t; s++) {
-                add_scaled(&y.value[t][h], p[s - first], &x.value[s][V + h], HEAD_SIZE);
-            }
+            for (int s = first; s <= t; s++) // y_t += p_s v_s
+                add_scaled(&y.value[t][c], p[s - first], &x.value[s][V + c], HEAD_SIZE);
         }
     return y;
 }
 
-// d_p_s = d_y_t . v_s        d_score_s = p_s (d_p_s - d_y_t . y_t) / sqrt(HEAD_SIZE)
-// d_v_s += p_s d_y_t         d_q_t += d_score_s k_s        d_k_s += d_score_s q_t
+// d_v_s += p_s d_y_t        d_score_s = p_s (d_p_s - p . d_p) / sqrt(HEAD_SIZE)
+// d_q_t += d_score_s k_s    d_k_s += d_score_s q_t
 static void attention_backward(Tensor y, Tensor x) {
 #pragma omp parallel for
-    for (int h = 0; h < WIDTH; h += HEAD_SIZE)
+    for (int h = 0; h < HEADS; h++)
         for (int t = 0; t < x.rows; t++) {
-            int first = t - t % CONTEXT;
-            float p[CONTEXT], mean_d_p = dot(&y.grad[t][h], &y.value[t][h], HEAD_SIZE);
+            int first = t - t % CONTEXT, c = h * HEAD_SIZE;
+            float p[CONTEXT], d_p[CONTEXT];
             attention_probabilities(p, x, h, first, t);
+            for (int s = first; s <= t; s++) // d_p_s = d_y_t . v_s
+                d_p[s - first] = dot(&y.grad[t][c], &x.value[s][V + c], HEAD_SIZE);
+            float mean_d_p = dot(p, d_p, t - first + 1);
             for (int s = first; s <= t; s++) {
-                float d_p = dot(&y.grad[t][h], &x.value[s][V + h], HEAD_SIZE);
-                float d_score = p[s - first] * (d_p - mean_d_p) / sqrtf(HEAD_SIZE);
-                add_scaled(&x.grad[s][V + h], p[s - first], &y.grad[t][h], HEAD_SIZE);
-                add_scaled(&x.grad[t][Q + h], d_score, &x.value[s][K + h], HEAD_SIZE);
-                add_scaled(&x.grad[s][K + h], d_score, &x.value[t][Q + h], HEAD_SIZE);
+                float d_score = p[s - first] * (d_p[s - first] - mean_d_p) / sqrtf(HEAD_SIZE);
+                add_scaled(&x.grad[s][V + c], p[s - first], &y.grad[t][c], HEAD_SIZE);
+                add_scaled(&x.grad[t][Q + c], d_score, &x.value[s][K + c], HEAD_SIZE);
+                add_scaled(&x.grad[s][K + c], d_score, &x.value[t][Q + c], HEAD_SIZE);
             }
         }
 }
@@ -288,38 +326,51 @@ static void add_backward(Tensor y, Tensor a, Tensor b) {
     for (int t = 0; t < y.rows; t++) add_scaled(b.grad[t], 1, y.grad[t], y.columns);
 }
 
-// ---- The loss: the mean over the tokens of -log softmax(logits)[target] -------------------------
-static double cross_entropy(Tensor logits, const unsigned char *targets) {
+// ---- The loss: the mean over the tokens of -log softmax(x)[target], where x is the logits -------
+static double cross_entropy(Tensor x, const unsigned char *targets) {
     double sum = 0;
-    float p[VOCAB];
-    for (int t = 0; t < logits.rows; t++) {
-        float log_sum = softmax(p, logits.value[t], VOCAB);
-        sum += log_sum - logits.value[t][targets[t]];
+    for (int t = 0; t < x.rows; t++) {
+        float p[VOCAB], log_sum = softmax(p, x.value[t], VOCAB);
+        sum += log_sum - x.value[t][targets[t]];
     }
-    return sum / logits.rows;
+    return sum / x.rows;
 }
 
-// d_logits += (softmax(logits) - 1 at the target) / tokens
-static void cross_entropy_backward(Tensor logits, const unsigned char *targets) {
+// d_x += (softmax(x) - 1 at the target) / tokens
+static void cross_entropy_backward(Tensor x, const unsigned char *targets) {
     float p[VOCAB];
-    for (int t = 0; t < logits.rows; t++) {
-        softmax(p, logits.value[t], VOCAB);
+    for (int t = 0; t < x.rows; t++) {
+        softmax(p, x.value[t], VOCAB);
         p[targets[t]] -= 1;
-        add_scaled(logits.grad[t], 1.0f / logits.rows, p, VOCAB);
+        add_scaled(x.grad[t], 1.0f / x.rows, p, VOCAB);
     }
 }
 
-// ---- The model: an embedding, LAYERS blocks, a norm, and the embedding again for logits ---------
-typedef struct {
-    Tensor gain, bias, w_qkv, b_qkv, w_out, b_out;                        // attention's parameters
-    Tensor ffn_gain, ffn_bias, w_up, b_up, w_down, b_down;                // the FFN's
-    Tensor normed, qkv, mixed, out, middle, ffn_normed, up, hidden, down; // kept for backward
-} Layer;
+// ---- Backward: forward's steps, last first. A tensor used twice gets the sum of two gradients ---
+static void block_backward(Tensor y, Tensor x, const Layer *l) {
+    add_backward(y, l->middle, l->down);
+    linear_backward(l->down, l->hidden, l->w_down, l->b_down);
+    gelu_backward(l->hidden, l->up);
+    linear_backward(l->up, l->ffn_normed, l->w_up, l->b_up);
+    if (BLOCK == SEQUENTIAL) norm_backward(l->ffn_normed, l->middle, l->ffn_gain, l->ffn_bias);
 
-static Layer layers[LAYERS];
-static Tensor embedding, final_gain, final_bias, no_bias;
-static Tensor stream[LAYERS + 1], top, logits; // stream[i] is the residual stream below layer i
+    add_backward(l->middle, x, l->out);
+    linear_backward(l->out, l->mixed, l->w_out, l->b_out);
+    attention_backward(l->mixed, l->qkv);
+    if (POS == ROTARY) rope(l->qkv.grad, x.rows, -1);
+    linear_backward(l->qkv, l->normed, l->w_qkv, l->b_qkv);
+    norm_backward(l->normed, x, l->gain, l->bias);
+}
 
+static void backward(const unsigned char *tokens, const unsigned char *targets) {
+    cross_entropy_backward(logits, targets);
+    linear_backward(logits, top, embedding, no_bias);
+    norm_backward(top, stream[LAYERS], final_gain, final_bias);
+    for (int i = LAYERS - 1; i >= 0; i--) block_backward(stream[i + 1], stream[i], &layers[i]);
+    embed_backward(stream[0], tokens, embedding);
+}
+
+// ---- Learning: draw a batch, find the loss's gradient, and move each weight against it ----------
 // w_out and w_down start at zero, so each block starts by passing the stream on as it is.
 static void create_model(void) {
     embedding = parameter("embedding", VOCAB, WIDTH, 0, 0.02);
@@ -342,56 +393,6 @@ static void create_model(void) {
     final_bias = parameter("final_bias", 1, WIDTH, 0, 0);
 }
 
-// middle = x + Attention(norm(x)), and then y = middle + FFN(norm(x)) in the parallel block, or
-// y = middle + FFN(norm(middle)) in the sequential one. FFN is short for feed-forward network.
-static Tensor block(Tensor x, Layer *l) {
-    l->normed = norm(x, l->gain, l->bias);
-    l->qkv = linear(l->normed, l->w_qkv, l->b_qkv);
-    if (POS == ROTARY) rope(l->qkv.value, x.rows, 1);
-    l->mixed = attention(l->qkv);
-    l->out = linear(l->mixed, l->w_out, l->b_out);
-    l->middle = add(x, l->out);
-
-    l->ffn_normed = BLOCK == SEQUENTIAL ? norm(l->middle, l->ffn_gain, l->ffn_bias) : l->normed;
-    l->up = linear(l->ffn_normed, l->w_up, l->b_up);
-    l->hidden = gelu(l->up);
-    l->down = linear(l->hidden, l->w_down, l->b_down);
-    return add(l->middle, l->down);
-}
-
-static void block_backward(Tensor y, Tensor x, const Layer *l) { // the same steps, last first
-    add_backward(y, l->middle, l->down);
-    linear_backward(l->down, l->hidden, l->w_down, l->b_down);
-    gelu_backward(l->hidden, l->up);
-    linear_backward(l->up, l->ffn_normed, l->w_up, l->b_up);
-    if (BLOCK == SEQUENTIAL) norm_backward(l->ffn_normed, l->middle, l->ffn_gain, l->ffn_bias);
-
-    add_backward(l->middle, x, l->out);
-    linear_backward(l->out, l->mixed, l->w_out, l->b_out);
-    attention_backward(l->mixed, l->qkv);
-    if (POS == ROTARY) rope(l->qkv.grad, x.rows, -1);
-    linear_backward(l->qkv, l->normed, l->w_qkv, l->b_qkv);
-    norm_backward(l->normed, x, l->gain, l->bias);
-}
-
-// Leaves in `logits` a score for each byte that might follow each token. Sequences lie end to end.
-static void forward(const unsigned char *tokens, int count) {
-    memory_used = memory_for_parameters; // drops the tensors of the last pass
-    stream[0] = embed(tokens, count, embedding);
-    for (int i = 0; i < LAYERS; i++) stream[i + 1] = block(stream[i], &layers[i]);
-    top = norm(stream[LAYERS], final_gain, final_bias);
-    logits = linear(top, embedding, no_bias);
-}
-
-static void backward(const unsigned char *tokens, const unsigned char *targets) {
-    cross_entropy_backward(logits, targets);
-    linear_backward(logits, top, embedding, no_bias);
-    norm_backward(top, stream[LAYERS], final_gain, final_bias);
-    for (int i = LAYERS - 1; i >= 0; i--) block_backward(stream[i + 1], stream[i], &layers[i]);
-    embed_backward(stream[0], tokens, embedding);
-}
-
-// ---- Learning: draw a batch, find the loss's gradient, and move each weight against it ----------
 static double learning_rate(int step, int steps) {
     double rise = step / (0.1 * steps);               // from 0 over the first tenth of the run
     double fall = (steps - step + 1) / (0.5 * steps); // to 0 over its second half
@@ -450,15 +451,14 @@ static double mean_loss(const unsigned char *text, int size) {
     return sum / (size - 1);
 }
 
-// Goes on from text[0]. Each byte is drawn by its probability, given the bytes before it.
-static void generate(unsigned char *text, int size) {
-    for (int t = 1; t < size; t++) {
+// Goes on from the first `given` bytes. Each byte is drawn by its probability, given those before.
+static void generate(unsigned char *text, int given, int size) {
+    for (int t = given; t < size; t++) {
         int count = fmin(t, CONTEXT);
         forward(text + t - count, count);
         float p[VOCAB], *last = logits.value[count - 1];
         for (int i = 0; i < VOCAB; i++) last[i] /= 0.8f; // the temperature: lower is more cautious
         softmax(p, last, VOCAB);
-
         int next = 0;
         for (double left = uniform(); next < VOCAB - 1 && left >= p[next]; next++) left -= p[next];
         text[t] = next;
@@ -475,9 +475,9 @@ static void print_safely(const char *text, int size) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 2 || argc > 3) fail("usage", "minimal TEXT [STEPS]");
+    if (argc < 2 || argc > 4) fail("usage", "minimal TEXT [STEPS [PROMPT]]");
     char *rest = "";
-    long steps = argc == 3 ? strtol(argv[2], &rest, 10) : 400;
+    long steps = argc > 2 ? strtol(argv[2], &rest, 10) : 400;
     if (*rest || steps < 1 || steps > 1e9) fail(argv[2], "STEPS must be from 1 to 1000000000");
 
     static unsigned char text[100000000];
@@ -493,8 +493,8 @@ int main(int argc, char **argv) {
     train(text, split, steps);
     printf("held-out loss %.4f\n\n", mean_loss(text + split, fmin(size - split, 200000)));
 
-    unsigned char sample[300 + 4] = {text[0]}; // mbtowc may look 4 bytes ahead
-    generate(sample, 300);
-    print_safely((char *)sample, 300);
+    int given = argc > 3 && *argv[3] ? sprintf((char *)text, "%s", argv[3]) : 1;
+    generate(text, given, given + 300); // over the text, from the prompt or else its first byte
+    print_safely((char *)text, given + 300);
     return 0;
 }

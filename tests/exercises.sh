@@ -42,7 +42,7 @@ for solution in docs/exercises/*.patch; do
     3-* | 7-* | 8-* | 10-*) check "$name passes the gradient check" gradcheck ;;
     11-*)
         check "$name passes the gradient check" gradcheck
-        sed 's/add_scaled(positions.grad.*/;/' mine.c >edited.c
+        sed '/add_scaled(positions.grad/d' mine.c >edited.c
         mv edited.c mine.c
         check "which names the new tensor if it has no backward" names_first positions
         ;;

@@ -38,7 +38,7 @@ train=./minimal
 head -c 649 text.txt >short.txt
 : >empty.txt
 refuses 1 'usage: minimal TEXT'
-refuses 1 'usage: minimal TEXT' text.txt 1 2
+refuses 1 'usage: minimal TEXT' text.txt 1 prompt more
 refuses 1 'missing.txt: No such file' missing.txt
 refuses 1 'run: Is a directory' run
 refuses 1 'short.txt: too short' short.txt
@@ -62,6 +62,10 @@ check "it learns a text" held_out_loss cycle.txt 300 '< 0.3'
 check "but never sees its last tenth" held_out_loss reversed-end.txt 300 '> 3'
 sample_of cycle.txt 300 >sample
 check "it writes what it learned" grep -q abcdefghij sample
+sample_of cycle.txt 300 'a prompt that is longer than the context: cdefg' >sample
+check "and goes on from a prompt" grep -q '^a prompt that is longer than the context: cdefghij' sample
+sample_of cycle.txt 300 '' >sample
+check "or without one, from the text's first byte" grep -q '^abc' sample
 
 # ESC, BEL, CR, DEL, NUL, the 8-bit CSI alone and as UTF-8, and a Cyrillic letter
 i=0
