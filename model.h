@@ -1,40 +1,30 @@
-// The transformer: its tensors, then each operation's forward beside its backward, then the block and the whole.
+// The transformer. All of it is this, where LN is a layer norm and FFN a feed-forward network (or MLP):
 //
-// Every activation is a matrix with one row for each token of the batch. The main one, x, is the residual stream: it
-// starts as the tokens' embeddings, and each block adds to it what attention and a feed-forward network (FFN, or MLP)
-// make of it, after a layer norm (LN). d_x is the gradient of the loss with respect to x. A backward takes the gradient
-// of its output, gives that of its input, and adds to those of its weights.
+//   x = each token's row of a table                                embed()
+//   in each layer, x += Attention(LN x) + FFN(LN x)                block()
+//   logits = (LN x) table^T                                        logits_of()
+//   loss = -log softmax(logits)[the token that comes next]         token_loss()
 //
-// minimal.c has the same model in plain loops. Here, read block() first: the 300 lines at the top only declare things.
+// The operations come first, each forward beside its backward; then the block, the whole model and the loss; and last
+// the bookkeeping, which gives the weights and the activations their memory. minimal.c has the same in plain loops.
 //
-// From lib/ and parts/, this file uses:
-//   real                          float; double in the gradient check
-//   Shape                         layers, width, ffn, context, vocab, and the other options of parts/shape.h.
-//                                 head_size is width / heads; kv_heads counts the heads of K and V, which queries share
-//   Matrix, row, at               a view of memory, the start of one row, and one element
-//   rows, columns, transposed     views of a view; nothing is copied. In comments, a | b is a and b side by side
-//   clear, copy(to, from)         of whole views; clear_rows uses all threads
-//   Weight, Tensor                a matrix with its gradient; and the same with a name and a Role, which says how it
-//                                 starts and learns
-//   Mixer, Mixing                 the step that moves information between tokens, by default attention: the list of
-//                                 its projections, tensors and buffers; and what it sees of one layer
-//   Arena, new_matrix             where memory comes from, and zeros from it
-//   Pool, take_buffer             the same for activations: a buffer has a row for each token
-//   scratch                       a thread's own memory, for a moment's use
-//   VECTORISED (i, n)             for (long i = 0; i < n; i++), in SIMD instructions
-//   sum, dot, add_scaled, ...     such loops; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
-//   IN_PARALLEL (t, n)            for (long t = 0; t < n; t++), shared out among OpenMP's threads
-//   fetch_ahead(t, a, b, ...)     asks the cache for the rows that come soon after row t; it changes no result
-//   EACH_IN_PIECE (t, n, piece)   for each t in one of PIECES equal parts of 0 to n - 1
-//   key_for, subkey, random_...   random numbers that follow from a key, not from a state
-//   TIMED, RECORD                 count a function in `bench --profile`, and add a number to --stats
+// Every activation is a matrix with a row for each token of the batch. The main one, x, is the residual stream. d_x is
+// the gradient of the loss with respect to x. A backward takes the gradient of its output, gives that of its input, and
+// adds to those of its weights. In comments, a | b is a and b side by side. From lib/ and parts/ come:
+//   real, Shape                 float, or double in the gradient check; and the model's sizes, in parts/shape.h
+//   Matrix, Weight              a view of memory, and two such: a value and its gradient
+//   row, rows, columns          the start of one row; and views of a view, which copy nothing, like `transposed`
+//   matmul(c, a, b, bias, plus) c = a b + bias + plus. What is left out counts as zero
+//   sum, dot, softmax, ...      on n numbers; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
+//   VECTORISED (i, n)           for (long i = 0; i < n; i++), in SIMD instructions
+//   IN_PARALLEL (t, n)          the same, shared out among threads
+//   TIMED                       counts a function's time in `bench --profile`. docs/glossary.md has the rarer words
 #pragma once
 #include "lib/base/profile.h"
 #include "lib/base/random.h"
 #include "lib/base/switches.h"
 #include "lib/kernels/matmul.h"
 #include "parts/convolution.h"
-#include "parts/fast_versions.h"
 #include "parts/gru.h"
 #include "parts/linear_attention.h"
 #include "parts/lstm.h"
@@ -42,8 +32,7 @@
 #include "parts/ngrams.h"
 #include "parts/pool.h"
 #include "parts/record.h"
-
-EMBED_THIS_FILE; // so that the program can tell when its attention or its matmul has been edited
+#include "parts/tiled_attention.h"
 
 // ---- Switches: `make BLOCK=sequential POS=learned`. The first value is the default. ---------------------------------
 
@@ -61,212 +50,6 @@ SWITCH(POS, ROTARY, SINUSOIDAL, LEARNED, NONE); // how the order of tokens enter
 #define MIXER ATTENTION
 #endif
 SWITCH(MIXER, ATTENTION, GRU, LSTM, LINEAR, MAMBA); // how tokens see each other: see choose_mixer()
-
-// ---- The matmul, where nearly all the time goes ---------------------------------------------------------------------
-
-// c = a b + bias + plus. The macro matmul(c, a, b, ...) fills a Product {c, a, b, bias, plus, precision}, with zeros
-// for what is left out, and computes the same much faster: that is lib/kernels/matmul.h, which is tested against this.
-// If you edit this section's code, matmul() runs yours instead.
-static inline void plain_matmul(Product p) {
-#pragma omp parallel for
-    for (long i = 0; i < p.c.rows; i++)
-        for (long j = 0; j < p.c.columns; j++) {
-            real total = (p.bias ? p.bias[j] : 0) + (p.plus.data ? *at(p.plus, i, j) : 0);
-            for (long k = 0; k < p.a.columns; k++) total += *at(p.a, i, k) * *at(p.b, k, j);
-            *at(p.c, i, j) = total;
-        }
-}
-
-// ---- Weights --------------------------------------------------------------------------------------------------------
-
-typedef struct {
-    Weight weight, bias; // [outputs, inputs] and [1, outputs]. A bias may be absent: then it has no data.
-} Linear;
-
-typedef struct {
-    Weight gain, bias; // [1, width]
-} Norm;
-
-typedef struct {
-    Mixer mixer;
-    Norm norm, ffn_norm;
-    Linear qkv, up;             // from the stream to queries, keys and values; and to the FFN's hidden size
-    Linear out, down;           // from attention and the FFN back to the stream
-    Linear qkv_up, out_down;    // each pair as one matrix, of which the two are views
-    Weight own[MOST_PER_MIXER]; // what the mixer has besides; attention has nothing
-    Weight taps, ffn_taps;      // the weights of --conv
-} Layer;
-
-typedef struct {
-    Shape shape;
-    Variant variant; // the switches that it was made with
-    Weight tokens, positions;
-    Ngrams ngrams; // --ngrams and --match
-    Layer *layers;
-    Norm final_norm;
-    Linear head; // turns the top of the stream into logits. Tied, its weight is `tokens`, which gets two gradients.
-
-    Tensor *tensors; // the table: what is initialised, updated, saved, loaded and gradient-checked
-    long tensor_count, parameters;
-    Arena *arena;
-    bool training;
-} Model;
-
-static Weight new_weight(const Model *m, long height, long width) {
-    return (Weight){new_matrix(m->arena, height, width),
-                    m->training ? new_matrix(m->arena, height, width) : (Matrix){0}};
-}
-
-static void add_tensor(Model *m, Tensor t) {
-    if (!t.value.rows || !t.value.columns) return;
-    require_new_tensor(m->tensors, m->tensor_count, t);
-    PUSH(m->tensors, m->tensor_count, t);
-    m->parameters += t.value.rows * t.value.columns;
-}
-
-// Lists w in the table as "OWNER.NAME", unless it is empty, and returns it.
-static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
-    add_tensor(m, (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient});
-    return w;
-}
-
-static Norm declare_norm(Model *m, const char *owner, const char *name) {
-    long width = m->shape.width;
-    Norm w = {declare(m, owner, format("%s.gain", name), GAIN, new_weight(m, 1, width))};
-    if (m->shape.bias != NO_BIASES) w.bias = declare(m, owner, format("%s.bias", name), BIAS, new_weight(m, 1, width));
-    return w;
-}
-
-// With no FFN, the three blocks are one.
-static bool is_parallel(Shape s) { return BLOCK == PARALLEL || !s.ffn; }
-
-// SwiGLU, the activation of Llama and PaLM, has two projections up: to values, and to gates that multiply them.
-static long up_size(Shape s) { return s.activation == SWIGLU ? 2 * s.ffn : s.ffn; }
-
-static void attention(const Mixing *m);
-static void attention_backward(const Mixing *m);
-static void rope(const Mixing *m, Matrix heads, real direction);
-
-// Attention's weights are three projections of the stream, each with a head's worth of outputs for every head.
-static Mixer attention_mixer(Shape s) {
-    long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
-    return (Mixer){.projections = {{"query", queries}, // Q: what a token looks for
-                                   {"key", keys},      // K: what it can be found by
-                                   {"value", keys}},   // V: what it passes on when it is found
-                   .bias_name = "qkv.bias",
-                   .outputs = queries,
-                   .buffers = {s.heads}, // the fast version keeps each softmax's denominator
-                   .cached = 2 * keys,   // generation keeps K and V
-                   .caches_every_token = true,
-                   .forward = attention,
-                   .backward = attention_backward,
-                   .shape = s};
-}
-
-// Each layer may have its own kind of mixer, and its own window or heads: `s` is a copy.
-static Mixer choose_mixer(Shape s, long layer) {
-    (void)layer;
-    if (MIXER == GRU) return gru_mixer(s);
-    if (MIXER == LSTM) return lstm_mixer(s);
-    if (MIXER == LINEAR) return linear_attention_mixer(s, rope);
-    if (MIXER == MAMBA) return mamba_mixer(s);
-    return attention_mixer(s);
-}
-
-static void declare_biases(Model *m, const char *name, Layer *w) {
-    Shape s = m->shape;
-    long qkv = w->qkv.weight.value.rows;
-    w->qkv_up.bias = new_weight(m, 1, qkv + up_size(s));
-    if (s.bias == ALL_BIASES) {
-        w->qkv.bias = declare(m, name, w->mixer.bias_name, BIAS, weight_columns(w->qkv_up.bias, 0, qkv));
-        w->out_down.bias = w->out.bias = declare(m, name, "out.bias", BIAS, new_weight(m, 1, s.width));
-    }
-    w->up.bias = declare(m, name, "up.bias", BIAS, weight_columns(w->qkv_up.bias, qkv, up_size(s)));
-    if (s.ffn && !(is_parallel(s) && s.bias == ALL_BIASES)) // one sum needs only one bias
-        w->out_down.bias = w->down.bias = declare(m, name, "down.bias", BIAS, new_weight(m, 1, s.width));
-}
-
-static Layer declare_layer(Model *m, long layer) {
-    Shape s = m->shape;
-    const char *name = format("layer.%ld", layer);
-    Layer w = {.mixer = choose_mixer(s, layer)};
-    long qkv = projected_size(&w.mixer), mixed = w.mixer.outputs;
-    w.norm = declare_norm(m, name, "norm");
-    if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
-
-    if (s.conv) w.taps = declare(m, name, "conv", TAPS, new_weight(m, s.conv, s.width));
-    if (s.conv && !is_parallel(s)) w.ffn_taps = declare(m, name, "ffn_conv", TAPS, new_weight(m, s.conv, s.width));
-
-    // All that reads the stream is one matrix, so that the parallel block can multiply by it in one go.
-    w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
-    w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
-    long top = 0;
-    for (const Declaration *part = w.mixer.projections; part->name; part++) { // the rows of Q, then K, then V
-        declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->rows));
-        top += part->rows;
-    }
-    w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
-    declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
-    declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
-
-    // And so is all that writes to it.
-    w.out_down.weight = new_weight(m, s.width, mixed + s.ffn);
-    w.out.weight = declare(m, name, "out.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, 0, mixed));
-    w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
-
-    if (s.bias != NO_BIASES) declare_biases(m, name, &w);
-    for (long i = 0; w.mixer.tensors[i].name; i++) {
-        Declaration t = w.mixer.tensors[i];
-        w.own[i] = new_weight(m, t.rows, t.columns);
-        add_tensor(m, (Tensor){format("%s.%s", name, t.name), t.role, w.own[i].value, w.own[i].gradient, t.start});
-    }
-    return w;
-}
-
-// All zeros, and with gradients only if it is for training.
-static Model new_model(Arena *arena, Shape s, bool training) {
-    Model m = {.shape = s, .variant = present_variant(), .arena = arena, .training = training};
-    choose_fast_versions(plain_matmul);
-    Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
-    m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
-    if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
-    m.ngrams = new_ngrams(arena, s);
-    for (long i = 0; i < m.ngrams.count; i++) add_tensor(&m, table_as_tensor(&m.ngrams, i));
-
-    m.layers = new_array(arena, s.layers, sizeof(Layer));
-    for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, l);
-
-    m.final_norm = declare_norm(&m, "final", "norm");
-    m.head.weight = m.tokens;
-    if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", HEAD, new_weight(&m, s.vocab, s.width));
-    if (s.bias == FFN_BIASES) m.head.bias = declare(&m, "final", "head.bias", BIAS, new_weight(&m, 1, s.vocab));
-    return m;
-}
-
-// What writes to the residual stream starts at zero, so each block starts as the identity. Its gradient is not zero, so
-// it moves first, and what feeds it learns from the second step on.
-static double initial_deviation(const Tensor *t) {
-    if (t->role == EMBEDDING) return 0.02; // it is the head too, whose first logits should be small
-    if (t->role == UNTIED_EMBEDDING) return 1;
-    if (t->role == READS_RESIDUAL) return 0.7 / sqrt((double)t->value.columns); // gives outputs of about 0.7
-    return 0;
-}
-
-// A tensor is seeded by its name, so two variants start from the same values wherever they have the same tensor.
-static void initialise(Model *m, uint64_t seed) {
-    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
-        long width = t->value.columns;
-        double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
-        uint64_t key = key_for(seed, t->name);
-        if (!mean && !deviation && !t->start) continue; // it stays at zero
-        IN_PARALLEL (i, t->value.rows)
-            for (long j = 0; j < width; j++) {
-                uint64_t own = subkey(key, i * width + j);
-                row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
-                if (t->start) row(t->value, i)[j] = (real)t->start((Draw){(double)j / width, random_uniform(own)});
-            }
-    }
-}
 
 // ---- Activations ----------------------------------------------------------------------------------------------------
 
@@ -287,15 +70,18 @@ typedef struct {
     int *tokens, *targets; // a negative target does not count in the loss
     long sequences, length;
     long position; // in generation, how many tokens came before this pass; they are in the KV cache
+    bool training; // in a step of training; never in evaluation or generation
+    real share;    // each token's part in the objective, from cross_entropy() on
     Precision precision;
     real dropout, ngram_dropout;
     uint64_t dropout_key;
     long first_sequence; // this batch's place in its step, so that dropout is the same however a step is split
 
-    Activations *layers;   // and one more, whose x and normed are the top of the stream
-    Activations *d;        // their gradients. The layers share that memory, so d->x and d->normed are the same in all.
-    Matrix sinusoids;      // [length, ...]  see fill_sinusoids()
-    Matrix logits, losses; // [some tokens, vocab] and [1, tokens]
+    Activations *layers; // and one more, whose x and normed are the top of the stream
+    Activations *d;      // their gradients. The layers share that memory, so d->x and d->normed are the same in all.
+    Matrix sinusoids;    // [length, ...]  see fill_sinusoids()
+    Matrix logits;       // [some tokens, vocab]
+    Matrix losses, penalties; // [1, tokens]  see token_objective()
 } Pass;
 
 static long token_count(const Pass *p) { return p->sequences * p->length; }
@@ -303,82 +89,11 @@ static long token_count(const Pass *p) { return p->sequences * p->length; }
 // A pass may be smaller than the buffers. These are the rows that it uses.
 static Matrix used(const Pass *p, Matrix m) { return rows(m, 0, token_count(p)); }
 
-static Activations new_activations(Pool *pool, Shape s, const Mixer *mixer) {
-    long qkv = projected_size(mixer), mixed = mixer->outputs;
-    Activations a = {0};
-    a.x = take_buffer(pool, s.width);
-    a.normed = take_buffer(pool, s.width);
-
-    a.qkv_up = take_buffer(pool, qkv + up_size(s));
-    a.qkv = columns(a.qkv_up, 0, qkv);
-    a.up = columns(a.qkv_up, qkv, up_size(s));
-
-    a.mixed_hidden = take_buffer(pool, mixed + s.ffn);
-    a.mixed = columns(a.mixed_hidden, 0, mixed);
-    a.hidden = columns(a.mixed_hidden, mixed, s.ffn);
-
-    if (!is_parallel(s)) {
-        a.middle = take_buffer(pool, s.width);
-        a.ffn_normed = take_buffer(pool, s.width);
-    }
-    if (s.conv) a.conv.input = take_buffer(pool, s.width);
-    if (s.conv && !is_parallel(s)) a.ffn_conv.input = take_buffer(pool, s.width);
-    for (long i = 0; mixer->buffers[i]; i++) a.own[i] = take_buffer(pool, mixer->buffers[i]);
-    return a;
-}
-
-// Activations for every layer, and for the top of the stream. With `shared`, all layers use the same memory.
-static Activations *new_layers(Arena *arena, const Model *m, long tokens, bool shared) {
-    Shape s = m->shape;
-    Pool pool = {arena, tokens};
-    Activations *layers = new_array(arena, s.layers + 1, sizeof(Activations));
-    for (long l = 0; l < s.layers; l++) {
-        layers[l] = new_activations(&pool, s, &m->layers[l].mixer);
-        if (shared) give_all_back(&pool);
-    }
-    layers[s.layers].x = take_buffer(&pool, s.width);
-    layers[s.layers].normed = take_buffer(&pool, s.width);
-    free(pool.buffers);
-    return layers;
-}
-
-static void fill_sinusoids(const Pass *p);
-
-// Room for up to `sequences` of up to `length` tokens.
-static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, bool training) {
-    Shape s = m->shape;
-    long tokens = sequences * length;
-    select_variant(&m->variant);
-    Pass p = {.shape = s, .sequences = sequences, .length = length};
-    p.tokens = new_integers(arena, tokens);
-    p.targets = new_integers(arena, tokens);
-    p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
-    if (!arena->counting) fill_sinusoids(&p);
-
-    p.layers = new_layers(arena, m, tokens, false);
-
-    long logit_rows = MAX(256, 1000000 / s.vocab); // 4 MB of them, but enough rows for a fast matmul
-    p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
-    p.losses = new_matrix(arena, 1, tokens);
-    if (training) {
-        p.d = new_layers(arena, m, tokens, true);
-        make_room_for_lookups(arena, &m->ngrams, tokens);
-    }
-    return p;
-}
-
-// For generation: lets one sequence go on from pass to pass, for up to `context` tokens.
-static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
-    for (long l = 0; l < m->shape.layers; l++) {
-        const Mixer *mixer = &m->layers[l].mixer;
-        Activations *a = &p->layers[l];
-        a->cache = new_buffer(arena, mixer->caches_every_token ? context : STATES_KEPT, mixer->cached);
-        a->conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
-        a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
-    }
-}
-
 // ---- Linear: y = x W^T + b ------------------------------------------------------------------------------------------
+
+typedef struct {
+    Weight weight, bias; // [outputs, inputs] and [1, outputs]. A bias may be absent: then it has no data.
+} Linear;
 
 // `plus` is added to the result, if it has data.
 static void linear_plus(const Pass *p, Matrix y, Matrix x, Linear w, Matrix plus) {
@@ -404,6 +119,10 @@ static void linear_backward(const Pass *p, Matrix d_x, Matrix d_y, Matrix x, Lin
 }
 
 // ---- Layer norm: y = gain z + bias, where z = (x - mean) / deviation, over each row ---------------------------------
+
+typedef struct {
+    Weight gain, bias; // [1, width]
+} Norm;
 
 // Writes x - mean, and returns 1 / deviation. RMSNorm is the same with the mean taken as 0.
 static inline real centre(const Pass *p, real *centred, const real *x, long n) {
@@ -576,76 +295,99 @@ static void rope(const Mixing *m, Matrix heads, real direction) {
 
 // ---- Attention: for each head, out = softmax(Q K^T / sqrt(head size)) V, where no token sees a later one ------------
 
-// x = e^x / sum(e^x), in place; returns log sum(e^x). Taking the peak off first changes nothing, but avoids overflow.
-static inline real softmax(real *x, long n) {
-    real peak = maximum(x, n);
-    VECTORISED (i, n) x[i] = exponential(x[i] - peak);
+// Query t puts the probability P_ts on each key s up to its own, and takes that mean of the values:
+//   x_ts = q_t . k_s / sqrt(head size)        P_t = softmax(score(x_t))        out_t = sum over s of P_ts v_s
+// The division keeps the spread of x the same for any size. Backward, with sums over the index that is left:
+//   d_P_ts = d_out_t . v_s        d_x_ts = P_ts (d_P_ts - P_t . d_P_t) score_slope(x_ts)
+//   d_v_s += P_ts d_out_t         d_q_t += d_x_ts k_s / sqrt(head size)        d_k_s += d_x_ts q_t / sqrt(head size)
+// parts/plain_attention.h has that as plain loops, and parts/tiled_attention.h as matmuls.
 
-    real total = sum(x, n);
-    set_scaled(x, 1 / total, x, n);
-    return peak + (real)log(total);
+// The place for a bias or a cap on the scores. A Site (parts/scores.h) says which head, query and key x is of.
+static inline real score(real x, Site site) {
+    (void)site;
+    return x;
 }
 
-// A Head (parts/heads.h) is one head of one sequence: q, k, v, out and their gradients, with a row for each token.
-// The causal mask: query t sees no key after its own. In generation, k starts with the tokens of earlier passes.
-static long last_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
-static long first_key(Head h, long t) { return MAX(0, last_key(h, t) - h.window + 1); } // 0, unless there is a --window
-
-// P_ts, the probability that query t puts on each key s that it sees. Dividing the scores by sqrt(head size) keeps
-// their spread the same for any size.
-static real *attention_probabilities(Head h, long t) {
-    long size = h.q.columns, first = first_key(h, t), last = last_key(h, t);
-    real *scores = scratch(SCRATCH_ONE, 1, h.k.rows).data, scale = 1 / square_root((real)size);
-    for (long s = first; s <= last; s++) scores[s] = dot(row(h.q, t), row(h.k, s), size) * scale;
-    softmax(scores + first, last - first + 1);
-    return scores;
+// d score / d x
+static inline real score_slope(real x, Site site) {
+    (void)x;
+    (void)site;
+    return 1;
 }
 
-// out_t = the sum over s of P_ts v_s
-static void attend(Head h) {
-    clear(h.out);
-    for (long t = 0; t < h.q.rows; t++) {
-        const real *probabilities = attention_probabilities(h, t);
-        for (long s = first_key(h, t); s <= last_key(h, t); s++)
-            add_scaled(row(h.out, t), probabilities[s], row(h.v, s), h.v.columns);
-    }
+// mixing_of() hands this down to the kernels, and each gives it many scores at a time.
+static void rescore(Scores scores) {
+    // Test a switch here, with a line for its own function. Inside score(), both sides of an `if` would be computed.
+    map_scores(scores, score, score_slope);
 }
-
-// P would take length^2 memory, so it is computed again rather than kept. d_q, d_k and d_v come in as zeros.
-//   d_P_ts = d_out_t . v_s        d_score_ts = P_ts (d_P_ts - d_out_t . out_t) / sqrt(head size)
-//   d_v_s += P_ts d_out_t         d_q_t += d_score_ts k_s        d_k_s += d_score_ts q_t
-static void attend_backward(Head h) {
-    long size = h.q.columns;
-    for (long t = 0; t < h.q.rows; t++) {
-        const real *probabilities = attention_probabilities(h, t), *d_out = row(h.d_out, t);
-        real mean_d_probability = dot(d_out, row(h.out, t), size);
-        for (long s = first_key(h, t); s <= last_key(h, t); s++) {
-            real d_probability = dot(d_out, row(h.v, s), size);
-            real d_score = probabilities[s] * (d_probability - mean_d_probability) / square_root((real)size);
-            add_scaled(row(h.d_v, s), probabilities[s], d_out, size);
-            add_scaled(row(h.d_q, t), d_score, row(h.k, s), size);
-            add_scaled(row(h.d_k, s), d_score, row(h.q, t), size);
-        }
-    }
-}
-
-// ---- The mixer: from qkv to mixed. It is the only step in which one token's row depends on another's. ---------------
 
 // m->in is Q | K | V. Keys and values never change once they are made, so generation keeps them: the KV cache.
-// parts/tiled_attention.h is a fast version of the section above. Any edit of that section's code turns it off.
 static void attention(const Mixing *m) {
     TIMED("attention", 2 * attention_products(m));
     rope(m, queries_and_keys(m, m->in), 1);
     if (m->cache.data) copy(rows(m->cache, m->position, m->length), keys_and_values(m, m->in));
-    if (takes_tiles(m)) tiled_attention(m);
-    else each_head(m, attend);
+    fast_attention(m);
 }
 
 static void attention_backward(const Mixing *m) {
     TIMED("attention backward", 4 * attention_products(m));
-    if (takes_tiles(m)) tiled_attention_backward(m);
-    else each_head_backward(m, attend_backward);
+    fast_attention_backward(m);
     rope(m, queries_and_keys(m, m->d_in), -1);
+}
+
+// ---- The weights of a layer, and of the model -----------------------------------------------------------------------
+
+typedef struct {
+    Mixer mixer;
+    Norm norm, ffn_norm;
+    Linear qkv, up;             // from the stream to queries, keys and values; and to the FFN's hidden size
+    Linear out, down;           // from attention and the FFN back to the stream
+    Linear qkv_up, out_down;    // each pair as one matrix, of which the two are views
+    Weight own[MOST_PER_MIXER]; // what the mixer has besides; attention has nothing
+    Weight taps, ffn_taps;      // the weights of --conv
+} Layer;
+
+typedef struct {
+    Shape shape;
+    Variant variant; // the switches that it was made with
+    Weight tokens, positions;
+    Ngrams ngrams; // --ngrams and --match
+    Layer *layers;
+    Norm final_norm;
+    Linear head; // turns the top of the stream into logits. Tied, its weight is `tokens`, which gets two gradients.
+
+    Tensor *tensors; // the table: what is initialised, updated, saved, loaded and gradient-checked
+    long tensor_count, parameters;
+    Arena *arena;
+    bool training;
+} Model;
+
+// ---- The mixer: from qkv to mixed. It is the only step in which one token's row depends on another's. ---------------
+
+// Attention's weights are three projections of the stream, each with a head's worth of outputs for every head.
+static Mixer attention_mixer(Shape s) {
+    long queries = s.heads * s.head_size, keys = s.kv_heads * s.head_size;
+    return (Mixer){.projections = {{"query", queries}, // Q: what a token looks for
+                                   {"key", keys},      // K: what it can be found by
+                                   {"value", keys}},   // V: what it passes on when it is found
+                   .bias_name = "qkv.bias",
+                   .outputs = queries,
+                   .buffers = {s.heads}, // the tiles keep each softmax's denominator
+                   .cached = 2 * keys,   // generation keeps K and V
+                   .caches_every_token = true,
+                   .forward = attention,
+                   .backward = attention_backward,
+                   .shape = s};
+}
+
+// Each layer may have its own kind of mixer, and its own window or heads: `s` is a copy.
+static Mixer choose_mixer(Shape s, long layer) {
+    (void)layer;
+    if (MIXER == GRU) return gru_mixer(s);
+    if (MIXER == LSTM) return lstm_mixer(s);
+    if (MIXER == LINEAR) return linear_attention_mixer(s, rope);
+    if (MIXER == MAMBA) return mamba_mixer(s);
+    return attention_mixer(s);
 }
 
 static const Activations NO_GRADIENTS;
@@ -667,7 +409,8 @@ static Mixing mixing_of(const Model *m, const Pass *p, long layer) {
                     .buffers = a->own,
                     .d_buffers = d->own,
                     .cache = a->cache,
-                    .sinusoids = p->sinusoids};
+                    .sinusoids = p->sinusoids,
+                    .rescore = rescore};
 }
 
 static void mix(const Model *m, const Pass *p, long layer) {
@@ -681,6 +424,9 @@ static void mix_backward(const Model *m, const Pass *p, long layer) {
 }
 
 // ---- The block ------------------------------------------------------------------------------------------------------
+
+// With no FFN, the three blocks are one.
+static bool is_parallel(Shape s) { return BLOCK == PARALLEL || !s.ffn; }
 
 // With --conv, each channel of a norm's output gets a weighted sum of its own values at the last few tokens.
 static void conv(const Pass *p, Matrix x, ConvolutionInput kept, Weight taps) {
@@ -746,10 +492,6 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
 
 // ---- Embedding: x = the token's row of a table, plus the position's row of another ----------------------------------
 
-// Sinusoids are added to the tokens' embeddings, and neither may drown the other. So in a new model their amplitude
-// follows the embeddings' size: a tied table starts at 0.02, and an untied one at 1, from where it grows faster.
-static double new_amplitude(Shape s) { return POS == SINUSOIDAL && s.head == UNTIED ? 3 : 0.1; }
-
 static void embed(const Model *m, const Pass *p, Matrix xs) {
     TIMED("embedding", 0);
     IN_PARALLEL (t, token_count(p)) {
@@ -786,6 +528,7 @@ static void forward(const Model *m, const Pass *p) {
     const Activations *bottom = p->layers, *top = &p->layers[m->shape.layers];
     select_variant(&m->variant);
     if (bottom->cache.data) fill_sinusoids(p); // in generation, each pass has new positions
+    clear(p->penalties);
 
     embed(m, p, bottom->x);
     if (m->ngrams.count) add_ngrams(&m->ngrams, ngram_input(p), used(p, bottom->x));
@@ -804,6 +547,8 @@ static void backward(const Model *m, const Pass *p) {
     embed_backward(m, p, p->d->x);
 }
 
+// ---- The logits and the loss ----------------------------------------------------------------------------------------
+
 // [count, vocab]: how well each token of the vocabulary would follow each of `count` rows.
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
@@ -821,34 +566,253 @@ static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
 }
 
-// One token's loss, -log softmax(logits)[target]. It leaves the loss's gradient in the logits' place:
-//   d_logits = share (softmax(logits) - 1 at the target)
-static real token_loss(real *logits, long vocab, int target, real share) {
-    if (target < 0) {
-        memset(logits, 0, vocab * sizeof(real));
-        return 0;
-    }
+// The loss that is reported for a token, -log softmax(logits)[target]. It leaves the softmax in the logits' place.
+static real token_loss(real *logits, long vocab, int target) {
     real target_logit = logits[target];
-    real log_sum = softmax(logits, vocab);
+    return softmax(logits, vocab) - target_logit;
+}
 
+// Training minimises the objective, which is `share` times the sum of p->losses and p->penalties. So a term of your own
+// goes into p->penalties, and is never reported. This leaves the objective's gradient in the place of token t's logits:
+//   d_logits = share (softmax(logits) - 1 at the target)
+static void token_objective(const Pass *p, long t, real *logits) {
+    long vocab = p->shape.vocab;
+    int target = p->targets[t];
+    p->losses.data[t] = token_loss(logits, vocab, target);
     logits[target] -= 1;
-    if (share) set_scaled(logits, share, logits, vocab);
-    return log_sum - target_logit;
+    set_scaled(logits, p->share, logits, vocab);
 }
 
 // Returns the sum of the tokens' losses. All the logits at once could outweigh the model, so they are made a few rows
-// at a time, and the first step of backward is taken while they are at hand. `share` is each token's part in the loss:
-// 1 / tokens for a mean, or 0 if no gradient is wanted.
-static double cross_entropy(const Model *m, const Pass *p, real share) {
-    TIMED("head and loss", (share ? 6 : 2) * token_count(p) * m->shape.vocab * m->shape.width);
+// at a time, and the first step of backward is taken while they are at hand. `share` is 1 / tokens for the gradient of
+// a mean, or 0 for no gradient.
+static double cross_entropy(const Model *m, Pass *p, real share) {
+    long vocab = m->shape.vocab;
+    TIMED("head and loss", (share ? 6 : 2) * token_count(p) * vocab * m->shape.width);
+    p->share = share;
+    clear(p->losses);
     for (long first = 0; first < token_count(p); first += p->logits.rows) {
         Matrix logits = logits_of(m, p, first, MIN(p->logits.rows, token_count(p) - first));
-        IN_PARALLEL (t, logits.rows)
-            p->losses.data[first + t] = token_loss(row(logits, t), logits.columns, p->targets[first + t], share);
+        IN_PARALLEL (i, logits.rows) {
+            long t = first + i;
+            if (p->targets[t] < 0) clear(rows(logits, i, 1));
+            else if (share) token_objective(p, t, row(logits, i));
+            else p->losses.data[t] = token_loss(row(logits, i), vocab, p->targets[t]);
+        }
         if (share) logits_backward(m, p, first, logits);
     }
 
     double total = 0;
     for (long t = 0; t < token_count(p); t++) total += p->losses.data[t];
     return total;
+}
+
+// ---- How the weights start ------------------------------------------------------------------------------------------
+
+// Sinusoids are added to the tokens' embeddings, and neither may drown the other. So in a new model their amplitude
+// follows the embeddings' size: a tied table starts at 0.02, and an untied one at 1, from where it grows faster.
+static double new_amplitude(Shape s) { return POS == SINUSOIDAL && s.head == UNTIED ? 3 : 0.1; }
+
+// What writes to the residual stream starts at zero, so each block starts as the identity. Its gradient is not zero, so
+// it moves first, and what feeds it learns from the second step on.
+static double initial_deviation(const Tensor *t) {
+    if (t->role == EMBEDDING) return 0.02; // it is the head too, whose first logits should be small
+    if (t->role == UNTIED_EMBEDDING) return 1;
+    if (t->role == READS_RESIDUAL) return 0.7 / sqrt((double)t->value.columns); // gives outputs of about 0.7
+    return 0;
+}
+
+// A tensor is seeded by its name, so two variants start from the same values wherever they have the same tensor.
+static void initialise(Model *m, uint64_t seed) {
+    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
+        long width = t->value.columns;
+        double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
+        uint64_t key = key_for(seed, t->name);
+        if (!mean && !deviation && !t->start) continue; // it stays at zero
+        IN_PARALLEL (i, t->value.rows)
+            for (long j = 0; j < width; j++) {
+                uint64_t own = subkey(key, i * width + j);
+                row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
+                if (t->start) row(t->value, i)[j] = (real)t->start((Draw){(double)j / width, random_uniform(own)});
+            }
+    }
+}
+
+// ---- Bookkeeping: memory for the weights, and their table -----------------------------------------------------------
+
+// An Arena is where memory comes from. A Tensor is a weight with a name and a Role, which says how it starts and
+// learns. PUSH adds an item to a list, which grows.
+
+static Weight new_weight(const Model *m, long height, long width) {
+    return (Weight){new_matrix(m->arena, height, width),
+                    m->training ? new_matrix(m->arena, height, width) : (Matrix){0}};
+}
+
+static void add_tensor(Model *m, Tensor t) {
+    if (!t.value.rows || !t.value.columns) return;
+    require_new_tensor(m->tensors, m->tensor_count, t);
+    PUSH(m->tensors, m->tensor_count, t);
+    m->parameters += t.value.rows * t.value.columns;
+}
+
+// Lists w in the table as "OWNER.NAME", unless it is empty, and returns it.
+static Weight declare(Model *m, const char *owner, const char *name, Role role, Weight w) {
+    add_tensor(m, (Tensor){format("%s.%s", owner, name), role, w.value, w.gradient});
+    return w;
+}
+
+static Norm declare_norm(Model *m, const char *owner, const char *name) {
+    long width = m->shape.width;
+    Norm w = {declare(m, owner, format("%s.gain", name), GAIN, new_weight(m, 1, width))};
+    if (m->shape.bias != NO_BIASES) w.bias = declare(m, owner, format("%s.bias", name), BIAS, new_weight(m, 1, width));
+    return w;
+}
+
+// SwiGLU, the activation of Llama and PaLM, has two projections up: to values, and to gates that multiply them.
+static long up_size(Shape s) { return s.activation == SWIGLU ? 2 * s.ffn : s.ffn; }
+
+static void declare_biases(Model *m, const char *name, Layer *w) {
+    Shape s = m->shape;
+    long qkv = w->qkv.weight.value.rows;
+    w->qkv_up.bias = new_weight(m, 1, qkv + up_size(s));
+    if (s.bias == ALL_BIASES) {
+        w->qkv.bias = declare(m, name, w->mixer.bias_name, BIAS, weight_columns(w->qkv_up.bias, 0, qkv));
+        w->out_down.bias = w->out.bias = declare(m, name, "out.bias", BIAS, new_weight(m, 1, s.width));
+    }
+    w->up.bias = declare(m, name, "up.bias", BIAS, weight_columns(w->qkv_up.bias, qkv, up_size(s)));
+    if (s.ffn && !(is_parallel(s) && s.bias == ALL_BIASES)) // one sum needs only one bias
+        w->out_down.bias = w->down.bias = declare(m, name, "down.bias", BIAS, new_weight(m, 1, s.width));
+}
+
+static Layer declare_layer(Model *m, long layer) {
+    Shape s = m->shape;
+    const char *name = format("layer.%ld", layer);
+    Layer w = {.mixer = choose_mixer(s, layer)};
+    long qkv = projected_size(&w.mixer), mixed = w.mixer.outputs;
+    w.norm = declare_norm(m, name, "norm");
+    if (!is_parallel(s)) w.ffn_norm = declare_norm(m, name, "ffn_norm");
+
+    if (s.conv) w.taps = declare(m, name, "conv", TAPS, new_weight(m, s.conv, s.width));
+    if (s.conv && !is_parallel(s)) w.ffn_taps = declare(m, name, "ffn_conv", TAPS, new_weight(m, s.conv, s.width));
+
+    // All that reads the stream is one matrix, so that the parallel block can multiply by it in one go.
+    w.qkv_up.weight = new_weight(m, qkv + up_size(s), s.width);
+    w.qkv.weight = weight_rows(w.qkv_up.weight, 0, qkv);
+    long top = 0;
+    for (const Declaration *part = w.mixer.projections; part->name; part++) { // the rows of Q, then K, then V
+        declare(m, name, format("%s.weight", part->name), READS_RESIDUAL, weight_rows(w.qkv.weight, top, part->rows));
+        top += part->rows;
+    }
+    w.up.weight = weight_rows(w.qkv_up.weight, qkv, up_size(s));
+    declare(m, name, "up.weight", READS_RESIDUAL, weight_rows(w.up.weight, 0, s.ffn));
+    declare(m, name, "gate.weight", READS_RESIDUAL, weight_rows(w.up.weight, s.ffn, up_size(s) - s.ffn));
+
+    // And so is all that writes to it.
+    w.out_down.weight = new_weight(m, s.width, mixed + s.ffn);
+    w.out.weight = declare(m, name, "out.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, 0, mixed));
+    w.down.weight = declare(m, name, "down.weight", WRITES_RESIDUAL, weight_columns(w.out_down.weight, mixed, s.ffn));
+
+    if (s.bias != NO_BIASES) declare_biases(m, name, &w);
+    for (long i = 0; w.mixer.tensors[i].name; i++) {
+        Declaration t = w.mixer.tensors[i];
+        w.own[i] = new_weight(m, t.rows, t.columns);
+        add_tensor(m, (Tensor){format("%s.%s", name, t.name), t.role, w.own[i].value, w.own[i].gradient, t.start});
+    }
+    return w;
+}
+
+// All zeros, and with gradients only if it is for training.
+static Model new_model(Arena *arena, Shape s, bool training) {
+    Model m = {.shape = s, .variant = present_variant(), .arena = arena, .training = training};
+    Role role = s.head == TIED ? EMBEDDING : UNTIED_EMBEDDING;
+    m.tokens = declare(&m, "embedding", "tokens", role, new_weight(&m, s.vocab, s.width));
+    if (POS == LEARNED) m.positions = declare(&m, "embedding", "positions", role, new_weight(&m, s.context, s.width));
+    m.ngrams = new_ngrams(arena, s);
+    for (long i = 0; i < m.ngrams.count; i++) add_tensor(&m, table_as_tensor(&m.ngrams, i));
+
+    m.layers = new_array(arena, s.layers, sizeof(Layer));
+    for (long l = 0; l < s.layers; l++) m.layers[l] = declare_layer(&m, l);
+
+    m.final_norm = declare_norm(&m, "final", "norm");
+    m.head.weight = m.tokens;
+    if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", HEAD, new_weight(&m, s.vocab, s.width));
+    if (s.bias == FFN_BIASES) m.head.bias = declare(&m, "final", "head.bias", BIAS, new_weight(&m, 1, s.vocab));
+    return m;
+}
+
+// ---- Bookkeeping: memory for the activations ------------------------------------------------------------------------
+
+// take_buffer() gives a matrix with a row for each token; see parts/pool.h.
+static Activations new_activations(Pool *pool, Shape s, const Mixer *mixer) {
+    long qkv = projected_size(mixer), mixed = mixer->outputs;
+    Activations a = {0};
+    a.x = take_buffer(pool, s.width);
+    a.normed = take_buffer(pool, s.width);
+
+    a.qkv_up = take_buffer(pool, qkv + up_size(s));
+    a.qkv = columns(a.qkv_up, 0, qkv);
+    a.up = columns(a.qkv_up, qkv, up_size(s));
+
+    a.mixed_hidden = take_buffer(pool, mixed + s.ffn);
+    a.mixed = columns(a.mixed_hidden, 0, mixed);
+    a.hidden = columns(a.mixed_hidden, mixed, s.ffn);
+
+    if (!is_parallel(s)) {
+        a.middle = take_buffer(pool, s.width);
+        a.ffn_normed = take_buffer(pool, s.width);
+    }
+    if (s.conv) a.conv.input = take_buffer(pool, s.width);
+    if (s.conv && !is_parallel(s)) a.ffn_conv.input = take_buffer(pool, s.width);
+    for (long i = 0; mixer->buffers[i]; i++) a.own[i] = take_buffer(pool, mixer->buffers[i]);
+    return a;
+}
+
+// Activations for every layer, and for the top of the stream. With `shared`, all layers use the same memory.
+static Activations *new_layers(Arena *arena, const Model *m, long tokens, bool shared) {
+    Shape s = m->shape;
+    Pool pool = {arena, tokens};
+    Activations *layers = new_array(arena, s.layers + 1, sizeof(Activations));
+    for (long l = 0; l < s.layers; l++) {
+        layers[l] = new_activations(&pool, s, &m->layers[l].mixer);
+        if (shared) give_all_back(&pool);
+    }
+    layers[s.layers].x = take_buffer(&pool, s.width);
+    layers[s.layers].normed = take_buffer(&pool, s.width);
+    free(pool.buffers);
+    return layers;
+}
+
+// Room for up to `sequences` of up to `length` tokens.
+static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, bool training) {
+    Shape s = m->shape;
+    long tokens = sequences * length;
+    select_variant(&m->variant);
+    Pass p = {.shape = s, .sequences = sequences, .length = length};
+    p.tokens = new_integers(arena, tokens);
+    p.targets = new_integers(arena, tokens);
+    p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
+    if (!arena->counting) fill_sinusoids(&p);
+
+    p.layers = new_layers(arena, m, tokens, false);
+
+    long logit_rows = MAX(256, 1000000 / s.vocab); // 4 MB of them, but enough rows for a fast matmul
+    p.logits = new_buffer(arena, MIN(tokens, logit_rows), s.vocab);
+    p.losses = new_matrix(arena, 1, tokens);
+    p.penalties = new_matrix(arena, 1, tokens);
+    if (training) {
+        p.d = new_layers(arena, m, tokens, true);
+        make_room_for_lookups(arena, &m->ngrams, tokens);
+    }
+    return p;
+}
+
+// For generation: lets one sequence go on from pass to pass, for up to `context` tokens.
+static void add_cache(Arena *arena, const Model *m, Pass *p, long context) {
+    for (long l = 0; l < m->shape.layers; l++) {
+        const Mixer *mixer = &m->layers[l].mixer;
+        Activations *a = &p->layers[l];
+        a->cache = new_buffer(arena, mixer->caches_every_token ? context : STATES_KEPT, mixer->cached);
+        a->conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
+        a->ffn_conv.history = new_matrix(arena, m->shape.conv + SHORT_PASS, m->shape.width);
+    }
 }

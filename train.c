@@ -38,6 +38,7 @@ static long counted_targets(const Learner *l) {
 static Pass training_pass(const Learner *l) {
     const Options *o = &l->options;
     Pass p = l->pass;
+    p.training = true;
     p.precision = (Precision)o->precision;
     p.dropout = (real)o->dropout;
     p.ngram_dropout = (real)o->ngram_dropout;

@@ -63,7 +63,7 @@ typedef struct {
     Pass pass;
 } Setup;
 
-static Setup fused, unfused, one_sequence, cached;
+static Setup fused, unfused, untiled, one_sequence, cached;
 
 static Setup new_setup(const char *switches_wanted, long sequences, bool training) {
     set_switches(switches_wanted);
@@ -77,18 +77,27 @@ static Setup new_setup(const char *switches_wanted, long sequences, bool trainin
     return s;
 }
 
-static void gradient(Setup *s, Precision precision, bool tiled_attention_wanted) {
-    tiles_are_allowed = tiled_attention_wanted;
+static void plain_attention(const Mixing *m) {
+    rope(m, queries_and_keys(m, m->in), 1);
+    each_head(m, attend);
+}
+
+static void plain_attention_backward(const Mixing *m) {
+    each_head_backward(m, attend_backward);
+    rope(m, queries_and_keys(m, m->d_in), -1);
+}
+
+static void gradient(Setup *s, Precision precision) {
     s->pass.precision = precision;
     forward(&s->model, &s->pass);
     cross_entropy(&s->model, &s->pass, 1.0f / TOKENS);
     backward(&s->model, &s->pass);
 }
 
-static void usual_step(void) { gradient(&fused, FP32, true); }
-static void unfused_step(void) { gradient(&unfused, FP32, true); }
-static void plain_attention_step(void) { gradient(&fused, FP32, false); }
-static void int8_step(void) { gradient(&fused, INT8, true); }
+static void usual_step(void) { gradient(&fused, FP32); }
+static void unfused_step(void) { gradient(&unfused, FP32); }
+static void plain_attention_step(void) { gradient(&untiled, FP32); }
+static void int8_step(void) { gradient(&fused, INT8); }
 
 static void write_without_cache(void) {
     Pass p = one_sequence.pass;
@@ -142,6 +151,11 @@ int main(void) {
 
     unfused = new_setup("BLOCK=neox", TOKENS / SHORT, true);
     fused = new_setup("", TOKENS / SHORT, true);
+    untiled = new_setup("", TOKENS / SHORT, true);
+    for (long l = 0; l < untiled.model.shape.layers; l++) {
+        untiled.model.layers[l].mixer.forward = plain_attention;
+        untiled.model.layers[l].mixer.backward = plain_attention_backward;
+    }
     one_sequence = new_setup("", 1, false);
     cached = new_setup("", 1, false);
     add_cache(&arena, &cached.model, &cached.pass, SHORT);

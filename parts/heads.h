@@ -1,14 +1,24 @@
 // Attention's heads: where each lies in Q | K | V and in the KV cache.
 #pragma once
-#include "mixer.h"
+#include "scores.h"
 
 // One head of one sequence. Each matrix is [tokens, head size]; k and v start with the tokens in the KV cache.
 typedef struct {
     Matrix q, k, v, out;
     Matrix d_q, d_k, d_v, d_out;
-    long index, heads; // this head's number, of how many
-    long window;       // see window_of()
+    const Mixing *mixing; // that it is a part of
+    long index;           // this head's number
+    long window;          // see window_of()
 } Head;
+
+// The causal mask: query t sees no key after its own. The first is 0, unless there is a --window.
+static long last_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
+static long first_key(Head h, long t) { return MAX(0, last_key(h, t) - h.window + 1); }
+
+// Puts x through the function of the scores. Its columns are the queries from t on, and its rows the keys from s on.
+static void rescore_patch(Head h, long t, long s, Matrix x, Matrix d) {
+    h.mixing->rescore((Scores){{h.mixing, h.index, last_key(h, t), s}, x, d});
+}
 
 static Matrix queries_and_keys(const Mixing *m, Matrix qkv) {
     return columns(qkv, 0, (m->shape.heads + m->shape.kv_heads) * m->shape.head_size);
@@ -40,8 +50,8 @@ static Head head_of(const Mixing *m, long sequence, long head) {
                   .d_k = columns(keys_and_values(m, d_in), key, size),
                   .d_v = columns(keys_and_values(m, d_in), value, size),
                   .d_out = columns(rows(m->d_out, top, m->length), query, size),
+                  .mixing = m,
                   .index = head,
-                  .heads = m->shape.heads,
                   .window = window_of(m)};
 }
 

@@ -13,6 +13,8 @@ enum { MOST_PER_MIXER = 10 }; // the size of each list below; zeros follow its l
 // back. So a recurrent mixer keeps its last few states.
 enum { SHORT_PASS = 6, STATES_KEPT = SHORT_PASS + 4 };
 
+struct Scores; // see scores.h
+
 // What a mixer sees of one layer in one pass. Token t of sequence s is row s * length + t.
 typedef struct {
     Shape shape; // the mixer's own
@@ -26,6 +28,7 @@ typedef struct {
     const Matrix *buffers, *d_buffers; // in the order declared; a buffer may have more rows than the pass has tokens
     Matrix cache;                      // no data, except in generation
     Matrix sinusoids;                  // of this pass's positions; see fill_sinusoids() in model.h
+    void (*rescore)(struct Scores);    // the function of attention's scores
 } Mixing;
 
 typedef struct {

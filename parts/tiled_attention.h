@@ -1,4 +1,4 @@
-// The fast version of model.h's attend(): the same sums as matmuls, on a patch of the scores at a time.
+// Attention at full speed: the sums of plain_attention.h as matmuls, on a patch of the scores at a time.
 //
 // A patch is held transposed, a row for each key and a column for each query. So a softmax runs down the columns, for
 // many queries at once. The keys come a patch at a time. Whenever a query's highest score rises, what it has summed so
@@ -8,9 +8,7 @@
 // of a span over them. Names that end in _t are transposes.
 #pragma once
 #include "../lib/kernels/factors.h"
-#include "heads.h"
-
-static bool tiles_are_allowed; // see fast_versions.h
+#include "plain_attention.h"
 
 enum { QUERIES = GROUP, PATCH_KEYS = 3 * GROUP }; // in a patch
 enum { SPAN_NUMBERS = 32768 }; // the most in the keys of a span, so that all its copies stay in the L2 cache
@@ -24,13 +22,6 @@ typedef struct {
     Matrix d_k, d_v;
     real *room; // scratch memory that is still free
 } KeySpan;
-
-// A short pass is left to attend(), whose rounding does not depend on how many tokens it gets.
-static bool takes_tiles(const Mixing *m) { return tiles_are_allowed && m->length > SHORT_PASS; }
-
-// The causal mask: query t sees the keys from oldest_key() up to its own.
-static long own_key(Head h, long t) { return h.k.rows - h.q.rows + t; }
-static long oldest_key(Head h, long t) { return MAX(0, own_key(h, t) - h.window + 1); }
 
 // Queries that look into the span before theirs are copied twice, so a span is a few windows long. A longer one would
 // give fewer threads something to do.
@@ -47,7 +38,7 @@ static real *log_sums_of(const Mixing *m, long sequence, long head) {
 // The head with only `count` queries from `first` on, and no key after them.
 static Head some_queries(Head h, long first, long count) {
     count = MIN(count, h.q.rows - first);
-    h.k.rows = own_key(h, first + count - 1) + 1;
+    h.k.rows = last_key(h, first + count - 1) + 1;
     h.q = rows(h.q, first, count);
     h.out = rows(h.out, first, count);
     h.d_q = rows(h.d_q, first, count);
@@ -64,8 +55,8 @@ static void each_span(const Mixing *m, long step, long back, void (*work)(const 
 
 // The keys that h's queries see in the span that starts `back` tokens before them.
 static KeySpan keys_for(const Mixing *m, Head h, long back, bool backward) {
-    long first = own_key(h, 0) - back, size = h.q.columns;
-    KeySpan keys = {MAX(first, oldest_key(h, 0)), MIN(first + span_of(m), h.k.rows)};
+    long first = last_key(h, 0) - back, size = h.q.columns;
+    KeySpan keys = {MAX(first, first_key(h, 0)), MIN(first + span_of(m), h.k.rows)};
     keys.precision = m->precision != FP32 && FAST_INT16 ? INT16 : FP32;
 
     // Backward takes the most: five and a half copies of the span, ten of a patch's queries, and four patches.
@@ -86,7 +77,7 @@ static KeySpan keys_for(const Mixing *m, Head h, long back, bool backward) {
 
 // The keys of a span that h's queries see, counted from its start and widened to whole tiles.
 static Range seen_by(Head h, const KeySpan *keys) {
-    long first = MAX(0, oldest_key(h, 0) - keys->start), end = MIN(h.k.rows, keys->end) - keys->start;
+    long first = MAX(0, first_key(h, 0) - keys->start), end = MIN(h.k.rows, keys->end) - keys->start;
     if (first >= end) return (Range){0};
     return (Range){first / FACTOR_TILE_ROWS * FACTOR_TILE_ROWS, round_up(end, FACTOR_TILE_ROWS)};
 }
@@ -98,16 +89,18 @@ static Factor by_query(real **room, Factor patch) {
 }
 
 // The scores of the span's keys from number `key` on. One that its query does not see, or padding, is -infinity.
-static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, long key, long count) {
+// In backward, `d` is multiplied by their slopes.
+static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, long key, long count, Matrix d) {
     Matrix scores = take_matrix(room, count, QUERIES);
     multiply_factors(scores, factor_rows(keys->k, key, count), q_t, false);
+    rescore_patch(h, 0, keys->start + key, columns(scores, 0, h.q.rows), d);
     for (long s = 0; s < count; s++) {
         long number = keys->start + key + s;
-        int first = (int)(number - own_key(h, 0)), end = first + (int)h.window; // the queries that see it
+        int first = (int)(number - last_key(h, 0)), end = first + (int)h.window; // the queries that see it
         if (number >= keys->end) end = 0;
-        real *score = row(scores, s);
+        real *x = row(scores, s);
         if (first > 0 || end < QUERIES)
-            IN_VECTORS (t, QUERIES) score[t] = (int)t >= first && (int)t < end ? score[t] : -INFINITY;
+            IN_VECTORS (t, QUERIES) x[t] = (int)t >= first && (int)t < end ? x[t] : -INFINITY;
     }
     return scores;
 }
@@ -151,7 +144,7 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
 
     for (long key = seen.first; key < seen.end; key += PATCH_KEYS) {
         real *rest = room;
-        Matrix patch = score_patch(&rest, h, keys, q_t, key, MIN(PATCH_KEYS, seen.end - key));
+        Matrix patch = score_patch(&rest, h, keys, q_t, key, MIN(PATCH_KEYS, seen.end - key), (Matrix){0});
         memcpy(rescale, peaks, sizeof peaks);
         raise_peaks(peaks, patch);
         IN_VECTORS (t, QUERIES) {
@@ -183,7 +176,7 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
 static void span_forward(const Mixing *m, long sequence, long head, long span, long back) {
     Head h = some_queries(head_of(m, sequence, head), span, span_of(m));
     real *log_sums = log_sums_of(m, sequence, head) + span;
-    for (; own_key(h, 0) - back + span_of(m) > oldest_key(h, 0); back += span_of(m)) {
+    for (; last_key(h, 0) - back + span_of(m) > first_key(h, 0); back += span_of(m)) {
         KeySpan keys = keys_for(m, h, back, false);
         for (long t = 0; t < h.q.rows; t += QUERIES)
             attend_tiled(some_queries(h, t, QUERIES), &keys, log_sums + t, back > 0);
@@ -220,12 +213,16 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
     for (long key = seen.first; key < seen.end; key += PATCH_KEYS) {
         real *rest = room;
         long count = MIN(PATCH_KEYS, seen.end - key);
-        Matrix patch = score_patch(&rest, h, keys, q_t, key, count), d_patch = take_matrix(&rest, count, QUERIES);
+        Matrix d_patch = take_matrix(&rest, count, QUERIES);
         multiply_factors(d_patch, factor_rows(keys->v, key, count), d_out_t, false);
+        for (long s = 0; s < count; s++)
+            IN_VECTORS (t, QUERIES) row(d_patch, s)[t] -= means[t];
+
+        Matrix patch = score_patch(&rest, h, keys, q_t, key, count, d_patch);
         for (long s = 0; s < count; s++)
             IN_VECTORS (t, QUERIES) {
                 row(patch, s)[t] = exponential(row(patch, s)[t] - log_sums[t]);
-                row(d_patch, s)[t] = row(patch, s)[t] * (row(d_patch, s)[t] - means[t]);
+                row(d_patch, s)[t] *= row(patch, s)[t];
             }
 
         Factor probabilities = new_factor(keys->precision, patch), d_scores = new_factor(keys->precision, d_patch);
@@ -239,7 +236,7 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
 // The queries of one span, in all the heads that share a KV head, with the keys of the span `back` tokens before it.
 static void span_backward(const Mixing *m, long sequence, long first_head, long span, long back) {
     Head h = some_queries(head_of(m, sequence, first_head), span, span_of(m));
-    if (span - back + span_of(m) <= oldest_key(h, 0)) return;
+    if (span - back + span_of(m) <= first_key(h, 0)) return;
     KeySpan keys = keys_for(m, h, back, true);
     for (long head = first_head; head < first_head + group_size(m); head++) {
         Head own = some_queries(head_of(m, sequence, head), span, h.q.rows);
@@ -256,4 +253,17 @@ static void span_backward(const Mixing *m, long sequence, long first_head, long 
 static void tiled_attention_backward(const Mixing *m) {
     for (long back = 0; back < MIN(m->length, window_of(m) - 1 + span_of(m)); back += span_of(m))
         each_span(m, group_size(m), back, span_backward);
+}
+
+// ---- The choice -----------------------------------------------------------------------------------------------------
+
+// A short pass is left to the plain loops, whose rounding does not depend on how many tokens they get.
+static void fast_attention(const Mixing *m) {
+    if (m->length > SHORT_PASS) tiled_attention(m);
+    else each_head(m, attend);
+}
+
+static void fast_attention_backward(const Mixing *m) {
+    if (m->length > SHORT_PASS) tiled_attention_backward(m);
+    else each_head_backward(m, attend_backward);
 }

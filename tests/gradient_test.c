@@ -5,12 +5,17 @@
 #include "../lib/models/generator.h"
 #include "variants.h"
 
-static double loss_of(const Model *m, const Pass *p, bool with_gradient) {
+// What training minimises. This also adds to the gradient of the head.
+static double objective_of(const Model *m, Pass *p) {
     double share = 1.0 / (double)token_count(p);
     forward(m, p);
-    double loss = share * cross_entropy(m, p, with_gradient ? share : 0);
-    if (with_gradient) backward(m, p);
-    return loss;
+    double losses = cross_entropy(m, p, share);
+    return share * (losses + sum(p->penalties.data, token_count(p)));
+}
+
+static void add_gradient(const Model *m, Pass *p) {
+    objective_of(m, p);
+    backward(m, p);
 }
 
 // A table's is put together from its lookups.
@@ -42,13 +47,12 @@ static double move_along(const Tensor *t, Matrix gradient, uint64_t key, double 
 static const char UNUSED[] = "is zero, and so is the loss's slope: forward does not use it";
 
 // A random direction touches every element, so one wrong element spoils the slope along it. NULL if all is well.
-static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
+static const char *fault_in(const Model *m, Pass *p, const Tensor *t, Matrix gradient) {
     const double step = 1e-6;
     uint64_t key = any_bits();
-    Matrix gradient = gradient_of(m, p, t);
-    double claimed = move_along(t, gradient, key, step), above = loss_of(m, p, false);
+    double claimed = move_along(t, gradient, key, step), above = objective_of(m, p);
     move_along(t, gradient, key, -2 * step);
-    double measured = (above - loss_of(m, p, false)) / (2 * step);
+    double measured = (above - objective_of(m, p)) / (2 * step);
     move_along(t, gradient, key, step);
 
     if (fabs(claimed) < 1e-9)
@@ -60,30 +64,99 @@ static const char *fault_in(const Model *m, const Pass *p, const Tensor *t) {
 typedef struct {
     Model m;
     Pass p;
+    Matrix *gradients; // a copy of each tensor's
 } Example;
 
 // A random model with the gradient of a random batch.
 static Example new_example(Shape shape, long sequences, double rate) {
     Model m = random_model(shape, true);
     Pass p = random_batch(&m, sequences, m.shape.context, true);
+    p.training = true;
     p.dropout = p.ngram_dropout = rate;
     p.dropout_key = any_bits();
     p.tokens[2] = p.tokens[0];             // so that --match finds one
     p.targets[1] = -1;                     // it does not count
     p.logits.rows = MIN(p.logits.rows, 7); // the head then takes several turns
-    loss_of(&m, &p, true);
-    return (Example){m, p};
+    add_gradient(&m, &p);
+    Matrix *gradients = new_array(&lasting, m.tensor_count, sizeof(Matrix));
+    for (long i = 0; i < m.tensor_count; i++) gradients[i] = copy_of(gradient_of(&m, &p, &m.tensors[i]));
+    return (Example){m, p, gradients};
+}
+
+static const char *fault_in_tensor(Example *e, long i) {
+    return fault_in(&e->m, &e->p, &e->m.tensors[i], e->gradients[i]);
+}
+
+// Whatever training minimises, the loss that it and evaluation report is the cross-entropy of the logits.
+static void check_reported_loss(Example e, bool training) {
+    e.p.training = training;
+    forward(&e.m, &e.p);
+    double wanted = 0;
+    for (long t = 0; t < token_count(&e.p); t++) {
+        if (e.p.targets[t] < 0) continue;
+        Matrix logits = logits_of(&e.m, &e.p, t, 1);
+        double total = 0;
+        for (long i = 0; i < logits.columns; i++) total += exp(logits.data[i]);
+        wanted += log(total) - logits.data[e.p.targets[t]];
+    }
+    double reported = cross_entropy(&e.m, &e.p, training ? 1 : 0);
+    CHECK(fabs(reported - wanted) < 1e-9,
+          "%s reports a loss of %.9g, and the cross-entropy is %.9g.\nA term that only training should see belongs in "
+          "p->penalties: see token_objective().",
+          training ? "training" : "evaluation", reported, wanted);
+}
+
+// The slope that token_objective() gives each logit. An error here spoils every tensor's gradient, so it is
+// looked for before one of them is blamed.
+static void check_objective(Example e) {
+    const double step = 1e-5;
+    long vocab = e.m.shape.vocab;
+    Matrix logits = random_matrix(&lasting, 1, vocab, "logits"), claimed = copy_of(logits);
+    e.p.share = 0.5;
+    token_objective(&e.p, 0, claimed.data);
+    for (long i = 0; i < vocab && !checks_failed; i++) {
+        double measured = 0;
+        for (int side = -1; side <= 1; side += 2) {
+            Matrix moved = copy_of(logits);
+            moved.data[i] += side * step;
+            clear(e.p.penalties);
+            token_objective(&e.p, 0, moved.data);
+            measured += side * e.p.share * (e.p.losses.data[0] + e.p.penalties.data[0]) / (2 * step);
+        }
+        CHECK(fabs(claimed.data[i] - measured) < 1e-8,
+              "token_objective() gives a logit a slope of %.9g, and that of its loss and penalty is %.9g",
+              claimed.data[i], measured);
+    }
+}
+
+// The function of attention's scores, also at sizes that a small random model never reaches.
+static void check_score_slope(Example e) {
+    const double step = 1e-5;
+    for (long i = 0; i < 100 && !checks_failed; i++) {
+        Mixing mixing = mixing_of(&e.m, &e.p, i % e.m.shape.layers);
+        int query = (int)any_between(0, e.p.length - 1);
+        Site site = {&mixing, (int)any_between(0, mixing.shape.heads - 1), query, (int)any_between(0, query)};
+        real x = any_signed() * (double)(i + 1), slope = 1, scores[] = {x, x - step, x + step};
+        for (int n = 0; n < 3; n++)
+            rescore((Scores){site, {scores + n, 1, 1, 1, 1}, n ? (Matrix){0} : (Matrix){&slope, 1, 1, 1, 1}});
+        if (scores[0] == -INFINITY) continue; // a mask
+        double measured = (scores[2] - scores[1]) / (2 * step);
+        CHECK(fabs(slope - measured) <= 1e-6 * fabs(measured) + 1e-8,
+              "rescore() gives a score of %.3g a slope of %.9g, and its function's is %.9g", x, slope, measured);
+    }
 }
 
 // A wrong gradient spoils all those below it, so only the topmost is reported. The mistake is just above that.
 static void check_gradients(const char *variant, const char *sizes, long sequences, double rate) {
     Example e = new_example(use_variant(variant, sizes), sequences, rate);
     for (long i = e.m.tensor_count - 1; i >= 0 && !checks_failed; i--) {
-        const char *fault = fault_in(&e.m, &e.p, &e.m.tensors[i]);
+        const char *fault = fault_in_tensor(&e, i);
         for (long tries = 0; fault == UNUSED && tries < 30; tries++) { // one batch may not reach it, as with an expert
             Example other = new_example(e.m.shape, sequences, rate);
-            fault = fault_in(&other.m, &other.p, &other.m.tensors[i]);
+            fault = fault_in_tensor(&other, i);
         }
+        if (fault) check_objective(e);
+        if (checks_failed) return;
         CHECK(!fault,
               "the gradient of %s %s.\nThe tensors above it are right, in a model of %ld layers, so look at "
               "what\nsends a gradient down to it.",
@@ -93,20 +166,19 @@ static void check_gradients(const char *variant, const char *sizes, long sequenc
 
 // A backward that drops one term, here the norm's epsilon, or that is out in one element, must not get through.
 static void wrong_backwards_are_caught(const char *variant) {
-    Model m = random_model(use_variant(variant, "context=5 norm_epsilon=1e-3"), true);
-    Pass p = random_batch(&m, 2, 5, true), careless = p;
-    loss_of(&m, &p, true);
-    for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
-        t->gradient.data[0] += 1e-3;
-        CHECK(fault_in(&m, &p, t), "a wrong element in the gradient of %s went unnoticed", t->name);
-        clear(t->gradient);
+    Example e = new_example(use_variant(variant, "context=5 norm_epsilon=1e-3"), 2, 0);
+    for (long i = 0; i < e.m.tensor_count; i++) {
+        e.gradients[i].data[0] += 1e-3;
+        CHECK(fault_in_tensor(&e, i), "a wrong element in the gradient of %s went unnoticed", e.m.tensors[i].name);
     }
 
+    Pass careless = e.p;
     careless.shape.norm_epsilon = 0;
-    forward(&m, &p);
-    cross_entropy(&m, &p, 1.0 / (double)token_count(&p));
-    backward(&m, &careless);
-    CHECK(fault_in(&m, &p, m.tensors), "a wrong backward of the norm went unnoticed");
+    clear(e.m.tensors->gradient);
+    objective_of(&e.m, &e.p);
+    backward(&e.m, &careless);
+    CHECK(fault_in(&e.m, &e.p, e.m.tensors, copy_of(e.m.tensors->gradient)),
+          "a wrong backward of the norm went unnoticed");
 }
 
 // ---- One function, however it is reached
@@ -119,8 +191,8 @@ static Model opened_again(const Model *m) {
 }
 
 // All the gradients of one batch, end to end. It clears them.
-static Matrix gradients_of(const Model *m, const Pass *p) {
-    loss_of(m, p, true);
+static Matrix gradients_of(const Model *m, Pass *p) {
+    add_gradient(m, p);
     Matrix all = new_matrix(&lasting, 1, m->parameters);
     real *next = all.data;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
@@ -129,6 +201,15 @@ static Matrix gradients_of(const Model *m, const Pass *p) {
         clear(t->gradient);
     }
     return all;
+}
+
+static void check_causality(const Model *m, long length) {
+    Pass p = random_batch(m, 1, length, false);
+    Matrix before = all_logits(m, &p);
+    long changed = any_between(1, length - 1);
+    for (long t = changed; t < length; t++) p.tokens[t] = (p.tokens[t] + 1) % (int)m->shape.vocab;
+    CHECK(largest_difference(rows(before, 0, changed), all_logits(m, &p)) == 0,
+          "a token changes an earlier one's logits");
 }
 
 // The last sequence alone, and less of it, in a pass that has been used before.
@@ -157,7 +238,8 @@ static void check_generation(const Model *m, int *text, Matrix trained) {
     free_arena(&g.arena);
 }
 
-static void check_threads(const Model *m, const Pass *p) {
+static void check_threads(const Model *m, Pass *p) {
+    p->training = true;
     Matrix alone = gradients_of(m, p);
     for (long threads = 2; threads <= 7 && HAS_THREADS; threads += 5) {
         use_threads(threads);
@@ -168,9 +250,9 @@ static void check_threads(const Model *m, const Pass *p) {
 }
 
 // With --accumulate a step has several batches, so a second backward must double every gradient.
-static void check_accumulation(const Model *m, const Pass *p) {
+static void check_accumulation(const Model *m, Pass *p) {
     Matrix once = gradients_of(m, p);
-    loss_of(m, p, true);
+    add_gradient(m, p);
     Matrix twice = gradients_of(m, p);
     long first = 0;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count && !checks_failed; t++) {
@@ -192,26 +274,39 @@ static void check_consistency(const char *variant, long layers) {
 
     check_evaluation(&opened, p.tokens + last, trained);
     check_generation(&opened, p.tokens + last, trained);
+    check_causality(&opened, LENGTH);
     check_threads(&m, &p);
 }
 
-// The fast version of attention against attend(), through the whole model.
+// The tiles against the plain loops, on the queries, keys and values of a model's first layer.
 static void check_fast_attention(const char *variant, const char *sizes) {
     Model m = random_model(use_variant(variant, sizes), true);
-    if (!tiles_are_allowed) return;
+    if (m.layers->mixer.forward != attention) return;
     Pass p = random_batch(&m, 1, m.shape.context, true);
-    Matrix tiled = gradients_of(&m, &p);
-    tiles_are_allowed = false;
-    CHECK(largest_difference(gradients_of(&m, &p), tiled) < 1e-10,
-          "attend() and its fast version in parts/tiled_attention.h differ, with %s", sizes);
+    forward(&m, &p);
+    Mixing tiled = mixing_of(&m, &p, 0);
+    tiled.d_out = random_matrix(&lasting, p.length, tiled.out.columns, "d_out");
+    Mixing plain = tiled;
+    plain.out = copy_of(tiled.out);
+    plain.d_in = copy_of(tiled.d_in);
+
+    tiled_attention(&tiled);
+    tiled_attention_backward(&tiled);
+    each_head(&plain, attend);
+    each_head_backward(&plain, attend_backward);
+    CHECK(largest_difference(plain.out, tiled.out) + largest_difference(plain.d_in, tiled.d_in) < 1e-10,
+          "parts/plain_attention.h and parts/tiled_attention.h differ, with %s", sizes);
 }
 
 static void check_variant(const char *variant, long number) {
     const char *lengthy = "layers=1 context=210";
     long layers = number % 4 ? 2 : 4; // for forks whose layers differ
+    Example e = new_example(use_variant(variant, format("context=5 layers=%ld", layers)), 2, 0);
+    check_reported_loss(e, false);
+    if (!checks_failed) check_reported_loss(e, true);
+    check_score_slope(e);
     check_gradients(variant, format("context=5 layers=%ld", layers), 2, 0);
     check_gradients(variant, "context=9", 7, 0.3);
-    Example e = new_example(use_variant(variant, format("context=5 layers=%ld", layers)), 2, 0);
     gradients_of(&e.m, &e.p);
     check_accumulation(&e.m, &e.p);
     if (checks_failed) return;

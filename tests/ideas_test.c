@@ -58,16 +58,18 @@ static void only_a_sequential_ffn_sees_attention(void) {
     CHECK(effect_of_attention_on_the_ffn() == 0, "the parallel FFN depends on attention");
 }
 
-// So one pass over a sequence trains a prediction at every position at once.
+// So one pass over a sequence trains a prediction at every position at once. In a short pass, how a row is rounded does
+// not depend on how many others a matmul gets, as an expert's does. gradient_test.c tries a long one, in doubles.
 static void a_later_token_never_changes_an_earlier_logit(const char *variant) {
     Model m = random_model(use_variant(variant, "context=8 vocab=20 window=0"), false);
-    Pass p = random_batch(&m, 1, 8, false);
-    for (long t = 1; t < 8; t++) {
+    Pass p = random_batch(&m, 1, SHORT_PASS, false);
+    long last = p.length - 1;
+    for (long t = 1; t <= last; t++) {
         Matrix before = all_logits(&m, &p);
         p.tokens[t] = (p.tokens[t] + 1) % 20;
         Matrix after = all_logits(&m, &p);
         CHECK(largest_difference(rows(before, 0, t), after) == 0, "%s: token %ld leaks back", variant, t);
-        CHECK(largest_difference(rows(before, 7, 1), rows(after, 7, 1)) > 0, "token %ld reaches nothing", t);
+        CHECK(largest_difference(rows(before, last, 1), rows(after, last, 1)) > 0, "token %ld reaches nothing", t);
     }
 }
 

@@ -44,7 +44,7 @@ static void check_matmul(long m, long n, long k, bool bf16) {
         c[i] = gapped_matrix(m, n, false);
         copy(c[i], start);
         Product p = {c[i], a, b, with_bias ? bias.data : NULL, (Matrix[]){{0}, start, c[i]}[plus], bf16 ? BF16 : FP32};
-        if (flip_a) p.a_sums = row(sums, i);
+        if (flip_a && i < 2) p.a_sums = row(sums, i);
         use_threads(i == 1 ? any_between(2, 7) : 1);
         if (i == 2 && bf16) {
             round_to_bf16(a);
@@ -312,6 +312,7 @@ static void check_row_operations(long height, long n) {
 static void check_attention(long length, long window) {
     long heads = any_between(1, 3), size = any_between(1, 20), width = heads * size;
     Mixing m = {.shape = {.heads = heads, .kv_heads = heads, .head_size = size, .window = window}, 1, length};
+    m.rescore = rescore;
     m.in = gapped_matrix(length, 3 * width, false);
     m.out = gapped_matrix(length, width, false);
     m.buffers = (Matrix[]){new_matrix(&lasting, length, heads)};
@@ -344,6 +345,7 @@ static void check_attention_in_integers(long length, long size, long window) {
     m->in = random_matrix(&lasting, length, 4 * size, "in");
     m->d_out = random_matrix(&lasting, length, 2 * size, "d_out");
     m->buffers = (Matrix[]){new_matrix(&lasting, length, 2)};
+    m->rescore = rescore;
     m[1] = m[0];
     m[1].precision = INT8;
     for (int i = 0; i < 2; i++) {

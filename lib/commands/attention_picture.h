@@ -57,7 +57,8 @@ static void draw_attention(const char *path, const LanguageModel *lm, int *text,
                           "<path d=\"M0 0v%ldh%ld\" fill=\"none\" stroke=\"#888\"/>\n",
                           side, side);
             for (long i = 0; i < count; i++)
-                draw_row(&svg, attention_probabilities(h, i), first_key(h, i), i, count, lm->tokenizer.pieces[text[i]]);
+                draw_row(&svg, attention_probabilities(h, i, (Matrix){0}), first_key(h, i), i, count,
+                         lm->tokenizer.pieces[text[i]]);
             append_format(&svg, "</g></g>\n");
         }
     finish_svg(&svg, at_path(path));

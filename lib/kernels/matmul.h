@@ -15,26 +15,28 @@ INLINE void count_products(long count) {
     if (counting_products) products_counted += count;
 }
 
-// If this is set, matmul() calls it in place of the code here.
-static void (*replacement_matmul)(Product);
-static void tuned_matmul(Product p);
-
-// A replacement need only compute c.
-static void call_plain(void (*plain)(Product), Product p) {
+// The same as three loops, in `real`. The gradient check multiplies with it, and the tuned matmul is tested against it.
+static inline void plain_matmul(Product p) {
     add_column_sums(p.a_sums, transposed(p.a));
-    plain(p);
+#pragma omp parallel for
+    for (long i = 0; i < p.c.rows; i++)
+        for (long j = 0; j < p.c.columns; j++) {
+            real total = (p.bias ? p.bias[j] : 0) + (p.plus.data ? *at(p.plus, i, j) : 0);
+            for (long k = 0; k < p.a.columns; k++) total += *at(p.a, i, k) * *at(p.b, k, j);
+            *at(p.c, i, j) = total;
+        }
 }
+
+static void tuned_matmul(Product p);
 
 static void multiply(Product p) {
     count_products(p.c.rows * p.c.columns * p.a.columns);
-    if (replacement_matmul) call_plain(replacement_matmul, p);
-    else tuned_matmul(p);
+    tuned_matmul(p);
 }
 #define matmul(...) multiply((Product){.c = __VA_ARGS__})
 
 #ifdef DOUBLE
-static inline void plain_matmul(Product p); // the gradient check multiplies with model.h's three loops
-static void tuned_matmul(Product p) { call_plain(plain_matmul, p); }
+static void tuned_matmul(Product p) { plain_matmul(p); }
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }

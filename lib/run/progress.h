@@ -31,7 +31,6 @@ static void announce(const Run *run) {
         describe_bytes(fmax(memory, peak_megabytes() * 0x1p20)), describe_bytes(disk),
         count_with("thread", thread_count()), rank_count > 1 ? format(" on each of %d ranks", rank_count) : "");
     say(stderr, "run     %s%s", quoted(o->out), l->step ? format(", from step %ld", l->step) : "");
-    notice_edits();
 }
 
 static void announce_start(Score score) {
