@@ -6,7 +6,7 @@
 #include "model.h"
 
 #include "lib/commands/commands.h"
-#include "parts/muon.h"
+#include "parts/optimizers.h"
 
 // ---- Batches --------------------------------------------------------------------------------------------------------
 
@@ -46,7 +46,7 @@ static Pass training_pass(const Learner *l) {
     return p;
 }
 
-// Leaves in the model the gradient of the mean loss over one step's tokens, and returns that loss. Gradients add up,
+// Leaves in the model the objective's gradient over one step's tokens, and returns their mean loss. Gradients add up,
 // so a step may be taken a batch at a time (--accumulate), or shared out among machines (MPI ranks).
 static double compute_gradient(Learner *l) {
     Model *m = &l->lm.model;
@@ -121,7 +121,7 @@ static void choose_optimizer(const Options *o, Tensor *t) {
     t->optimizer = &ADAMW_OPTIMIZER;
     t->rate_share = 1;
     t->decay = is_vector(t) ? 0 : o->weight_decay;
-    if (o->optimizer == MUON) offer_to_muon(t);
+    if (o->optimizer != ADAMW) offers[o->optimizer](t);
 
     // A new model's untied embedding starts 50 times as large as a tied one, so it needs larger steps.
     if (t->role == UNTIED_EMBEDDING) {
@@ -168,9 +168,16 @@ static void update_weights(Learner *l, double length, double rate) {
     }
 }
 
+// An optimizer may want the gradient elsewhere than at the model's weights, as a schedule-free one does.
+static void prepare_weights(const Model *m) {
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        if (t->optimizer->prepare) t->optimizer->prepare(t);
+}
+
 // A batch, forward, the loss and backward, which are all in compute_gradient(); and then the update.
 static LogRow train_step(Learner *l, double progress) {
     LogRow entry = {.lr = learning_rate(l, progress), .val_loss = NAN};
+    prepare_weights(&l->lm.model);
     entry.train_loss = compute_gradient(l);
     entry.grad_norm = gradient_norm(&l->lm.model);
     record_step(l); // for --stats

@@ -26,7 +26,7 @@ typedef struct {
     double uniform; // a random number from 0 to 1
 } Draw;
 
-enum { MOST_STATES = 2 };
+enum { MOST_STATES = 4 };
 
 typedef struct {
     const char *name;
@@ -63,10 +63,13 @@ typedef struct {
 } Update;
 
 // Every thread calls `update` for every tensor, so it shares out its work with `omp for` or `omp single`. It also
-// clears the gradient. Each name in `state` gets a matrix of the tensor's size, which checkpoints keep.
+// clears the gradient. Each name in `state` gets a matrix of the tensor's size, which starts at zero, and which
+// checkpoints keep. The weights that `update` leaves are the model: they are evaluated, sampled from and saved.
 typedef struct Optimizer {
     const char *name;
     void (*update)(const Tensor *, const Update *);
     const char *state[MOST_STATES];
     bool state_per_row; // if so, the state has one number for each row of the tensor, not for each weight
+    void (*prepare)(
+        const Tensor *); // if set, a step starts with it: it moves the weights to where the gradient is wanted
 } Optimizer;

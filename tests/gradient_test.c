@@ -264,6 +264,28 @@ static void check_accumulation(const Model *m, Pass *p) {
     }
 }
 
+// With any other value of a switch that is TRAINING_ONLY, a model has the same tensors, and the very same logits.
+static void check_only_training(const Model *m, const Pass *p, const Switch *s) {
+    Matrix logits = all_logits(m, p);
+    for (int value = 0; switch_value_name(s, value) && !checks_failed; value++) {
+        *s->value = value;
+        Model other = new_model(&lasting, m->shape, false);
+        bool is_same = other.tensor_count == m->tensor_count && other.parameters == m->parameters;
+        for (long i = 0; is_same && i < m->tensor_count; i++) is_same = same(other.tensors[i].name, m->tensors[i].name);
+        if (is_same) {
+            other = opened_again(m);
+            Pass fresh = new_pass(&lasting, &other, 1, p->length, false);
+            fresh.tokens = p->tokens;
+            is_same = largest_difference(all_logits(&other, &fresh), logits) == 0;
+        }
+        CHECK(is_same,
+              "%s is declared TRAINING_ONLY, but it changes the model's tensors or what it computes.\n"
+              "In forward, test p->training too.",
+              s->name);
+    }
+    select_variant(&m->variant);
+}
+
 static void check_consistency(const char *variant, long layers) {
     enum { SEQUENCES = 7, LENGTH = 35 };
     Model m = random_model(use_variant(variant, format("context=%d layers=%ld", LENGTH, layers)), true),
@@ -275,6 +297,9 @@ static void check_consistency(const char *variant, long layers) {
     check_evaluation(&opened, p.tokens + last, trained);
     check_generation(&opened, p.tokens + last, trained);
     check_causality(&opened, LENGTH);
+    Pass one = random_batch(&opened, 1, LENGTH, false);
+    for (const Switch *s = switches; s < switches + switch_count; s++)
+        if (s->only_training) check_only_training(&opened, &one, s);
     check_threads(&m, &p);
 }
 

@@ -227,6 +227,7 @@ for variant in $variants; do
     rm -rf "$OUT/programs/trial"
     began=$(date +%s)
     start $short --out "$OUT/programs/trial" || end_unless_diverged $?
+    ! grep ' does not apply to ' "$OUT/latest.log" >&2 || refuse "with --init, only a TRAINING_ONLY switch can differ from the model's"
     runs=$SEEDS
     if [ -n "$tunes" ] && [ ! -f "$rates/best" ]; then
         runs=$((runs + 4))

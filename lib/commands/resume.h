@@ -153,6 +153,11 @@ static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
         }
     }
 
+    if (!starts_with(saved_text(&file, "model_version"), model_version)) {
+        notice("%s was trained with other source code than this program's; compare will keep it apart", path);
+        s->model_version = format("%s-after-%s", model_version, s->model_version);
+    }
+
     allocate_training(l);
     NamedTensors list = list_saved(&l->lm.model, true);
     for (long i = l->lm.model.tensor_count; i < list.count; i++) read_tensor(&file, &list.items[i]);

@@ -202,6 +202,7 @@ static Run start_run(const Options *typed, const Trainer *trainer) {
     require_same_run_on_ranks(l);
 
     run.state.subset_windows = subset_windows(&l->options);
+    run.state.model_version = model_version;
     run.state.run_id = identity_of(&run);
     create_run_folder(&run);
     return run;

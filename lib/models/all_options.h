@@ -1,5 +1,6 @@
 // Every option of every command, and the Options that hold their values.
 #pragma once
+#include "../../parts/optimizers.h"
 #include "../../parts/shape.h"
 
 // The commands, as bits, and some sets of them. A run's state keeps the options that are marked SAVED, and its model
@@ -22,7 +23,7 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(accumulate, long, "1", 1, 65536, STEP, "N", "batches in a step") \
     X(steps, long, "2000", 1, MOST_STEPS, RECIPE | RESUME | BENCH, "N", "steps in all") \
     X(minutes, double, NULL, 1e-4, 1e6, RECIPE | RESUME, "M", "minutes in all, in place of --steps") \
-    X(optimizer, Choice, "adamw", 0, 0, STEP | IN_MODEL, "adamw|muon", "how gradients become updates") \
+    X(optimizer, Choice, "adamw", 0, 0, STEP | IN_MODEL, optimizer_names, "how gradients become updates") \
     X(muon_rounds, long, "5", 1, 20, STEP, "N", "of Newton-Schulz, in each step of Muon") \
     X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", "peak learning rate (default: to suit the width and optimizer)") \
     X(embedding_boost, double, NULL, 1e-6, 1e6, RECIPE, "X", \
@@ -89,7 +90,6 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(threads, long, NULL, 1, 1024, WORKING, "N", "threads (default: one for each core)")
 // clang-format on
 
-enum { ADAMW, MUON };
 enum { SPLIT_END, SPLIT_SPREAD, SPLIT_NONE };
 
 #define WAS_GIVEN(name, ...) Origin name;

@@ -77,7 +77,7 @@ static const Family *family_for(Shape s) {
 // What is in the way, where family_for() finds none.
 static const char *why_no_family(Shape s) {
     for (const Switch *x = switches; x < switches + switch_count; x++)
-        if (*x->value && !is_one_of(x->name, "BLOCK|POS"))
+        if (*x->value && !x->only_training && !is_one_of(x->name, "BLOCK|POS"))
             return format("no family has %s=%s", x->name, switch_value_name(x, *x->value));
     if (s.conv || s.ngrams > 1 || s.match) return "other programs have no --conv, --ngrams or --match";
 

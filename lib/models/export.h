@@ -167,7 +167,7 @@ static void export_small(const LanguageModel *lm, const char *origin, const char
 
     Bytes metadata = {0};
     add_metadata(&metadata, "origin", origin);
-    describe_model(&metadata, lm);
+    describe_model(&metadata, lm, false);
     append_format(&metadata, "%s", past);
     renames_wait = true;
     make_folders(folder);

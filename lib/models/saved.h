@@ -52,10 +52,10 @@ static Shape saved_shape(const TensorFile *file) {
 }
 
 // All that read_saved_model() needs besides the tensors.
-static void describe_model(Bytes *metadata, const LanguageModel *lm) {
+static void describe_model(Bytes *metadata, const LanguageModel *lm, bool for_resuming) {
     Shape s = lm->model.shape;
     add_number(metadata, "format_version", FORMAT_VERSION);
-    add_metadata(metadata, "switches", describe_switches());
+    add_metadata(metadata, "switches", list_switches(for_resuming));
     EACH_OPTION (option)
         if (is_in_shape(option)) add_metadata(metadata, option->field, shape_text(s, option->field));
 

@@ -39,7 +39,6 @@ static State present_state(const Run *run) {
     s.passes = s.passes_before + passes_until(l, l->step);
     s.parameters = l->lm.model.parameters;
     s.flops_per_token = l->flops_per_token;
-    s.model_version = model_version;
     s.fitted = planned_options(&l->options);
     if (!l->options.minutes) s.seconds = s.first_second = 0;
     return s;
@@ -57,7 +56,7 @@ static void save_weights(Run *run, bool with_state) {
 
     State state = present_state(run);
     SCOPED Bytes metadata = {0};
-    describe_model(&metadata, &l->lm);
+    describe_model(&metadata, &l->lm, with_state);
     describe_run(&metadata, &l->options, &state, with_state ? SAVED : IN_MODEL);
     write_tensors(place_in(&run->folder, with_state ? STATE_FILE : MODEL_FILE), list, metadata.data);
     run->save_seconds[with_state] = now() - start;
