@@ -126,9 +126,9 @@ typedef struct {
 
 // Writes x - mean, and returns 1 / deviation. RMSNorm is the same with the mean taken as 0.
 static inline real centre(const Pass *p, real *centred, const real *x, long n) {
-    real mean = p->shape.norm == RMS_NORM ? 0 : sum(x, n) / (real)n;
+    real mean = p->shape.norm == RMS_NORM ? 0 : sum(x, n) / n;
     VECTORISED (i, n) centred[i] = x[i] - mean;
-    return 1 / square_root(dot(centred, centred, n) / (real)n + (real)p->shape.norm_epsilon);
+    return 1 / square_root(dot(centred, centred, n) / n + (real)p->shape.norm_epsilon);
 }
 
 static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
@@ -166,8 +166,8 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
                 d_y[i] *= gain[i]; // now d_z
             }
 
-            real mean_d_z = p->shape.norm == RMS_NORM ? 0 : sum(d_y, n) / (real)n;
-            real mean_d_z_z = dot(d_y, z, n) / (real)n;
+            real mean_d_z = p->shape.norm == RMS_NORM ? 0 : sum(d_y, n) / n;
+            real mean_d_z_z = dot(d_y, z, n) / n;
             VECTORISED (i, n) d_x[i] += (d_y[i] - mean_d_z - z[i] * mean_d_z_z) * scale;
         }
     }
@@ -178,7 +178,7 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
 // ---- The FFN's activation, by default GELU: y = x Phi(x), where Phi is the normal distribution's CDF ----------------
 
 // GPT-2 takes Phi(x) as sigmoid(A x + B x^3), which is usually written with tanh.
-static const real GELU_A = (real)1.5957691216057308, GELU_B = (real)0.07135481627260025;
+static const real GELU_A = 1.5957691216057308, GELU_B = 0.07135481627260025;
 
 static inline real gelu(real x) { return x * sigmoid(x * (GELU_A + GELU_B * x * x)); }
 
@@ -266,13 +266,14 @@ static void fill_sinusoids(const Pass *p) {
     if (POS != ROTARY && POS != SINUSOIDAL) return;
     double base = POS == ROTARY ? p->shape.rotary_base : 10000;
     long half = p->sinusoids.columns / 2;
-    SCOPED double *frequencies = allocate(half, sizeof(double));
-    for (long i = 0; i < half; i++) frequencies[i] = pow(base, -2.0 * i / p->sinusoids.columns);
-    IN_PARALLEL (t, p->length)
-        for (long i = 0; i < half; i++) {
-            row(p->sinusoids, t)[i] = (real)cos((p->position + t) * frequencies[i]);
-            row(p->sinusoids, t)[half + i] = (real)sin((p->position + t) * frequencies[i]);
+    IN_PARALLEL (i, half) {
+        double frequency = pow(base, -2.0 * i / p->sinusoids.columns);
+        for (long t = 0; t < p->length; t++) {
+            double angle = (p->position + t) * frequency;
+            row(p->sinusoids, t)[i] = cos(angle);
+            row(p->sinusoids, t)[half + i] = sin(angle);
         }
+    }
 }
 
 // In every head of `heads`, turns each pair (x_i, x_{i + half}) by the angle t f_i, where t is the token's position.
@@ -326,6 +327,7 @@ static void attention(const Mixing *m) {
     TIMED("attention", 2 * attention_products(m));
     rope(m, queries_and_keys(m, m->in), 1);
     if (m->cache.data) copy(rows(m->cache, m->position, m->length), keys_and_values(m, m->in));
+    count_products(attention_products(m));
     fast_attention(m);
 }
 
@@ -500,7 +502,7 @@ static void embed(const Model *m, const Pass *p, Matrix xs) {
         fetch_ahead(t, xs);
         memcpy(x, row(m->tokens.value, p->tokens[t]), n * sizeof(real));
         if (POS == LEARNED) add_scaled(x, 1, row(m->positions.value, p->position + place), n);
-        if (POS == SINUSOIDAL) add_scaled(x, (real)m->shape.sinusoid_amplitude, row(p->sinusoids, place), n);
+        if (POS == SINUSOIDAL) add_scaled(x, m->shape.sinusoid_amplitude, row(p->sinusoids, place), n);
     }
 }
 
@@ -618,7 +620,7 @@ static double new_amplitude(Shape s) { return POS == SINUSOIDAL && s.head == UNT
 static double initial_deviation(const Tensor *t) {
     if (t->role == EMBEDDING) return 0.02; // it is the head too, whose first logits should be small
     if (t->role == UNTIED_EMBEDDING) return 1;
-    if (t->role == READS_RESIDUAL) return 0.7 / sqrt((double)t->value.columns); // gives outputs of about 0.7
+    if (t->role == READS_RESIDUAL) return 0.7 / sqrt(t->value.columns); // gives outputs of about 0.7
     return 0;
 }
 
@@ -632,8 +634,8 @@ static void initialise(Model *m, uint64_t seed) {
         IN_PARALLEL (i, t->value.rows)
             for (long j = 0; j < width; j++) {
                 uint64_t own = subkey(key, i * width + j);
-                row(t->value, i)[j] = (real)(mean + deviation * random_bell(own));
-                if (t->start) row(t->value, i)[j] = (real)t->start((Draw){(double)j / width, random_uniform(own)});
+                row(t->value, i)[j] = mean + deviation * random_bell(own);
+                if (t->start) row(t->value, i)[j] = t->start((Draw){(double)j / width, random_uniform(own)});
             }
     }
 }

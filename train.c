@@ -54,6 +54,9 @@ static double compute_gradient(Learner *l) {
     Range own = share_of_this_rank(step_sequences(&l->options)); // all of the sequences, without MPI
     double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(l));
 
+    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        if (t->optimizer->prepare) t->optimizer->prepare(t); // as a schedule-free one does: see parts/tensor.h
+
     for (p.first_sequence = own.first; p.first_sequence < own.end; p.first_sequence += p.sequences) {
         p.sequences = MIN(p.sequences, own.end - p.first_sequence);
         fill_batch(l, &p);
@@ -168,16 +171,9 @@ static void update_weights(Learner *l, double length, double rate) {
     }
 }
 
-// An optimizer may want the gradient elsewhere than at the model's weights, as a schedule-free one does.
-static void prepare_weights(const Model *m) {
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        if (t->optimizer->prepare) t->optimizer->prepare(t);
-}
-
 // A batch, forward, the loss and backward, which are all in compute_gradient(); and then the update.
 static LogRow train_step(Learner *l, double progress) {
     LogRow entry = {.lr = learning_rate(l, progress), .val_loss = NAN};
-    prepare_weights(&l->lm.model);
     entry.train_loss = compute_gradient(l);
     entry.grad_norm = gradient_norm(&l->lm.model);
     record_step(l); // for --stats

@@ -6,6 +6,7 @@
 typedef struct {
     Matrix q, k, v, out;
     Matrix d_q, d_k, d_v, d_out;
+    real *log_sums;       // for each query, the log of its softmax's denominator; the tiles keep it for backward
     const Mixing *mixing; // that it is a part of
     long index;           // this head's number
     long window;          // see window_of()
@@ -37,6 +38,7 @@ static long window_of(const Mixing *m) {
     return m->shape.window ? MIN(m->shape.window, keys) : keys;
 }
 
+// A head's log sums lie together, so that threads share no cache line.
 static Head head_of(const Mixing *m, long sequence, long head) {
     long size = m->shape.head_size, top = sequence * m->length;
     long query = head * size, key = head / group_size(m) * size, value = key + m->shape.kv_heads * size;
@@ -50,19 +52,19 @@ static Head head_of(const Mixing *m, long sequence, long head) {
                   .d_k = columns(keys_and_values(m, d_in), key, size),
                   .d_v = columns(keys_and_values(m, d_in), value, size),
                   .d_out = columns(rows(m->d_out, top, m->length), query, size),
+                  .log_sums = m->buffers->data + (sequence * m->shape.heads + head) * m->length,
                   .mixing = m,
                   .index = head,
                   .window = window_of(m)};
 }
 
-// The multiply-adds of Q K^T and of P V, for the keys that each query may see.
+// The multiply-adds of Q K^T and of P V, for the keys that each query may see; not those that a mask throws away.
 static long attention_products(const Mixing *m) {
     long seen = m->shape.window ? MIN(m->shape.window, m->length) : m->length;
     return m->sequences * m->shape.heads * m->shape.head_size * seen * (2 * m->length - seen);
 }
 
 static void each_head(const Mixing *m, void (*attend)(Head)) {
-    count_products(attention_products(m));
 #pragma omp parallel for collapse(2)
     for (long sequence = 0; sequence < m->sequences; sequence++)
         for (long head = 0; head < m->shape.heads; head++) attend(head_of(m, sequence, head));

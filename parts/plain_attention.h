@@ -8,7 +8,7 @@
 static real *attention_probabilities(Head h, long t, Matrix d) {
     long size = h.q.columns, first = first_key(h, t), count = last_key(h, t) + 1 - first;
     Matrix x = transposed(scratch(SCRATCH_ONE, 1, h.k.rows));
-    real scale = 1 / square_root((real)size);
+    real scale = 1 / square_root(size);
     for (long s = first; s < first + count; s++) x.data[s] = dot(row(h.q, t), row(h.k, s), size) * scale;
     rescore_patch(h, t, first, rows(x, first, count), rows(d, first, count));
     softmax(x.data + first, count);
@@ -37,7 +37,7 @@ static void attend_backward(Head h) {
 
         const real *probabilities = attention_probabilities(h, t, d);
         for (long s = first_key(h, t); s <= last_key(h, t); s++) {
-            real d_product = probabilities[s] * d.data[s] / square_root((real)size);
+            real d_product = probabilities[s] * d.data[s] / square_root(size);
             add_scaled(row(h.d_v, s), probabilities[s], d_out, size);
             add_scaled(row(h.d_q, t), d_product, row(h.k, s), size);
             add_scaled(row(h.d_k, s), d_product, row(h.q, t), size);

@@ -31,5 +31,5 @@ static double rms(Matrix m) {
     double squares = 0;
     for (long i = 0; i < m.rows; i++)
         for (long j = 0; j < m.columns; j++) squares += (double)*at(m, i, j) * *at(m, i, j);
-    return sqrt(squares / (double)(m.rows * m.columns));
+    return sqrt(squares / (m.rows * m.columns));
 }

@@ -30,12 +30,12 @@ INLINE void map_scores(Scores scores, real f(real, Site), real slope(real, Site)
         real *x = row(scores.x, s);
         if (scores.d.data)
             VECTORISED (t, scores.x.columns) { // in one loop, f and its slope can share their work
-                Site site = site_of(scores.first, s, (int)t);
+                Site site = site_of(scores.first, s, t);
                 real before = x[t];
                 x[t] = f(before, site);
                 row(scores.d, s)[t] *= slope(before, site);
             }
         else
-            VECTORISED (t, scores.x.columns) x[t] = f(x[t], site_of(scores.first, s, (int)t));
+            VECTORISED (t, scores.x.columns) x[t] = f(x[t], site_of(scores.first, s, t));
     }
 }

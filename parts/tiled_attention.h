@@ -30,11 +30,6 @@ static long span_of(const Mixing *m) {
     return round_up(MAX(128, MIN(most, 4 * window_of(m))), GROUP);
 }
 
-// For each query, the log of its softmax's denominator. A head's lie together, so that threads share no cache line.
-static real *log_sums_of(const Mixing *m, long sequence, long head) {
-    return m->buffers->data + (sequence * m->shape.heads + head) * m->length;
-}
-
 // The head with only `count` queries from `first` on, and no key after them.
 static Head some_queries(Head h, long first, long count) {
     count = MIN(count, h.q.rows - first);
@@ -43,6 +38,7 @@ static Head some_queries(Head h, long first, long count) {
     h.out = rows(h.out, first, count);
     h.d_q = rows(h.d_q, first, count);
     h.d_out = rows(h.d_out, first, count);
+    h.log_sums += first;
     return h;
 }
 
@@ -96,7 +92,7 @@ static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, 
     rescore_patch(h, 0, keys->start + key, columns(scores, 0, h.q.rows), d);
     for (long s = 0; s < count; s++) {
         long number = keys->start + key + s;
-        int first = (int)(number - last_key(h, 0)), end = first + (int)h.window; // the queries that see it
+        int first = number - last_key(h, 0), end = first + h.window; // the queries that see it
         if (number >= keys->end) end = 0;
         real *x = row(scores, s);
         if (first > 0 || end < QUERIES)
@@ -129,16 +125,16 @@ static void raise_peaks(real *peaks, Matrix patch) {
 
 // For each query it keeps the highest score so far (peak), the sum of e^(score - peak) (total), and that weighted sum
 // of the values (a row of out). If it `goes_on` from another span, the log sum serves as a peak whose total is 1.
-static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_on) {
+static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
     Range seen = seen_by(h, keys);
     if (!seen.end) return;
     long n = h.q.rows, size = h.q.columns;
     real *room = keys->room, peaks[QUERIES], totals[QUERIES], rescale[QUERIES];
-    Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root((real)size)));
+    Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root(size)));
     Factor q_t = transposed_factor(&room, along_rows(&room, q));
     Matrix out = goes_on ? copy_in(&room, h.out, 1) : take_matrix(&room, n, size);
     for (long t = 0; t < QUERIES; t++) {
-        peaks[t] = t >= n ? 1e30f : goes_on ? log_sums[t] : -1e30f; // padding gets no probability
+        peaks[t] = t >= n ? 1e30f : goes_on ? h.log_sums[t] : -1e30f; // padding gets no probability
         totals[t] = goes_on;
     }
 
@@ -169,34 +165,28 @@ static void attend_tiled(Head h, const KeySpan *keys, real *log_sums, bool goes_
     IN_VECTORS (t, QUERIES) rescale[t] = 1 / totals[t];
     scale_rows(out, rescale);
     copy_out(h.out, out, 1, false);
-    for (long t = 0; t < n; t++) log_sums[t] = peaks[t] + logarithm(totals[t]);
+    for (long t = 0; t < n; t++) h.log_sums[t] = peaks[t] + logarithm(totals[t]);
 }
 
 // The queries of one span meet its own keys first, then those of the span before, and so on.
 static void span_forward(const Mixing *m, long sequence, long head, long span, long back) {
     Head h = some_queries(head_of(m, sequence, head), span, span_of(m));
-    real *log_sums = log_sums_of(m, sequence, head) + span;
     for (; last_key(h, 0) - back + span_of(m) > first_key(h, 0); back += span_of(m)) {
         KeySpan keys = keys_for(m, h, back, false);
-        for (long t = 0; t < h.q.rows; t += QUERIES)
-            attend_tiled(some_queries(h, t, QUERIES), &keys, log_sums + t, back > 0);
+        for (long t = 0; t < h.q.rows; t += QUERIES) attend_tiled(some_queries(h, t, QUERIES), &keys, back > 0);
     }
 }
 
-// Its FLOPs count as those of attend(), without the scores that a patch computes and the mask throws away.
-static void tiled_attention(const Mixing *m) {
-    count_products(attention_products(m));
-    each_span(m, 1, 0, span_forward);
-}
+static void tiled_attention(const Mixing *m) { each_span(m, 1, 0, span_forward); }
 
 // ---- Backward -------------------------------------------------------------------------------------------------------
 
 // The part of the gradients that comes through these keys. P = e^(score - log sum).
-static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query_log_sums, bool goes_on) {
+static void attend_tiled_backward(Head h, const KeySpan *keys, bool goes_on) {
     Range seen = seen_by(h, keys);
     if (!seen.end) return;
     long n = h.q.rows, size = h.q.columns;
-    real *room = keys->room, scale = 1 / square_root((real)size), means[QUERIES], log_sums[QUERIES];
+    real *room = keys->room, scale = 1 / square_root(size), means[QUERIES], log_sums[QUERIES];
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, scale));
     Factor d_out = new_factor(keys->precision, copy_in(&room, h.d_out, 1));
     Matrix d_q = take_matrix(&room, n, size);
@@ -207,7 +197,7 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, const real *query
     for (long t = 0; t < QUERIES; t++) {
         fetch_row(h.out, t + QUERIES);
         means[t] = t < n ? dot(row(d_out.m, t), row(h.out, t), size) : 0;
-        log_sums[t] = t < n ? query_log_sums[t] : INFINITY; // padding gets no probability
+        log_sums[t] = t < n ? h.log_sums[t] : INFINITY; // padding gets no probability
     }
 
     for (long key = seen.first; key < seen.end; key += PATCH_KEYS) {
@@ -240,9 +230,8 @@ static void span_backward(const Mixing *m, long sequence, long first_head, long 
     KeySpan keys = keys_for(m, h, back, true);
     for (long head = first_head; head < first_head + group_size(m); head++) {
         Head own = some_queries(head_of(m, sequence, head), span, h.q.rows);
-        real *log_sums = log_sums_of(m, sequence, head) + span;
         for (long t = 0; t < h.q.rows; t += QUERIES)
-            attend_tiled_backward(some_queries(own, t, QUERIES), &keys, log_sums + t, back > 0);
+            attend_tiled_backward(some_queries(own, t, QUERIES), &keys, back > 0);
     }
     copy_out(rows(h.d_k, keys.start, keys.d_k.rows), keys.d_k, 1, back > 0);
     copy_out(rows(h.d_v, keys.start, keys.d_v.rows), keys.d_v, 1, back > 0);
