@@ -53,7 +53,7 @@ static void add_older_passages(Fingerprint *seen, const char *saved, const Bytes
     for (Passage p = passages_of(text); trained.limit && next_passage(&p);) {
         Overlap overlap = older_overlap(&trained, p.bytes);
         if (if_unsure ? 8 * overlap.known >= overlap.sampled : 2 * overlap.known > overlap.sampled)
-            add_document(seen, p.bytes, OWN);
+            add_document(seen, p.bytes, OWN_TEXT);
     }
 }
 

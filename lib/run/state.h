@@ -45,9 +45,11 @@ static void add_option(Bytes *metadata, const char *key, const void *values, con
     add_metadata(metadata, key, text);
 }
 
-// `file` is SAVED or IN_MODEL.
+// `file` is SAVED or IN_MODEL. A model does not name a fork's optimizer, so that any build can open it.
 static char *describe_run(Bytes *metadata, const Options *o, const State *state, int file) {
-    EACH_OPTION (option) add_option(metadata, flag_of(option), o, option, file);
+    EACH_OPTION (option)
+        if (file == SAVED || option->value_name != optimizer_names || o->optimizer <= MUON)
+            add_option(metadata, flag_of(option), o, option, file);
     for (const Option *field = state_fields; field < state_fields + COUNT(state_fields); field++)
         add_option(metadata, field->field, state, field, file);
     return metadata->data;

@@ -59,8 +59,8 @@ static uint64_t whole_hash(Bytes text) {
 // ---- Fingerprints ---------------------------------------------------------------------------------------------------
 
 // A run that several short documents share is their form, such as a record's template, and is a copy of none of them.
-// So a hash maps to SHARED, to OWN, or else to the number of the one short document that has it.
-enum { SHARED, OWN };
+// So a hash maps to SHARED_TEXT, to OWN_TEXT, or else to the number of the one short document that has it.
+enum { SHARED_TEXT, OWN_TEXT };
 
 typedef struct {
     Lookup hashes;
@@ -70,7 +70,7 @@ typedef struct {
 static uint64_t limit_for(double share) { return share < 1 ? (uint64_t)(share * 0x1p64) : UINT64_MAX; }
 
 static inline bool knows(const Fingerprint *f, uint64_t hash) {
-    return hash <= f->limit && lookup_get(&f->hashes, hash) > SHARED;
+    return hash <= f->limit && lookup_get(&f->hashes, hash) > SHARED_TEXT;
 }
 
 static bool is_short(Bytes document) { return document.size <= SHORT_DOCUMENT || is_chat(document); }
@@ -80,19 +80,19 @@ static void add_document(Fingerprint *f, Bytes document, long number) {
     if (is_short(document)) {
         uint64_t whole = whole_hash(document);
         if (knows(f, whole)) return;
-        if (whole <= f->limit) lookup_set(&f->hashes, whole, OWN);
-    } else number = OWN;
+        if (whole <= f->limit) lookup_set(&f->hashes, whole, OWN_TEXT);
+    } else number = OWN_TEXT;
 
     for (Runs r = {document}; !is_chat(document) && next_run(&r);) {
         if (r.hash > f->limit) continue;
         long known = lookup_get(&f->hashes, r.hash);
-        if (known != OWN)
-            lookup_set(&f->hashes, r.hash, known < 0 || known == number || number == OWN ? number : SHARED);
+        if (known != OWN_TEXT)
+            lookup_set(&f->hashes, r.hash, known < 0 || known == number || number == OWN_TEXT ? number : SHARED_TEXT);
     }
 }
 
 static void add_documents(Fingerprint *f, const Bytes *text) {
-    long number = OWN;
+    long number = OWN_TEXT;
     EACH_DOCUMENT (d, text) add_document(f, d, ++number);
 }
 
@@ -138,7 +138,7 @@ static Fingerprint read_fingerprint(const char *saved, int digits) {
     Fingerprint f = {0};
     for (long at = 0; saved && (int)strnlen(saved + at, digits) == digits; at += digits) {
         uint64_t number = strtoull(format("%.*s", digits, saved + at), NULL, 16);
-        if (at) lookup_set(&f.hashes, number, OWN);
+        if (at) lookup_set(&f.hashes, number, OWN_TEXT);
         else f.limit = number;
     }
     return f;

@@ -56,10 +56,10 @@ static void remove_copies(Bytes *text, Fingerprint held) {
         for (Runs r = {d}; !is_chat(d) && next_run(&r);) {
             if (r.hash > held.limit) continue;
             long owner = lookup_get(&held.hashes, r.hash);
-            if (owner <= SHARED) last_new = r.units;
+            if (owner <= SHARED_TEXT) last_new = r.units;
 
             // Two records may go on alike for a word after their template, so a copy between them must last longer.
-            if (owner <= SHARED || (owner != OWN && is_short(d) && r.units < last_new + RUN_BYTES)) continue;
+            if (owner <= SHARED_TEXT || (owner != OWN_TEXT && is_short(d) && r.units < last_new + RUN_BYTES)) continue;
             long start = MAX(done, r.at);
             for (long n = 0; n < RUN_BYTES && start > done; start--) n += !is_blank(d.data[start - 1]);
             move_down(&kept, d.data + done, MAX(0, character_start(d.data, start) - done));
@@ -96,8 +96,8 @@ static Bytes split_spread(Bytes *text, const Fingerprint *seen) {
             Overlap before = overlap_of(seen, p.bytes);
             is_chosen = is_document ? !knows(seen, whole) && 4 * before.known <= before.sampled : !before.known;
         }
-        if (is_chosen) add_document(&chosen, p.bytes, OWN);
-        if (is_chosen) add_document(&held, p.bytes, is_document ? OWN + 1 + p.start : OWN);
+        if (is_chosen) add_document(&chosen, p.bytes, OWN_TEXT);
+        if (is_chosen) add_document(&held, p.bytes, is_document ? OWN_TEXT + 1 + p.start : OWN_TEXT);
         if (is_chosen || overlap.known) taken += p.bytes.size + END_OF_TEXT_SIZE; // a copy is lost to training too
         append_passage(is_chosen ? &held_out : &kept, &p);
     }
