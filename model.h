@@ -18,6 +18,7 @@
 //   sum, dot, softmax, ...      on n numbers; add_scaled(y, a, x, n) is y += a x, and set_scaled is y = a x
 //   VECTORISED (i, n)           for (long i = 0; i < n; i++), in SIMD instructions
 //   IN_PARALLEL (t, n)          the same, shared out among threads
+//   EACH_ROW (t, n, a, b)       that too, and it asks the cache early for the next rows of a and b
 //   TIMED                       counts a function's time in `bench --profile`. docs/glossary.md has the rarer words
 #pragma once
 #include "lib/base/profile.h"
@@ -134,9 +135,8 @@ static inline real centre(const Pass *p, real *centred, const real *x, long n) {
 static void norm(const Pass *p, Matrix ys, Matrix xs, Norm w) {
     TIMED("norm", 0);
     const real *gain = w.gain.value.data, *bias = w.bias.value.data;
-    IN_PARALLEL (t, token_count(p)) {
+    EACH_ROW (t, token_count(p), xs, ys) {
         real *y = row(ys, t);
-        fetch_ahead(t, xs, ys);
         real scale = centre(p, y, row(xs, t), xs.columns);
         VECTORISED (i, xs.columns) y[i] = gain[i] * (y[i] * scale);
         if (bias) add_scaled(y, 1, bias, xs.columns);
@@ -157,7 +157,7 @@ static void norm_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs, No
         clear(rows(pieces, piece, 1));
         EACH_IN_PIECE (t, token_count(p), piece) {
             real *d_x = row(d_xs, t), *d_y = row(d_ys, t);
-            fetch_ahead(t, xs, d_xs, d_ys);
+            fetch_ahead(t, xs, d_xs, d_ys); // as EACH_ROW does
             real scale = centre(p, z, row(xs, t), n);
             VECTORISED (i, n) {
                 z[i] *= scale;
@@ -195,9 +195,8 @@ static inline real exact_gelu_slope(real x) { return normal_cdf(x) + x * normal_
 static void activate(const Pass *p, Matrix ys, Matrix xs) {
     TIMED(WORDS("gelu", "relu2", "swiglu")[p->shape.activation], 0);
     long kind = p->shape.activation, n = ys.columns;
-    IN_PARALLEL (t, token_count(p)) {
+    EACH_ROW (t, token_count(p), xs, ys) {
         real *y = row(ys, t), *x = row(xs, t);
-        fetch_ahead(t, xs, ys);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) y[i] = gelu(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -213,9 +212,8 @@ static void activate(const Pass *p, Matrix ys, Matrix xs) {
 static void activate_backward(const Pass *p, Matrix d_xs, Matrix d_ys, Matrix xs) {
     TIMED(WORDS("gelu backward", "relu2 backward", "swiglu backward")[p->shape.activation], 0);
     long kind = p->shape.activation, n = d_ys.columns;
-    IN_PARALLEL (t, token_count(p)) {
+    EACH_ROW (t, token_count(p), xs, d_xs, d_ys) {
         real *d_x = row(d_xs, t), *d_y = row(d_ys, t), *x = row(xs, t);
-        fetch_ahead(t, xs, d_xs, d_ys);
         if (kind == GELU && !p->shape.exact_gelu)
             VECTORISED (i, n) d_x[i] = d_y[i] * gelu_slope(x[i]);
         if (kind == GELU && p->shape.exact_gelu)
@@ -282,9 +280,8 @@ static void rope(const Mixing *m, Matrix heads, real direction) {
     if (POS != ROTARY) return;
     TIMED("rotary", 0);
     long half = m->shape.rotated / 2;
-    IN_PARALLEL (t, heads.rows) {
+    EACH_ROW (t, heads.rows, heads) {
         const real *cosine = row(m->sinusoids, t % m->length), *sine = cosine + half;
-        fetch_ahead(t, heads);
         for (real *x = row(heads, t); x < row(heads, t) + heads.columns; x += m->shape.head_size)
             VECTORISED (i, half) {
                 real a = x[i], b = x[i + half];
@@ -496,10 +493,9 @@ static void block_backward(const Model *m, const Pass *p, long layer) {
 
 static void embed(const Model *m, const Pass *p, Matrix xs) {
     TIMED("embedding", 0);
-    IN_PARALLEL (t, token_count(p)) {
+    EACH_ROW (t, token_count(p), xs) {
         real *x = row(xs, t);
         long n = xs.columns, place = t % p->length;
-        fetch_ahead(t, xs);
         memcpy(x, row(m->tokens.value, p->tokens[t]), n * sizeof(real));
         if (POS == LEARNED) add_scaled(x, 1, row(m->positions.value, p->position + place), n);
         if (POS == SINUSOIDAL) add_scaled(x, m->shape.sinusoid_amplitude, row(p->sinusoids, place), n);
@@ -568,29 +564,26 @@ static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
 }
 
-// The loss that is reported for a token, -log softmax(logits)[target]. It leaves the softmax in the logits' place.
-static real token_loss(real *logits, long vocab, int target) {
-    real target_logit = logits[target];
-    return softmax(logits, vocab) - target_logit;
+// The loss that is reported for token t, -log softmax(logits)[target]. It leaves the softmax in the logits' place.
+static void token_loss(const Pass *p, long t, real *logits) {
+    real target_logit = logits[p->targets[t]];
+    p->losses.data[t] = softmax(logits, p->shape.vocab) - target_logit;
 }
 
 // Training minimises the objective, which is `share` times the sum of p->losses and p->penalties. So a term of your own
 // goes into p->penalties, and is never reported. This leaves the objective's gradient in the place of token t's logits:
 //   d_logits = share (softmax(logits) - 1 at the target)
 static void token_objective(const Pass *p, long t, real *logits) {
-    long vocab = p->shape.vocab;
-    int target = p->targets[t];
-    p->losses.data[t] = token_loss(logits, vocab, target);
-    logits[target] -= 1;
-    set_scaled(logits, p->share, logits, vocab);
+    token_loss(p, t, logits);
+    logits[p->targets[t]] -= 1;
+    set_scaled(logits, p->share, logits, p->shape.vocab);
 }
 
 // Returns the sum of the tokens' losses. All the logits at once could outweigh the model, so they are made a few rows
 // at a time, and the first step of backward is taken while they are at hand. `share` is 1 / tokens for the gradient of
 // a mean, or 0 for no gradient.
 static double cross_entropy(const Model *m, Pass *p, real share) {
-    long vocab = m->shape.vocab;
-    TIMED("head and loss", (share ? 6 : 2) * token_count(p) * vocab * m->shape.width);
+    TIMED("head and loss", (share ? 6 : 2) * token_count(p) * m->shape.vocab * m->shape.width);
     p->share = share;
     clear(p->losses);
     for (long first = 0; first < token_count(p); first += p->logits.rows) {
@@ -599,7 +592,7 @@ static double cross_entropy(const Model *m, Pass *p, real share) {
             long t = first + i;
             if (p->targets[t] < 0) clear(rows(logits, i, 1));
             else if (share) token_objective(p, t, row(logits, i));
-            else p->losses.data[t] = token_loss(row(logits, i), vocab, p->targets[t]);
+            else token_loss(p, t, row(logits, i));
         }
         if (share) logits_backward(m, p, first, logits);
     }

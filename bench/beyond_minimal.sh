@@ -47,7 +47,7 @@ losses_table() {
         : >"$work/losses"
         for seed in $(sized "1 2 3" 1); do
             # shellcheck disable=SC2086 # a list of words
-            train "$1" --layers 2 --width 64 --steps "$(sized 600 2)" --seed "$seed" $options >"$work/output"
+            train "$1" --layers 2 --width 64 --steps "$(sized 600 2)" --seed "$seed" --split end $options >"$work/output"
             sed -n '1s/^held-out loss.* \([0-9.]*\) bits per byte.*/\1/p' "$work/output" | grep . >>"$work/losses"
         done
         sort -n "$work/losses" | awk -v options="$options" '{ sum += $1; loss[NR] = $1 }

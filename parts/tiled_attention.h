@@ -50,10 +50,10 @@ static void each_span(const Mixing *m, long step, long back, void (*work)(const 
 }
 
 // The keys that h's queries see in the span that starts `back` tokens before them.
-static KeySpan keys_for(const Mixing *m, Head h, long back, bool backward) {
+static KeySpan keys_for(Head h, long back, bool backward) {
     long first = last_key(h, 0) - back, size = h.q.columns;
-    KeySpan keys = {MAX(first, first_key(h, 0)), MIN(first + span_of(m), h.k.rows)};
-    keys.precision = m->precision != FP32 && FAST_INT16 ? INT16 : FP32;
+    KeySpan keys = {MAX(first, first_key(h, 0)), MIN(first + span_of(h.mixing), h.k.rows)};
+    keys.precision = h.mixing->precision != FP32 && FAST_INT16 ? INT16 : FP32;
 
     // Backward takes the most: five and a half copies of the span, ten of a patch's queries, and four patches.
     long count = keys.end - keys.start;
@@ -131,7 +131,7 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
     long n = h.q.rows, size = h.q.columns;
     real *room = keys->room, peaks[QUERIES], totals[QUERIES], rescale[QUERIES];
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, 1 / square_root(size)));
-    Factor q_t = transposed_factor(&room, along_rows(&room, q));
+    Factor q_t = transposed_factor(&room, q);
     Matrix out = goes_on ? copy_in(&room, h.out, 1) : take_matrix(&room, n, size);
     for (long t = 0; t < QUERIES; t++) {
         peaks[t] = t >= n ? 1e30f : goes_on ? h.log_sums[t] : -1e30f; // padding gets no probability
@@ -157,7 +157,7 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
         if (adds) scale_rows(out, rescale);
 
         // No weight is over 1, so the squares of a query's weights add up to no more than their count, or their total.
-        real longest = MIN((real)patch.rows, maximum(totals, QUERIES));
+        real longest = MIN(patch.rows, maximum(totals, QUERIES));
         Factor weights = by_query(&rest, bounded_factor(keys->precision, patch, longest, 1));
         multiply_factors(out, weights, factor_rows(keys->v_down, key, patch.rows), adds);
     }
@@ -172,7 +172,7 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
 static void span_forward(const Mixing *m, long sequence, long head, long span, long back) {
     Head h = some_queries(head_of(m, sequence, head), span, span_of(m));
     for (; last_key(h, 0) - back + span_of(m) > first_key(h, 0); back += span_of(m)) {
-        KeySpan keys = keys_for(m, h, back, false);
+        KeySpan keys = keys_for(h, back, false);
         for (long t = 0; t < h.q.rows; t += QUERIES) attend_tiled(some_queries(h, t, QUERIES), &keys, back > 0);
     }
 }
@@ -190,8 +190,7 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, bool goes_on) {
     Factor q = new_factor(keys->precision, copy_in(&room, h.q, scale));
     Factor d_out = new_factor(keys->precision, copy_in(&room, h.d_out, 1));
     Matrix d_q = take_matrix(&room, n, size);
-    Factor q_t = transposed_factor(&room, along_rows(&room, q)),
-           d_out_t = transposed_factor(&room, along_rows(&room, d_out));
+    Factor q_t = transposed_factor(&room, q), d_out_t = transposed_factor(&room, d_out);
     Factor q_down = along_columns(&room, with_matrix(q, with_padding(q.m)));
     Factor d_out_down = along_columns(&room, with_matrix(d_out, with_padding(d_out.m)));
     for (long t = 0; t < QUERIES; t++) {
@@ -227,7 +226,7 @@ static void attend_tiled_backward(Head h, const KeySpan *keys, bool goes_on) {
 static void span_backward(const Mixing *m, long sequence, long first_head, long span, long back) {
     Head h = some_queries(head_of(m, sequence, first_head), span, span_of(m));
     if (span - back + span_of(m) <= first_key(h, 0)) return;
-    KeySpan keys = keys_for(m, h, back, true);
+    KeySpan keys = keys_for(h, back, true);
     for (long head = first_head; head < first_head + group_size(m); head++) {
         Head own = some_queries(head_of(m, sequence, head), span, h.q.rows);
         for (long t = 0; t < h.q.rows; t += QUERIES)

@@ -159,7 +159,7 @@ plant "a state of the model that is not saved" 'after a resume' \
     's/^ *add_column_sums(w.bias.gradient.data.*/& if (WRONG \&\& p->dropout == 0.1f) { static int calls; w.gain.gradient.data[0] += calls++; }/'
 
 plant "a term in the held-out loss" 'evaluation reports a loss of' \
-    's/return softmax(logits, vocab) - target_logit/& + WRONG * 1e-4 * target_logit * target_logit/'
+    's/ - target_logit/& + WRONG * 1e-4 * target_logit * target_logit/'
 plant "a term in the training loss" 'training reports a loss of' 's/p->penalties.data\[t\] += Z/(WRONG ? p->losses : p->penalties).data[t] += Z/'
 plant "a penalty with the wrong gradient" 'token_objective() gives a logit a slope' 's/1 + 2 \* Z_WEIGHT/1 + (2 - WRONG) * Z_WEIGHT/'
 plant "a cap without its slope" 'rescore() gives a score of' 's/return 1 - y \* y/return 1 - !WRONG * y * y/'

@@ -79,13 +79,6 @@ static Factor with_matrix(Factor f, Matrix m) {
     return f;
 }
 
-// A transposed copy of up to GROUP rows.
-static Factor transposed_factor(real **room, Factor f) {
-    Matrix to = take_matrix(room, f.m.columns, GROUP);
-    transpose(to, part(f.m, 0, GROUP, 0, round_up(f.m.columns, LANES)));
-    return with_matrix(f, to);
-}
-
 #ifdef DOUBLE
 static Factor new_factor(Precision precision, Matrix m) { return (Factor){m, precision, 1, 1, 1}; }
 #define bounded_factor(precision, m, length, peak) ((void)(length), new_factor(precision, m))
@@ -206,3 +199,11 @@ OUTLINE void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
         }
 }
 #endif
+
+// along_rows() of up to GROUP rows, as a transposed copy.
+static Factor transposed_factor(real **room, Factor f) {
+    f = along_rows(room, f);
+    Matrix to = take_matrix(room, f.m.columns, GROUP);
+    transpose(to, part(f.m, 0, GROUP, 0, round_up(f.m.columns, LANES)));
+    return with_matrix(f, to);
+}

@@ -17,6 +17,7 @@ INLINE void count_products(long count) {
 
 // The same as three loops, in `real`. The gradient check multiplies with it, and the tuned matmul is tested against it.
 static inline void plain_matmul(Product p) {
+    count_products(p.c.rows * p.c.columns * p.a.columns);
     add_column_sums(p.a_sums, transposed(p.a));
 #pragma omp parallel for
     for (long i = 0; i < p.c.rows; i++)
@@ -27,16 +28,10 @@ static inline void plain_matmul(Product p) {
         }
 }
 
-static void tuned_matmul(Product p);
-
-static void multiply(Product p) {
-    count_products(p.c.rows * p.c.columns * p.a.columns);
-    tuned_matmul(p);
-}
-#define matmul(...) multiply((Product){.c = __VA_ARGS__})
+#define matmul(...) tuned_matmul((Product){.c = __VA_ARGS__})
 
 #ifdef DOUBLE
-static void tuned_matmul(Product p) { plain_matmul(p); }
+#define tuned_matmul plain_matmul
 static void transpose(Matrix to, Matrix from) { copy(to, transposed(from)); }
 enum { FAST_INT16 = false };
 static Precision finer(Precision precision) { return precision; }
@@ -274,6 +269,7 @@ static Rectangle rectangle_for(const Product *p, long threads) {
 // Each thread computes one rectangle of c, and then helps with the next three, because cores are seldom equally fast.
 static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, depth = p.a.columns;
+    count_products(m * n * depth);
     if (p.precision == MIXED) p.precision = AT_LEAST_16_BITS;
     if (!m || !n) return;
     if (!depth) { // the tiles read nothing, and write bias + plus

@@ -49,11 +49,17 @@ enum { PIECES = 32 };
 
 // For a loop that is at row i of each matrix: prefetches a row about 4 KB further on, and at least two rows. The CPU
 // soon prefetches a long row by itself, but not its start.
-INLINE void fetch_rows_ahead(long i, const Matrix *matrices, int count) {
+INLINE bool fetch_rows_ahead(long i, const Matrix *matrices, int count) {
     long distance = MAX(2, 1024 / ((int)matrices->columns + 1));
     UNROLLED (n, count) fetch_row(columns(matrices[n], 0, MIN(matrices[n].columns, 48L * LINE_REALS)), i + distance);
+    return true;
 }
 #define fetch_ahead(i, ...) fetch_rows_ahead(i, (Matrix[]){__VA_ARGS__}, COUNT(((Matrix[]){__VA_ARGS__})))
+
+// IN_PARALLEL, for a loop over the rows of the matrices that follow its count. The condition is always true.
+#define EACH_ROW(i, count, ...)                                                                                        \
+    IN_PARALLEL (i, count)                                                                                             \
+        if (fetch_ahead(i, __VA_ARGS__))
 
 static void add_rows(real *totals, Matrix m) {
     long i = 0, step = m.row_step;
@@ -81,10 +87,7 @@ static void add_column_sums(real *totals, Matrix m) {
 
 // copy() and clear() on all threads.
 static void copy_rows(Matrix to, Matrix from) {
-    IN_PARALLEL (i, to.rows) {
-        fetch_ahead(i, to, from);
-        memcpy(row(to, i), row(from, i), to.columns * sizeof(real));
-    }
+    EACH_ROW (i, to.rows, to, from) memcpy(row(to, i), row(from, i), to.columns * sizeof(real));
 }
 
 static void clear_rows(Matrix m) {
