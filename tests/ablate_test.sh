@@ -4,7 +4,7 @@
 . "$(dirname "$0")/runs.sh"
 unset MAKEFLAGS MFLAGS BLOCK POS MIXER TEXT VARY SEEDS ARGS OUT EQUAL BEST_OVER
 cp -R "$root/Makefile" "$root/train.c" "$root/model.h" "$root/lib" "$root/parts" "$root/tools" .
-printf '#ifndef FORK\n#define FORK PLAIN\n#endif\nSWITCH(FORK, PLAIN, FANCY);\n' >>model.h
+printf '#ifndef FORK\n#define FORK Plain\n#endif\nSWITCH(FORK, Plain, FANCY);\n' >>model.h # z-loss.patch has PLAIN
 head -c 4000 "$root/data/stories.txt" >"my text"
 shape='--layers 1 --heads 1 --width 8 --context 4 --batch 1 --steps 12 --threads 1'
 build_each_once
