@@ -9,6 +9,6 @@ static void (*offers[16])(Tensor *) = {NULL, offer_to_muon};
 
 // An optimizer's file calls this from a constructor, so that to include the file is enough.
 static inline void add_optimizer(const char *name, void (*offer)(Tensor *)) {
-    strcat(strcat(optimizer_names, "|"), name);
+    sprintf(strchr(optimizer_names, 0), "|%s", name);
     offers[place_among(name, optimizer_names)] = offer;
 }

@@ -90,7 +90,7 @@ static void read_weights(const TensorFile *file, const Model *m) {
 
 static LanguageModel read_saved_model(const TensorFile *file, const char *folder, bool training) {
     const char *wanted = saved_text(file, "switches");
-    if (!same(wanted, describe_switches())) verify_checksum(file); // so that damage is not taken for other switches
+    if (!has_switches(wanted)) verify_checksum(file); // so that damage is not taken for other switches
     require_switches(wanted, folder);
     Shape shape = saved_shape(file);
     LanguageModel lm = {.model = model_to_fill(shape, training, folder)};
