@@ -16,35 +16,39 @@ typedef struct Json {
     long source_size;
 } Json;
 
+// Walks over the items of a list or an object. Any other value has none.
+#define EACH_ITEM(item, value) for (Json *item = value->items; item && item < value->items + value->size; item++)
+
 enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
 
 typedef struct {
-    const char *data, *source;
-    long size, at, values;
-    long most_items;  // if not 0, only so many items of each list are kept
-    jmp_buf *give_up; // if not NULL, an error jumps there and does not end the program
+    const char *start, *at, *end; // of the text, and how far it has been read
+    const char *source;           // its name in messages
+    long values;                  // how many have been read
+    long most_items;              // if not 0, only so many items of each list are kept
+    jmp_buf *give_up;             // if not NULL, an error jumps there and does not end the program
 } JsonParser;
 
 static void json_require(const JsonParser *parser, bool holds, const char *problem) {
     if (holds) return;
     if (parser->give_up) longjmp(*parser->give_up, 1);
     bool is_limit = starts_with(problem, "it has");
-    if (parser->at >= parser->size && !is_limit) problem = "it ends early";
-    long line = 1 + count_of('\n', parser->data, parser->at);
+    if (parser->at == parser->end && !is_limit) problem = "it ends early";
+    long offset = parser->at - parser->start, line = 1 + count_of('\n', parser->start, offset);
     const char *where = line > 1 ? format(", on line %ld", line) : "";
-    fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, parser->at, where);
+    fail("%s is not valid JSON: %s at byte %ld%s", parser->source, problem, offset, where);
 }
 
 // Steps over the next byte if it is one of `choices`.
 static bool json_take(JsonParser *parser, const char *choices) {
-    bool found = parser->at < parser->size && parser->data[parser->at] && strchr(choices, parser->data[parser->at]);
+    bool found = parser->at < parser->end && *parser->at && strchr(choices, *parser->at);
     if (found) parser->at++;
     return found;
 }
 
 // Steps over any number of such bytes. Returns whether there was one.
 static bool json_take_run(JsonParser *parser, const char *choices) {
-    long start = parser->at;
+    const char *start = parser->at;
     while (json_take(parser, choices)) continue;
     return parser->at > start;
 }
@@ -55,14 +59,14 @@ static void json_skip_space(JsonParser *parser) { json_take_run(parser, " \n\r\t
 static bool json_take_word(JsonParser *parser, const char *word) {
     json_skip_space(parser);
     long size = strlen(word);
-    if (size > parser->size - parser->at || memcmp(parser->data + parser->at, word, size) != 0) return false;
+    if (size > parser->end - parser->at || memcmp(parser->at, word, size)) return false;
     parser->at += size;
     return true;
 }
 
 // Reads what follows a backslash, and returns the code that it stands for.
 static uint32_t parse_json_escape(JsonParser *parser) {
-    const char *start = parser->data + parser->at, *letters = "\"\\/bfnrt", *meanings = "\"\\/\b\f\n\r\t";
+    const char *start = parser->at, *letters = "\"\\/bfnrt", *meanings = "\"\\/\b\f\n\r\t";
     if (json_take(parser, letters)) return meanings[strchr(letters, *start) - letters];
     json_require(parser, json_take(parser, "u"), "an unknown escape");
     for (int i = 0; i < 4; i++) json_require(parser, json_take(parser, "0123456789abcdefABCDEF"), "bad hex digits");
@@ -73,13 +77,14 @@ static uint32_t parse_json_escape(JsonParser *parser) {
 static char *parse_quoted(JsonParser *parser, long *size) {
     Bytes string = {0};
     for (;;) {
-        long start = parser->at, length;
+        const char *start = parser->at;
+        long length;
         uint32_t code = 0;
         for (;; parser->at += length) {
-            length = read_utf8(parser->data + parser->at, parser->size - parser->at, &code);
+            length = read_utf8(parser->at, parser->end - parser->at, &code);
             if (length < 1 || code < ' ' || code == '"' || code == '\\') break;
         }
-        append(&string, parser->data + start, parser->at - start);
+        append(&string, start, parser->at - start);
         *size = string.size;
         if (json_take(parser, "\"")) return string.data;
 
@@ -100,8 +105,7 @@ static double parse_json_number(JsonParser *parser) {
     if (json_take_word(parser, "Infinity")) return INFINITY;
     if (json_take_word(parser, "-Infinity")) return -INFINITY;
 
-    const char *digits = "0123456789";
-    long start = parser->at;
+    const char *digits = "0123456789", *start = parser->at;
     json_take(parser, "-");
     json_require(parser, json_take(parser, "0") || json_take_run(parser, digits), "expected a value");
     if (json_take(parser, ".")) json_require(parser, json_take_run(parser, digits), "expected a digit");
@@ -111,13 +115,13 @@ static double parse_json_number(JsonParser *parser) {
     }
 
     TEMPORARY_STRINGS;
-    double number = strtod(format("%.*s", (int)(parser->at - start), parser->data + start), NULL);
+    double number = strtod(format("%.*s", (int)(parser->at - start), start), NULL);
     json_require(parser, isfinite(number), "a number that overflows");
     return number;
 }
 
 static void free_json(Json *value) {
-    for (long i = 0; value->items && i < value->size; i++) free_json(&value->items[i]);
+    EACH_ITEM(item, value) free_json(item);
     free(value->key);
     free(value->string);
     free(value->items);
@@ -125,7 +129,7 @@ static void free_json(Json *value) {
 
 static bool json_is_over(JsonParser *parser) {
     json_skip_space(parser);
-    return parser->at == parser->size;
+    return parser->at == parser->end;
 }
 
 // Steps to the next item of a list or an object, of which `count` have been read; false at its end.
@@ -138,9 +142,9 @@ static bool next_json_item(JsonParser *parser, int type, long count) {
 static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int depth);
 
 // Reads the rest of a list or an object, after its opening bracket.
-static void parse_json_items(JsonParser *parser, Json *value, int depth) {
+static void parse_json_items(JsonParser *parser, Json *value, bool is_object, int depth) {
+    value->type = is_object ? JSON_OBJECT : JSON_ARRAY;
     json_require(parser, depth < JSON_MOST_DEPTH, "it has values nested deeper than 64");
-    bool is_object = value->type == JSON_OBJECT;
     long most = parser->most_items * (is_object ? 50 : 1); // an object may be one record with many fields
     for (long count = 0; next_json_item(parser, value->type, count); count++) {
         Json item = {0};
@@ -165,49 +169,52 @@ static void parse_json_item(JsonParser *parser, Json *value, bool has_key, int d
     }
     json_require(parser, ++parser->values <= JSON_MOST_VALUES, "it has over 4000000 JSON values");
     json_skip_space(parser);
-    value->source = parser->data + parser->at;
+    value->source = parser->at;
 
-    if (json_take_word(parser, "\"")) value->type = JSON_STRING;
-    else if (json_take_word(parser, "true") || json_take_word(parser, "false")) value->type = JSON_BOOL;
-    else if (json_take_word(parser, "[")) value->type = JSON_ARRAY;
-    else if (json_take_word(parser, "{")) value->type = JSON_OBJECT;
-    else if (!json_take_word(parser, "null")) value->type = JSON_NUMBER;
-
-    if (value->type == JSON_STRING) value->string = parse_quoted(parser, &value->size);
-    if (value->type == JSON_BOOL) value->number = *value->source == 't';
-    if (value->type == JSON_NUMBER) value->number = parse_json_number(parser);
-    if (value->type == JSON_ARRAY || value->type == JSON_OBJECT) parse_json_items(parser, value, depth);
-    value->source_size = parser->data + parser->at - value->source;
+    if (json_take(parser, "\"")) {
+        value->type = JSON_STRING;
+        value->string = parse_quoted(parser, &value->size);
+    } else if (json_take(parser, "[{")) {
+        parse_json_items(parser, value, *value->source == '{', depth);
+    } else if (json_take_word(parser, "true") || json_take_word(parser, "false")) {
+        value->type = JSON_BOOL;
+        value->number = *value->source == 't';
+    } else if (!json_take_word(parser, "null")) {
+        value->type = JSON_NUMBER;
+        value->number = parse_json_number(parser);
+    }
+    value->source_size = parser->at - value->source;
 }
 
 // Errors name `source`. A lone surrogate becomes U+FFFD.
 static Json parse_json(const char *data, long size, const char *source) {
-    JsonParser parser = {.data = size ? data : "", .source = source, .size = size};
+    if (!size) data = "";
+    JsonParser parser = {data, data, data + size, source};
     Json value = {0};
     parse_json_item(&parser, &value, false, 0);
     json_require(&parser, json_is_over(&parser), "more text after the value");
     return value;
 }
 
-// Shows the layout of a large text cheaply: parses its first value, but keeps only `most_items` of each list. An error
+// Shows the layout of a large text cheaply: parses its next value, but keeps only `most_items` of each list. An error
 // is not reported; the result then holds what came before it, and its `source_size` is 0.
-static Json outline_json(const char *data, long size, long most_items) {
+static Json outline_json(const char *at, const char *end, long most_items) {
     static Json value; // static, because longjmp may undo the changes to a local variable
     jmp_buf give_up;
     value = (Json){0};
     if (!setjmp(give_up))
-        parse_json_item(&(JsonParser){data, "", size, .most_items = most_items, &give_up}, &value, false, 0);
+        parse_json_item(&(JsonParser){at, at, end, .most_items = most_items, &give_up}, &value, false, 0);
     return value;
 }
 
 // NULL if the key is absent or null, or `object` is no object. Of equal keys the last counts, as in Python.
 static const Json *json_get(const Json *object, const char *key) {
-    if (!object || object->type != JSON_OBJECT) return NULL;
-    for (long i = object->size - 1; i >= 0; i--) {
-        const Json *item = &object->items[i];
-        if (same(item->key, key) && item->key_size == (long)strlen(key)) return item->type == JSON_NULL ? NULL : item;
+    if (!object) return NULL;
+    const Json *found = NULL;
+    EACH_ITEM(item, object) {
+        if (same(item->key, key) && item->key_size == (long)strlen(key)) found = item->type == JSON_NULL ? NULL : item;
     }
-    return NULL;
+    return found;
 }
 
 static const char *json_string(const Json *object, const char *key, const char *otherwise) {

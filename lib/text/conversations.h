@@ -46,7 +46,6 @@ static void add_turn(Conversation *c, const char *role, Bytes text) {
 }
 
 static Json *speaker_of(const Json *message) { return any_field(message, WORDS("role", "from")); }
-static bool is_messages(const Json *value) { return is_filled_list(value) && speaker_of(value->items); }
 
 // A speaker's name as a role in ChatML: one word in lower case, which cannot hold a mark. Empty if there is no name.
 static const char *role_of(Json *speaker) {
@@ -81,20 +80,16 @@ static void add_message(Conversation *c, Json *message) {
     add_turn(c, role, text);
 }
 
-static void add_messages(Conversation *c, const Json *list) {
-    for (long i = 0; i < list->size; i++) add_message(c, &list->items[i]);
-}
-
 // Earlier turns: a list of messages, or of [question, answer] pairs.
 static void add_history(Conversation *c, const Json *history) {
-    for (Json *item = history->items; item < history->items + history->size; item++) {
+    EACH_ITEM(item, history) {
         if (speaker_of(item)) {
             add_message(c, item);
         } else if (item->type == JSON_ARRAY && item->size == 2) {
-            for (int i = 0; i < 2; i++) {
+            EACH_ITEM(turn, item) {
                 SCOPED Bytes text = {0};
-                append_field(c, &text, &item->items[i], true);
-                add_turn(c, i == 0 ? "user" : "assistant", text);
+                append_field(c, &text, turn, true);
+                add_turn(c, turn == item->items ? "user" : "assistant", text);
             }
         } else {
             skip_for(c, ODD_HISTORY);
@@ -108,8 +103,11 @@ static void add_fields(Conversation *c, const char *role, const char **names) {
     long before = c->chat->size;
     for (; *names; names++) {
         Json *value = field_named(c->record, *names);
-        if (is_messages(value)) add_messages(c, value);
-        else append_field(c, &text, value, true);
+        if (is_filled_list(value) && speaker_of(value->items)) {
+            EACH_ITEM(message, value) add_message(c, message);
+        } else {
+            append_field(c, &text, value, true);
+        }
     }
     if (text.size || c->chat->size == before) add_turn(c, role, text);
 }
@@ -125,7 +123,7 @@ static RecordStatus write_conversation(Bytes *chat, Json *record, const char **t
     const Json *messages =
         record->type == JSON_ARRAY ? record : any_field(record, WORDS("messages", "conversations", "conversation"));
     if (!turns && is_filled_list(messages)) {
-        add_messages(&c, messages);
+        EACH_ITEM(message, messages) add_message(&c, message);
         return c.has_reply ? c.status : NO_REPLY;
     }
 

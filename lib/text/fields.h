@@ -26,8 +26,8 @@ typedef enum {
 // the field of that very name, or else b inside a.
 static Json *field_named(const Json *record, const char *name) {
     Json *found = (Json *)json_get(record, name);
-    for (long i = 0; !found && record->type == JSON_OBJECT && i < record->size; i++) {
-        Json *field = &record->items[i];
+    EACH_ITEM(field, record) {
+        if (found) break;
         if (!field->key || strncasecmp(field->key, name, field->key_size)) continue;
         const char *rest = name + strlen(field->key);
         found = !*rest ? field : *rest == '.' ? field_named(field, rest + 1) : NULL;
@@ -54,8 +54,8 @@ static bool is_filled_list(const Json *value) { return value && value->type == J
 // Whether it is a list with a part like {"type": "text", "text": "Hi"}, of one of these types or, if they are NULL, of
 // any. A part that is only {"text": "Hi"} needs no type.
 static bool has_part(const Json *value, const char *types) {
-    for (long i = 0; is_filled_list(value) && i < value->size; i++) {
-        const Json *part = &value->items[i];
+    if (!is_filled_list(value)) return false;
+    EACH_ITEM(part, value) {
         const char *type = json_string(part, "type", NULL);
         if (type ? !types || is_one_of(type, types) : part->size == 1 && json_get(part, "text")) return true;
     }
@@ -68,7 +68,7 @@ static bool append_value(Bytes *to, Json *value, bool is_parts) {
     if (!is_filled(value)) return true;
     if (to->size) append(to, "\n\n", 2);
     if (is_parts) {
-        for (Json *part = value->items; part < value->items + value->size; part++) {
+        EACH_ITEM(part, value) {
             Json *text = part->string ? part : field_named(part, "text"), *type = field_named(part, "type");
             if (!text || !text->string || (type && is_one_of(type->string, "reasoning|thinking"))) return false;
             append(to, text->string, text->size);
@@ -97,16 +97,16 @@ static void add_name(Bytes *list, const char *name) {
 }
 
 static bool is_partly_used(const Json *value) {
-    if (value->items)
-        for (long i = 0; i < value->size; i++)
-            if (is_partly_used(&value->items[i])) return true;
+    EACH_ITEM(item, value) {
+        if (is_partly_used(item)) return true;
+    }
     return value->used;
 }
 
 // Lists the filled fields in `value` of which nothing was used, at any depth.
 static void list_unused(Bytes *unused, const Json *value) {
-    if (value->used || !value->items) return;
-    for (const Json *item = value->items; item < value->items + value->size; item++) {
+    if (value->used) return;
+    EACH_ITEM(item, value) {
         if (is_partly_used(item)) list_unused(unused, item);
         else if (is_filled(item)) add_name(unused, item->key ? item->key : value->key);
     }

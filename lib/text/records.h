@@ -112,11 +112,11 @@ static bool is_record(const RecordFile *file, Json *value) {
 
 // Lists the names that reach the fields of an object, at any depth.
 static void list_fields(Bytes *list, const Json *object, const char *path) {
-    if (object->type != JSON_OBJECT) return;
-    for (long i = 0; i < object->size && object->items[i].key; i++) {
-        const char *name = format("%s%s", path, object->items[i].key);
+    EACH_ITEM(field, object) {
+        if (!field->key) return;
+        const char *name = format("%s%s", path, field->key);
         add_name(list, name);
-        list_fields(list, &object->items[i], format("%s.", name));
+        list_fields(list, field, format("%s.", name));
     }
 }
 
@@ -159,9 +159,9 @@ static void take_record(RecordFile *file, Json *record) {
 
 // The end of any message about fields.
 static char *advice_on_fields(const RecordFile *file) {
-    const char *fields = file->fields.size ? file->fields.data : "none";
     return format(
-        "choose with --field, or --turns USER,ASSISTANT for conversations (messages need neither). It has: %s", fields);
+        "choose with --field, or --turns USER,ASSISTANT for conversations (messages need neither). It has: %s",
+        file->fields.size ? file->fields.data : "none");
 }
 
 // At the end of a file, says what was left out. Refuses the file if that is over half of its records.

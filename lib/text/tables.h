@@ -25,9 +25,10 @@ static void read_json_lines(RecordFile *file) {
 
 // Whether any item of a list or an object is a record. A bare string counts as one only if `strings_count`.
 static bool holds_records(const RecordFile *file, const Json *list, bool strings_count) {
-    if (!list || !list->items) return false;
-    for (Json *item = list->items; item < list->items + list->size; item++)
+    if (!list) return false;
+    EACH_ITEM(item, list) {
         if ((item->items || (item->string && strings_count)) && is_record(file, item)) return true;
+    }
     return false;
 }
 
@@ -38,7 +39,7 @@ static Json *find_records(const RecordFile *file, Json *top) {
     if (holds_records(file, column, true)) return column;
     if (holds_records(file, top, top->type == JSON_ARRAY && !file->reading->field)) return top;
     if (top->type != JSON_OBJECT) return NULL;
-    for (Json *list = top->items; list && list < top->items + top->size; list++) {
+    EACH_ITEM(list, top) {
         if (list->type != JSON_ARRAY || !holds_records(file, list, false)) continue;
         if (found)
             fail("%s has records in both \"%s\" and \"%s\"; give one, as with jq", file->name, found->key, list->key);
@@ -50,8 +51,9 @@ static Json *find_records(const RecordFile *file, Json *top) {
 // Whether it is a table stored by columns, like {"question": ["a", "b"], "answer": ["c", "d"]}, and not one record.
 static bool is_columns(const Json *top) {
     if (top->type != JSON_OBJECT || top->size < 2) return false;
-    for (const Json *column = top->items; column < top->items + top->size; column++)
+    EACH_ITEM(column, top) {
         if (!column->items || column->size != top->items->size || column->items->items) return false;
+    }
     return true;
 }
 
@@ -59,13 +61,13 @@ static bool is_columns(const Json *top) {
 // list of objects, or else of the value itself.
 static void note_likely_fields(RecordFile *file, const Json *top) {
     const Json *list = top;
-    for (long i = 0; top->type == JSON_OBJECT && i < top->size; i++) {
-        const Json *item = &top->items[i];
+    EACH_ITEM(item, top) {
         bool is_largest = list == top || item->source_size > list->source_size;
-        if (is_filled_list(item) && item->items->type == JSON_OBJECT && is_largest) list = item;
+        if (item->key && is_filled_list(item) && item->items->type == JSON_OBJECT && is_largest) list = item;
     }
     note_fields(file, list);
-    for (long i = 0; is_filled_list(list) && i < list->size; i++) note_fields(file, &list->items[i]);
+    if (!is_filled_list(list)) return;
+    EACH_ITEM(item, list) note_fields(file, item);
 }
 
 static void take_next_record(RecordFile *file, JsonParser *parser, bool has_key) {
@@ -79,16 +81,16 @@ static void take_next_record(RecordFile *file, JsonParser *parser, bool has_key)
 // Each value of the file is a record, or holds records. They are looked for in its outline, which has only the start of
 // each list. Returns false if there are none; the file then need not be JSON at all.
 static bool read_json(RecordFile *file) {
-    JsonParser parser = {file->text->data, file->name, file->text->size};
+    const char *text = file->text->data;
+    JsonParser parser = {text, text, text + file->text->size, file->name};
     bool found = false;
     while (!json_is_over(&parser)) {
         TEMPORARY_STRINGS;
-        long start = parser.at;
-        Json top = outline_json(parser.data + start, parser.size - start, RECORDS_TRIED);
+        Json top = outline_json(parser.at, parser.end, RECORDS_TRIED);
         bool is_one = top.items && (file->reading->field || !is_columns(&top)) && is_record(file, &top);
         Json *list = is_one ? NULL : find_records(file, &top);
         if (list) {
-            parser.at = list->source + 1 - parser.data;
+            parser.at = list->source + 1;
             for (long i = 0; next_json_item(&parser, list->type, i); i++)
                 take_next_record(file, &parser, list->type == JSON_OBJECT);
             json_require(&parser, top.source_size, "an error after the records, which end");
@@ -101,7 +103,7 @@ static bool read_json(RecordFile *file) {
             take_record(file, &(Json){.source = top.source}); // it is skipped, in case a later value has records
         }
         found = found || is_one || list;
-        parser.at = top.source_size ? start + top.source_size : parser.size;
+        parser.at = top.source_size ? top.source + top.source_size : parser.end;
         free_json(&top);
     }
     return found;
@@ -117,15 +119,12 @@ static Json row_as_record(const Csv *header, const Csv *csv) {
     char *name = header->row.data, *cell = csv->row.data;
     for (long i = 0; i < record.size; i++, name = next_cell(name)) {
         Json *field = &record.items[i];
+        if (i < csv->count) {
+            if (*cell) *field = (Json){JSON_STRING, .string = cell, .size = strlen(cell)};
+            cell = next_cell(cell);
+        }
         field->key = trimmed(name);
         field->key_size = strlen(field->key);
-        if (i >= csv->count) continue;
-        if (*cell) {
-            field->type = JSON_STRING;
-            field->string = cell;
-            field->size = strlen(cell);
-        }
-        cell = next_cell(cell);
     }
     return record;
 }
