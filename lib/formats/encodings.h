@@ -82,25 +82,26 @@ static void convert_stray_bytes(Bytes *file, const char *name) {
     // The characters of bytes 80 to 9F. From A0 on, a byte's value is its code point.
     const uint_least16_t *windows_1252 = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
     long first = next_stray_byte(file, 0), count = 0;
-    for (long at = first; at < file->size; at = next_stray_byte(file, at + 1)) count++;
-    if (!count) return;
-    if (10 * count > 3 * file->size)
-        fail("%s: over 30%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw", name);
+    if (first == file->size) return;
     SCOPED Bytes utf8 = {0};
     for (long at = 0, stray; at < file->size; at = stray + 1) {
         stray = next_stray_byte(file, at);
         append(&utf8, file->data + at, stray - at);
+        if (stray == file->size) break;
+        if (10 * ++count > 3 * file->size)
+            fail("%s: over 30%% of its bytes are not UTF-8; convert it (iconv -f ENCODING -t UTF-8), or give --raw",
+                 name);
         unsigned char byte = file->data[stray];
-        if (stray < file->size) append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte - 0x80] : byte);
+        append_utf8(&utf8, byte < 0xA0 ? windows_1252[byte - 0x80] : byte);
     }
 
     // The notice shows the first word that was converted, so that a wrong guess can be seen.
-    long word = first;
-    while (word > MAX(0, first - 20) && (unsigned char)utf8.data[word - 1] > ' ') word--;
-    word = character_start(utf8.data, word);
-    long end = character_start(utf8.data, word + MIN(40, (long)strcspn(utf8.data + word, " \t\r\n")));
-    notice("%s: read %ld byte%s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, use iconv",
-           name, count, count > 1 ? "s" : "", first, (int)(end - word), utf8.data + word);
+    long start = first;
+    while (start > MAX(0, first - 20) && (unsigned char)utf8.data[start - 1] > ' ') start--;
+    const char *word = utf8.data + character_start(utf8.data, start);
+    int size = character_start(word, MIN(40, strcspn(word, " \t\r\n")));
+    notice("%s: read %s as Windows-1252, the first at offset %ld, in \"%.*s\". If that is wrong, use iconv", name,
+           count_with("byte", count), first, size, word);
     SWAP(*file, utf8);
 }
 

@@ -8,41 +8,41 @@
 // Start with {text, scale, least}, and call next_passage.
 typedef struct {
     const Bytes *text;
-    long scale, least; // a passage has about a 400th of `scale` bytes, within `least` and 4,096
-    long start, end;
+    long scale, least;     // a passage has about a 400th of `scale` bytes, within `least` and 4,096
+    long start, left;      // where it starts in the text, and how much of its document follows it
     Bytes bytes, document; // views of it, and of the document that holds it
 } Passage;
 
 // Takes line after line. Each has a chance to be the last that grows with its length, and its checksum casts the die.
-static long end_of_passage(const Passage *p, long usual_size, long document_end) {
-    const char *data = p->text->data;
-    long end = p->start;
-    while (end < document_end) {
-        long room = MIN(document_end - end, usual_size); // a longer line is taken in parts
-        const char *line = data + end, *line_end = memchr(line, '\n', room);
-        end = line_end ? line_end + 1 - data : MAX(end + 1, character_start(data, end + room));
+static long passage_size(Bytes text, long usual_size) {
+    long end = 0;
+    while (end < text.size) {
+        long room = MIN(text.size - end, usual_size); // a longer line is taken in parts
+        const char *line = text.data + end, *line_end = memchr(line, '\n', room);
+        long line_size = line_end ? line_end + 1 - line : MAX(1, character_start(line, room));
+        end += line_size;
 
-        long line_size = data + end - line, size = end - p->start;
         bool is_last = (long)(checksum(0, line, line_size) % usual_size) < line_size;
-        if (size > 4 * usual_size || (size > usual_size / 4 && is_last)) break;
+        if (end > 4 * usual_size || (end > usual_size / 4 && is_last)) break;
     }
     return end;
 }
 
 // Returns false at the end of the text.
 static bool next_passage(Passage *p) {
-    p->start = p->end;
-    if (!p->document.data || p->text->data + p->start == p->document.data + p->document.size) {
+    p->start += p->bytes.size;
+    if (!p->left) {
         if (p->document.data) p->start += END_OF_TEXT_SIZE;
         if (p->start >= p->text->size) return false;
         p->document = document_from(p->text, p->start);
+        p->left = p->document.size;
     }
 
     long usual_size = MAX(p->least, MIN(4096, p->scale / 400));
     bool is_small = p->document.size <= MAX(2 * usual_size, p->scale / 200);
-    p->end = p->document.data + p->document.size - p->text->data;
-    if (!is_small && !is_chat(p->document)) p->end = end_of_passage(p, usual_size, p->end);
-    p->bytes = (Bytes){p->text->data + p->start, p->end - p->start};
+    p->bytes = (Bytes){p->text->data + p->start, p->left};
+    if (!is_small && !is_chat(p->document)) p->bytes.size = passage_size(p->bytes, usual_size);
+    p->left -= p->bytes.size;
     return true;
 }
 

@@ -127,8 +127,8 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     if (file != stdin) fclose(file);
 
     const char *kind = r->raw ? NULL : binary_kind(&bytes);
-    if (kind && source.named) fail("%s is %s", name, kind);
     if (kind) {
+        if (source.named) fail("%s is %s", name, kind);
         skip_file(reader, source.path);
         return;
     }

@@ -96,8 +96,10 @@ static Bytes split_spread(Bytes *text, const Fingerprint *seen) {
             Overlap before = overlap_of(seen, p.bytes);
             is_chosen = is_document ? !knows(seen, whole) && 4 * before.known <= before.sampled : !before.known;
         }
-        if (is_chosen) add_document(&chosen, p.bytes, OWN_TEXT);
-        if (is_chosen) add_document(&held, p.bytes, is_document ? OWN_TEXT + 1 + p.start : OWN_TEXT);
+        if (is_chosen) {
+            add_document(&chosen, p.bytes, OWN_TEXT);
+            add_document(&held, p.bytes, is_document ? OWN_TEXT + 1 + p.start : OWN_TEXT);
+        }
         if (is_chosen || overlap.known) taken += p.bytes.size + END_OF_TEXT_SIZE; // a copy is lost to training too
         append_passage(is_chosen ? &held_out : &kept, &p);
     }
@@ -112,7 +114,7 @@ static Bytes split_spread(Bytes *text, const Fingerprint *seen) {
 // --text-share: keeps that share of the text, in passages from all over it.
 static void thin_text(Bytes *text, double share) {
     Excerpts kept = {0};
-    for (Passage p = {text, (long)(share * text->size), 512}; next_passage(&p);)
+    for (Passage p = {text, share * text->size, 512}; next_passage(&p);)
         if (kept.text.size <= share * p.start) append_passage(&kept, &p);
     replace_text(text, kept.text);
 }
