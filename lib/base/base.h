@@ -75,7 +75,7 @@ static void print_wrapped(FILE *stream, const char *text, long width, long colum
             continue;
         }
 
-        long size = (long)strcspn(text + 1, " \n") + 1; // of a word, with the space before it
+        long size = strcspn(text + 1, " \n") + 1; // of a word, with the space before it
         if (*text == ' ' && !is_command && column + size > width) {
             fprintf(stream, "\n%*s", indent, "");
             column = indent;
@@ -129,7 +129,7 @@ static void *got_memory(void *memory, double bytes) {
 // calloc and realloc, for `count` items. They end the program rather than return NULL.
 static void *allocate(long count, long size) { return got_memory(calloc(MAX(count, 1), size), 1.0 * count * size); }
 static void *reallocate(void *memory, long count, long size) {
-    double bytes = (double)count * (double)size; // as a double, it cannot overflow
+    double bytes = 1.0 * count * size; // as a double, it cannot overflow
     return got_memory(bytes < 0x1p62 ? realloc(memory, MAX(count * size, 1)) : NULL, bytes);
 }
 
@@ -151,7 +151,7 @@ typedef struct {
     long size, capacity;
 } Bytes;
 
-static Bytes bytes_of(const char *text) { return (Bytes){(char *)text, (long)strlen(text)}; } // a view, not a copy
+static Bytes bytes_of(const char *text) { return (Bytes){(char *)text, strlen(text)}; } // a view, not a copy
 
 static void reserve(Bytes *bytes, long more) {
     if (bytes->data && bytes->size + more < bytes->capacity) return;
@@ -204,18 +204,17 @@ static char *add_to_list(Bytes *to, const char *item) { return append_format(to,
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {
-    for (long i = 0; i < place && choices; i++) {
-        const char *bar = strchr(choices, '|');
-        choices = bar ? bar + 1 : NULL;
-    }
-    return choices ? format("%.*s", (int)strcspn(choices, "|"), choices) : NULL;
+    char *rest = format("%s", choices);
+    for (long i = 0; i < place; i++) strsep(&rest, "|");
+    return strsep(&rest, "|");
 }
 
-// -1 if the word is none of them.
+// -1 if the word is none of them, or they are NULL.
 static long place_among(const char *word, const char *choices) {
     TEMPORARY_STRINGS;
-    for (long place = 0; choice_at(choices, place); place++)
-        if (same(word, choice_at(choices, place))) return place;
+    char *rest = choices ? format("%s", choices) : NULL;
+    for (long place = 0; rest; place++)
+        if (same(word, strsep(&rest, "|"))) return place;
     return -1;
 }
 
@@ -260,5 +259,5 @@ static uint64_t checksum(uint64_t sum, const void *data, long size) {
         sum ^= sum >> 32;
     }
     for (word = 0; i < size; i++) word = word << 8 | ((const unsigned char *)data)[i];
-    return scramble((sum ^ word) + (uint64_t)size * 0x9e3779b97f4a7c15);
+    return scramble((sum ^ word) + size * 0x9e3779b97f4a7c15);
 }

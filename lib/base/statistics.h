@@ -11,11 +11,11 @@ typedef struct {
 } Estimate;
 
 static Summary summarise(const double *x, long count) {
-    double total = 0, squares = 0, n = count;
+    double total = 0, squares = 0;
     for (long i = 0; i < count; i++) total += x[i];
-    double mean = count ? total / n : NAN;
-    for (long i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
-    return (Summary){n, mean, count > 1 ? sqrt(squares / (n - 1)) : NAN};
+    double mean = total / count;
+    for (long i = 0; i < count; i++) squares += pow(x[i] - mean, 2);
+    return (Summary){count, mean, count > 1 ? sqrt(squares / (count - 1)) : NAN};
 }
 
 // Leaves x sorted.

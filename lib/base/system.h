@@ -33,8 +33,7 @@ static void use_threads(long count) { (void)count; }
 // The number that `pattern` finds in the first line of a small system file that it fits; infinite if there is none.
 static double system_number(const char *folder, const char *name, const char *pattern) {
     char line[4400];
-    snprintf(line, sizeof line, "%s/%s", folder, name);
-    FILE *file = fopen(line, "r");
+    FILE *file = fopen(format("%s/%s", folder, name), "r");
     double number = -1;
     if (!file) return INFINITY;
     while (fgets(line, sizeof line, file))
@@ -99,18 +98,18 @@ static double core_limit_in(const char *group) { // fmin drops the NaN that miss
 
 // The tightest limit in the control groups (version 1 or 2) listed in `membership`, and in the groups above them.
 static double group_limit(const char *membership, const char *root, double (*limit_in)(const char *)) {
-    char line[2048], group[4200];
+    char line[2048];
     double limit = INFINITY;
     FILE *file = fopen(membership, "r");
     if (!file) return limit;
     while (fgets(line, sizeof line, file)) { // number:controllers:path
-        char *path = line;
-        strsep(&path, ":");
-        const char *controllers = strsep(&path, ":");
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *path = strsep(&rest, "\n");
         if (!path) continue;
         bool is_cpu = is_one_of(controllers, "cpu,cpuacct|cpuacct,cpu"); // it is mounted under either name
         for (const char **mount = is_cpu ? WORDS("cpu,cpuacct", "cpuacct,cpu") : WORDS(controllers); *mount; mount++) {
-            snprintf(group, sizeof group, "%s/%s%.*s/", root, *mount, (int)strcspn(path, "\n"), path);
+            char *group = format("%s/%s%s/", root, *mount, path);
             for (char *slash; (slash = strrchr(group + strlen(root), '/'));) { // the group, then each one above it
                 *slash = 0;
                 limit = fmin(limit, limit_in(group));

@@ -11,7 +11,7 @@ static void print_profile(bool json, long steps, double seconds) {
     *rest = (Timer){"other (serial)", seconds - accounted, 0};
     printf(json ? ", \"profile\": {" : "\noperation             ms a step   share   GFLOP/s\n");
     for (const Timer *t = timers; t <= rest; t++) {
-        double ms = 1e3 * t->seconds / (double)steps, gflops = t->flops ? t->flops / t->seconds / 1e9 : 0;
+        double ms = 1e3 * t->seconds / steps, gflops = t->flops ? t->flops / t->seconds / 1e9 : 0;
         const char *speed = gflops ? format("  %8.1f", gflops) : "";
         if (json) printf("\"%s\": {\"ms\": %.17g, \"gflops\": %.17g}%s", t->name, ms, gflops, t < rest ? ", " : "}");
         else printf("%-20s %10.3f  %5.1f%%%s\n", t->name, ms, 100 * t->seconds / seconds, speed);

@@ -85,7 +85,6 @@ static void print_notes(const Group *g, const Group *first) {
     if (has_turned_up(g))
         say(stdout, "- %s: its loss turned up before its end. Its loss and its tokens are those of its best weights.",
             name);
-    if (g->edge) say(stdout, "- %s: it is best at the edge of the values tried, so another may suit it better.", name);
     if (g == first) return;
 
     if (isnan(d.value))
@@ -141,9 +140,7 @@ static void print_groups_as_csv(const Group *groups, long count) {
     print_figures(groups, ",%s%.0s", "");
     puts(",verdict");
     for (const Group *g = groups; g < groups + count; g++) {
-        Bytes name = {0};
-        append_cell(&name, g->name);
-        fputs(name.data, stdout);
+        fputs(as_cell(g->name), stdout);
         print_figures(g, ",%.0s%s", "");
         printf(",%s\n", g->verdict);
     }
@@ -170,21 +167,23 @@ static void print_groups_as_json(const Group *groups, long count, const char *un
 
 // Each run is a faint curve. A group's bold one is their mean, as far as they were all evaluated at the same steps.
 static long add_curves(Curve *curves, const Group *g, long style, bool by_seconds, bool in_bits) {
-    Curve *mean = &curves[g->count];
-    *mean = (Curve){allocate(g->trials[0]->log.count, sizeof(Point)), MANY, style};
+    Curve mean = {allocate(g->trials[0]->log.count, sizeof(Point)), MANY, style};
     for (long i = 0; i < g->count; i++) {
-        const Log *log = &g->trials[i]->log;
-        curves[i] = (Curve){allocate(log->count, sizeof(Point)), 0, style, true};
-        for (const LogRow *r = log->rows; r && r < log->rows + log->count; r++) {
-            Point point = {by_seconds ? r->seconds : r->tokens, in_bits ? r->val_bits_per_byte : r->val_loss};
-            if (!isnan(r->val_loss)) curves[i].points[curves[i].count++] = point;
+        Log log = g->trials[i]->log;
+        Curve run = {allocate(log.count, sizeof(Point)), 0, style, true};
+        for (long k = 0; k < log.count; k++) {
+            LogRow r = log.rows[k];
+            Point point = {by_seconds ? r.seconds : r.tokens, in_bits ? r.val_bits_per_byte : r.val_loss};
+            if (!isnan(r.val_loss)) run.points[run.count++] = point;
         }
-        mean->count = MIN(mean->count, curves[i].count);
-        for (long k = 0; k < mean->count; k++) {
-            mean->points[k].x += curves[i].points[k].x / g->count;
-            mean->points[k].y += curves[i].points[k].y / g->count;
+        curves[i] = run;
+        mean.count = MIN(mean.count, run.count);
+        for (long k = 0; k < mean.count; k++) {
+            mean.points[k].x += run.points[k].x / g->count;
+            mean.points[k].y += run.points[k].y / g->count;
         }
     }
+    curves[g->count] = mean;
     return g->count + 1;
 }
 

@@ -31,12 +31,11 @@ typedef struct {
     Summary loss;
     Estimate difference;
     const char *verdict;
-    bool edge;                      // with --best-over, its best value is the least or the most that was tried
     double last_loss, costs[COSTS]; // these are means
 } Group;
 
-static Trait trait_of(const Trial *trial, const char *name) {
-    for (const Trait *t = trial->traits; t->name; t++)
+static Trait trait_of(const Group *g, const char *name) {
+    for (const Trait *t = g->trials[0]->traits; t->name; t++)
         if (same(t->name, name)) return *t;
     return (Trait){name, "unset", true};
 }
@@ -125,19 +124,18 @@ static long keep_best(Group *groups, long count, const char *flag) {
     Group *all = memcpy(allocate(count, sizeof *all), groups, count * sizeof *all);
     long kept = 0;
     for (const Group *g = all; g < all + count; g++) {
-        const char *value = trait_of(g->trials[0], flag).value;
+        const char *value = trait_of(g, flag).value;
         bool beaten = false, tried_lower = false, tried_higher = false;
         for (const Group *other = all; other < all + count; other++) {
             if (kind_without(other, flag) != kind_without(g, flag)) continue;
-            double other_value = parse_number(trait_of(other->trials[0], flag).value);
+            double other_value = parse_number(trait_of(other, flag).value);
             tried_lower |= other_value < parse_number(value);
             tried_higher |= other_value > parse_number(value);
             beaten |= other->loss.mean < g->loss.mean || (other->loss.mean == g->loss.mean && other < g);
         }
         if (beaten) continue;
-        groups[kept] = *g;
-        groups[kept].edge = !isnan(parse_number(value)) && !(tried_lower && tried_higher);
-        if (groups[kept++].edge)
+        groups[kept++] = *g;
+        if (!isnan(parse_number(value)) && !(tried_lower && tried_higher))
             notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->options.out,
                    flag, value);
     }
@@ -146,7 +144,7 @@ static long keep_best(Group *groups, long count, const char *flag) {
 
 // The label, if its runs share one, and what sets the group apart; or its folder.
 static void name_group(Group *g, const Group *groups, long count, const char *always, bool by_folder) {
-    const char *label = g->trials[0]->label;
+    const char *label = g->trials[0]->label, *folder = g->trials[0]->options.out;
     for (long i = 1; i < g->count; i++)
         if (!same(g->trials[i]->label, label)) label = "";
     append_format(&g->name, "%s", label);
@@ -154,7 +152,7 @@ static void name_group(Group *g, const Group *groups, long count, const char *al
     for (const Trait *t = g->trials[0]->traits; t->name; t++) {
         bool varies = false, chosen = false;
         for (const Group *other = groups; other < groups + count; other++) {
-            Trait trait = trait_of(other->trials[0], t->name);
+            Trait trait = trait_of(other, t->name);
             varies |= !same(trait.value, t->value);
             chosen |= !trait.derived;
         }
@@ -162,19 +160,21 @@ static void name_group(Group *g, const Group *groups, long count, const char *al
         append_format(&g->name, "%s%s=%s", g->name.size ? " " : "", t->name, t->value);
         add_to_list(&g->differs, format("%s: %s", as_json(t->name), as_json(t->value)));
     }
-    if (by_folder) g->name = bytes_of(format(*label ? "%s (%s)" : "%s", g->trials[0]->options.out, label));
-    if (!g->name.size) g->name = bytes_of(count > 1 ? "default" : g->trials[0]->options.out);
+    if (by_folder) g->name = bytes_of(format(*label ? "%s (%s)" : "%s", folder, label));
+    if (!g->name.size) g->name = bytes_of(count > 1 ? "default" : folder);
 }
 
 // From the median step. A row's time includes the evaluation of the row before, so those rows are left out.
 static double tokens_per_second(const Group *g) {
     double *times = allocate(1, sizeof *times);
     long count = 0;
-    for (Trial **t = g->trials; t < g->trials + g->count; t++)
-        for (long s = 1; s < (*t)->log.count; s++) {
-            const LogRow *r = &(*t)->log.rows[s];
-            if (isnan(r[-1].val_loss) && r->step == r[-1].step + 1) PUSH(times, count, r->seconds - r[-1].seconds);
+    for (long i = 0; i < g->count; i++) {
+        Log log = g->trials[i]->log;
+        for (long s = 1; s < log.count; s++) {
+            LogRow before = log.rows[s - 1], r = log.rows[s];
+            if (isnan(before.val_loss) && r.step == before.step + 1) PUSH(times, count, r.seconds - before.seconds);
         }
+    }
     return step_tokens(&g->trials[0]->options) / median_of(times, count);
 }
 

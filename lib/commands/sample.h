@@ -55,9 +55,10 @@ static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, Option
     softmax(probabilities, lm->tokenizer.size);
     for (long place = 0; place < MIN(10, lm->tokenizer.size); place++) {
         int id = likeliest(probabilities, lm->tokenizer.size);
-        const char *token = bytes_as_json(lm->tokenizer.pieces[id]), *before = place ? ",\n " : "[";
+        const char *token = bytes_as_json(lm->tokenizer.pieces[id]);
         if (o.json)
-            printf("%s{\"id\": %d, \"token\": %s, \"probability\": %.9g}", before, id, token, probabilities[id]);
+            printf("%s{\"id\": %d, \"token\": %s, \"probability\": %.9g}", place ? ",\n " : "[", id, token,
+                   probabilities[id]);
         else printf("%.4f  %s\n", probabilities[id], token);
         probabilities[id] = -1;
     }

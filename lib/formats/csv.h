@@ -158,13 +158,14 @@ static Csv find_header(const Bytes *text, bool (*takes)(const Csv *, const void 
 }
 
 // Text stays text: it is quoted, and what a spreadsheet would take for a formula gets an apostrophe before it.
-static void append_cell(Bytes *csv, Bytes text) {
+static char *as_cell(Bytes text) {
+    Bytes cell = {0};
     bool like_formula = text.size > 1 && *text.data && strchr("=+-@", *text.data);
-    append_format(csv, "\"%s", like_formula ? "'" : "");
+    append_format(&cell, "\"%s", like_formula ? "'" : "");
     for (long at = 0, end; at < text.size; at = end + 1) { // line ends and tabs stay; other controls are spelled out
         for (end = at; end < text.size && text.data[end] != '\n' && text.data[end] != '\t';) end++;
-        append_escaped(csv, text.data + at, end - at, "\"", "\"%c", "\\x%02x");
-        append(csv, text.data + end, end < text.size);
+        append_escaped(&cell, text.data + at, end - at, "\"", "\"%c", "\\x%02x");
+        append(&cell, text.data + end, end < text.size);
     }
-    append_format(csv, "\"");
+    return temporary(append_format(&cell, "\""));
 }

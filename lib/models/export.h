@@ -14,8 +14,8 @@ static const char *activation_name(Shape s) {
 
 static char *family_config(Shape s, const Family *family, const char *ids) {
     Bytes json = {0};
-    append_format(&json, "{\n  \"model_type\": \"%s\",\n", family->type);
-    append_format(&json, "  \"architectures\": [\"%s\"],\n", family->architecture);
+    append_format(&json, "{\n  \"model_type\": \"%s\",\n  \"architectures\": [\"%s\"],\n", family->type,
+                  family->architecture);
     EACH_SETTING (key, family->keys) append_format(&json, "  \"%s\": %s,\n", key.value, shape_text(s, key.name));
     if (family->more_config) append_format(&json, "%s", family->more_config);
 

@@ -9,6 +9,7 @@ static const char LOG_FILE[] = "log.csv", CURVES_FILE[] = "loss.svg";
 static const char LOG_COLUMNS[] = "step,tokens,seconds,lr,train_loss,val_loss,val_bits_per_byte,grad_norm";
 enum { LOG_COLUMN_COUNT = 8 };
 
+// It has LOG_COLUMNS, in their order.
 typedef struct {
     double step, tokens, seconds, lr, train_loss, val_loss, val_bits_per_byte, grad_norm; // NaN is an empty cell
 } LogRow;
@@ -35,7 +36,7 @@ static Bytes log_text(const Log *log) {
 static Bytes read_user_table(const char *path) {
     bool is_readable = is_plain_file(path) && !access(path, R_OK);
     Bytes text = is_readable ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
-    text.size = (long)strlen(text.data); // a power loss may have left zeros at its end
+    text.size = strlen(text.data); // a power loss may have left zeros at its end
     clean_line_ends(&text);
     return text;
 }
@@ -44,8 +45,10 @@ static bool has_column(const Csv *csv, const void *name) { return column_named(c
 
 // NaN if it holds no number. A spreadsheet may have saved it with a decimal comma.
 static double number_in(char *cell) {
-    if (cell && strchr(cell, ',')) *strchr(cell, ',') = '.';
-    double number = cell ? parse_number(cell) : NAN;
+    if (!cell) return NAN;
+    char *comma = strchr(cell, ',');
+    if (comma) *comma = '.';
+    double number = parse_number(cell);
     return fabs(number) < 1e100 ? number : NAN;
 }
 
@@ -61,10 +64,11 @@ static Log read_log(const char *path, long last_step) {
     while (read_row(&csv)) {
         double x[LOG_COLUMN_COUNT];
         for (long i = 0; i < LOG_COLUMN_COUNT; i++) x[i] = number_in(cell_at(&csv, places[i]));
-        LogRow r = {x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]};
+        LogRow r;
+        memcpy(&r, x, sizeof r);
         if (isnan(r.val_bits_per_byte)) r.val_loss = NAN;
 
-        bool is_a_step = is_within(r.step, 1, (double)last_step) && r.step == floor(r.step);
+        bool is_a_step = is_within(r.step, 1, last_step) && r.step == floor(r.step);
         bool is_whole = !isnan(r.tokens + r.seconds + r.lr + r.train_loss + r.grad_norm);
         if (is_a_step && is_whole) PUSH(log.rows, log.count, r);
     }
@@ -88,7 +92,7 @@ static double recent_loss(const Log *log, long count) {
 // The time at a step, at the pace of the last row up to it; 0 if there is none.
 static double seconds_at(const Log *log, long step) {
     for (long i = log->count - 1; i >= 0; i--)
-        if (log->rows[i].step <= (double)step) return log->rows[i].seconds * (double)step / log->rows[i].step;
+        if (log->rows[i].step <= step) return log->rows[i].seconds * step / log->rows[i].step;
     return 0;
 }
 
@@ -100,8 +104,8 @@ static void draw_log(Place place, const Log *log, const char *label) {
         group = MIN(MIN(1 + i / 4, divide_up(log->count, 200)), log->count - i);
         Point *mean = &curves[0].points[curves[0].count++];
         for (const LogRow *r = log->rows + i; r < log->rows + i + group; r++) {
-            mean->x += r->step / (double)group;
-            mean->y += r->train_loss / (double)group;
+            mean->x += r->step / group;
+            mean->y += r->train_loss / group;
             if (!isnan(r->val_loss)) curves[1].points[curves[1].count++] = (Point){r->step, r->val_loss};
         }
     }

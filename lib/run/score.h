@@ -33,6 +33,7 @@ typedef struct {
 
 // Adds the losses of one pass to the totals. If there is a `table`, it gets a row of CSV for each token.
 static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, const Window *windows, Output *table) {
+    TEMPORARY_STRINGS;
     SCOPED Bytes rows = {0};
     for (long t = 0; t < token_count(p); t++) {
         int id = p->targets[t];
@@ -42,10 +43,8 @@ static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, c
         totals->tokens++;
         totals->bytes += is_end_token(lm, id) ? 1 : piece.size;
 
-        if (!table) continue;
-        append_format(&rows, "%ld,%d,", windows[t / p->length].start + p->position + t % p->length + 1, id);
-        append_cell(&rows, piece);
-        append_format(&rows, ",%.6f\n", p->losses.data[t]);
+        long position = windows[t / p->length].start + p->position + t % p->length + 1;
+        if (table) append_format(&rows, "%ld,%d,%s,%.6f\n", position, id, as_cell(piece), p->losses.data[t]);
     }
     write_output(table, rows.data, rows.size);
 }

@@ -70,10 +70,8 @@ static void record_weights(const Model *m) {
 }
 
 // A name is quoted only if it needs to be.
-static void append_name(Bytes *csv, const char *name) {
-    if (isalnum((unsigned char)*name) && !strpbrk(name, ",\"\n")) append_format(csv, "%s", name);
-    else append_cell(csv, bytes_of(name));
-    append_format(csv, ",");
+static const char *name_as_cell(const char *name) {
+    return isalnum((unsigned char)*name) && !strpbrk(name, ",\"\n") ? name : as_cell(bytes_of(name));
 }
 
 // At an evaluation: adds the step's numbers to stats.csv. The picture has them all, so it would take quadratic time to
@@ -92,11 +90,10 @@ static void save_stats(const Run *run) {
 
     SCOPED Bytes csv = {0};
     if (!stats.written) append_format(&csv, "step,name,measure,value\n");
-    for (const Statistic *s = stats.rows + stats.written; s < stats.rows + stats.count; s++) {
-        append_format(&csv, "%ld,", s->step);
-        append_name(&csv, s->name);
-        append_name(&csv, s->measure);
-        append_format(&csv, "%.6g\n", s->total / s->count);
+    for (long i = stats.written; i < stats.count; i++) {
+        Statistic s = stats.rows[i];
+        append_format(&csv, "%ld,%s,%s,%.6g\n", s.step, name_as_cell(s.name), name_as_cell(s.measure),
+                      s.total / s.count);
     }
     Place place = place_in(&run->folder, STATS_FILE);
     if (stats.written) append_to_file(place, csv, true);
