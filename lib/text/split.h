@@ -30,6 +30,7 @@ static Bytes split_end(Bytes *text, bool conversations) {
 
     EACH_DOCUMENT (d, text) {
         long mark = number ? END_OF_TEXT_SIZE : 0;
+        // NOLINTNEXTLINE: the analyser cannot tell that a text of conversations has a document
         if (++number % MIN(10, documents)) append(&kept, d.data - mark, mark + d.size);
         else append_document(&held_out, d.data, d.size);
     }
