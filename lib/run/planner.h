@@ -272,7 +272,7 @@ static void plan_auto(Options *o, const Facts *f) {
     // A text has only so many n-grams that are worth a row. Every save writes the tables, so the seconds bound them
     // too.
     double row_bytes = 4 * o->width * (o->ngrams - 1);
-    double rows = fmin(f->tokens, fmax(8192, f->bytes * o->text_share / (f->has_bpe ? 5 : 10)));
+    double rows = fmin(f->tokens, fmax(32768, f->bytes * o->text_share / (f->has_bpe ? 5 : 10)));
     rows = power_of_two_near(fmin(rows, 6e6 * fmax(seconds, 10) / row_bytes));
     CHOOSE(o, ngram_rows, 1024 * (long)fmax(1, fmin(rows, fmin(6e8, f->memory / 8) / row_bytes) / 1024));
 }
