@@ -134,6 +134,7 @@ check "the disk that it takes" near "$(sed -n 's/.* \([0-9]*\) MB of disk.*/\1/p
 sed -n 's/^  //p' one.err >offered
 check "it offers two commands" equal "$(grep -c . offered)" 2
 while read -r line; do check "$line works" eval "$line"; done <offered
+check "and names the page" grep -q 'make page MODEL=one$' one.err
 auto part "$root/data/stories.plain.txt" --steps 1 --text-share 0.25
 check "a share of the text is announced" grep -q '25% of the text' part.err
 report

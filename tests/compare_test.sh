@@ -117,6 +117,8 @@ check "a folder stands for its runs" groups 6
 compare sweep --best-over lr
 check "--best-over keeps each group's best" equal "$(grep -c '^| --width=.* --lr=0.02 ' out) $(grep -c '^|' out)" "2 4"
 check "and is content with one in the middle" lacks edge err
+compare sweep/*-1e-6 sweep/*-0.02 --best-over lr
+check "the table says that the best is at an edge, and was picked on its own seeds" equal "$(grep -Ec 'at the edge|same seeds' out)" 3
 compare sweep/*-1e-6 sweep/*-0.02 --best-over lr --csv
 check "but warns of one at the edge" grep -q 'best at --lr 0.02, the edge' err
 # 6 x (12 x 8^2 + 8 x 8 + 257 x 8) for each of 1,280 tokens

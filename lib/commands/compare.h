@@ -85,6 +85,7 @@ static void print_notes(const Group *g, const Group *first) {
     if (has_turned_up(g))
         say(stdout, "- %s: its loss turned up before its end. Its loss and its tokens are those of its best weights.",
             name);
+    if (g->is_at_edge) say(stdout, "- %s: it is best at the edge of the values tried; another may be better.", name);
     if (g == first) return;
 
     if (isnan(d.value))

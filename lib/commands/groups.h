@@ -31,6 +31,7 @@ typedef struct {
     Summary loss;
     Estimate difference;
     const char *verdict;
+    bool is_at_edge;                // with --best-over: its best value is the least or the most that was tried
     double last_loss, costs[COSTS]; // these are means
 } Group;
 
@@ -134,8 +135,10 @@ static long keep_best(Group *groups, long count, const char *flag) {
             beaten |= other->loss.mean < g->loss.mean || (other->loss.mean == g->loss.mean && other < g);
         }
         if (beaten) continue;
-        groups[kept++] = *g;
-        if (!isnan(parse_number(value)) && !(tried_lower && tried_higher))
+        Group *best = &groups[kept++];
+        *best = *g;
+        best->is_at_edge = !isnan(parse_number(value)) && !(tried_lower && tried_higher);
+        if (best->is_at_edge)
             notice("warning: the group of %s is best at %s %s, the edge of the values tried", g->trials[0]->options.out,
                    flag, value);
     }

@@ -7,10 +7,8 @@
 static const char **saved_paths(const char *folder, Json list, const char *again) {
     const char **paths = allocate(list.size, sizeof *paths);
     for (long i = 0; i < list.size; i++) {
-        const Json *item = &list.items[i];
-        Bytes bytes = {item->string};
-        for (long j = 0; item->items && j < item->size; j++)
-            append_format(&bytes, "%c", (int)fmax(0, fmin(255, item->items[j].number)));
+        Bytes bytes = {list.items[i].string};
+        EACH_ITEM (byte, &list.items[i]) append_format(&bytes, "%c", (int)fmax(0, fmin(255, byte->number)));
         paths[i] = bytes.data;
         if (!paths[i] || !exists(paths[i]))
             fail("%s read its text from %s; give it again, with %s", folder,

@@ -17,7 +17,7 @@ typedef struct Json {
 } Json;
 
 // Walks over the items of a list or an object. Any other value has none.
-#define EACH_ITEM(item, value) for (Json *item = value->items; item && item < value->items + value->size; item++)
+#define EACH_ITEM(item, value) for (Json *item = (value)->items; item && item < (value)->items + (value)->size; item++)
 
 enum { JSON_MOST_DEPTH = 64, JSON_MOST_VALUES = 4000000 };
 
@@ -121,7 +121,7 @@ static double parse_json_number(JsonParser *parser) {
 }
 
 static void free_json(Json *value) {
-    EACH_ITEM(item, value) free_json(item);
+    EACH_ITEM (item, value) free_json(item);
     free(value->key);
     free(value->string);
     free(value->items);
@@ -211,7 +211,7 @@ static Json outline_json(const char *at, const char *end, long most_items) {
 static const Json *json_get(const Json *object, const char *key) {
     if (!object) return NULL;
     const Json *found = NULL;
-    EACH_ITEM(item, object) {
+    EACH_ITEM (item, object) {
         if (same(item->key, key) && item->key_size == (long)strlen(key)) found = item->type == JSON_NULL ? NULL : item;
     }
     return found;

@@ -77,8 +77,7 @@ static TensorFile tensors_in(int descriptor, const char *path) {
     if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
 
-    for (long i = 0; i < file.header.size; i++) {
-        const Json *entry = &file.header.items[i];
+    EACH_ITEM (entry, &file.header) {
         if (same(entry->key, "__metadata__")) continue;
         const Json *offsets = json_get(entry, "data_offsets");
         long begin = size_at(offsets, 0), end = size_at(offsets, 1);

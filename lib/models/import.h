@@ -151,7 +151,7 @@ static void read_special_tokens(LanguageModel *lm, const char *folder, const Jso
     const Json *ends = json_get(json_get(&generation, "eos_token_id") ? &generation : config, "eos_token_id");
     if (ends && ends->type == JSON_NUMBER) add_end_token(lm, ends->number);
     if (ends && ends->type == JSON_ARRAY)
-        for (long i = 0; i < ends->size; i++) add_end_token(lm, ends->items[i].number);
+        EACH_ITEM (id, ends) add_end_token(lm, id->number);
 
     const Tokenizer *t = &lm->tokenizer;
     for (long id = 0; id < t->size && !lm->end_count; id++)

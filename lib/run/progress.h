@@ -128,6 +128,8 @@ static void suggest_next(const Run *run) {
                                     : format("--steps %ld", 2 * l->step);
     if (run->state.best_step == l->step && (!o->minutes || l->step < o->steps))
         say(stderr, "  %s %s", resuming_command(o, folder), longer);
+    if (MIXER == ATTENTION && !run->state.pretrained)
+        say(stderr, "For a browser: make page MODEL=%s", quoted_path(folder));
 }
 
 static void say_result(const Options *o, const State *s, long steps) {

@@ -82,11 +82,11 @@ static void add_message(Conversation *c, Json *message) {
 
 // Earlier turns: a list of messages, or of [question, answer] pairs.
 static void add_history(Conversation *c, const Json *history) {
-    EACH_ITEM(item, history) {
+    EACH_ITEM (item, history) {
         if (speaker_of(item)) {
             add_message(c, item);
         } else if (item->type == JSON_ARRAY && item->size == 2) {
-            EACH_ITEM(turn, item) {
+            EACH_ITEM (turn, item) {
                 SCOPED Bytes text = {0};
                 append_field(c, &text, turn, true);
                 add_turn(c, turn == item->items ? "user" : "assistant", text);
@@ -104,7 +104,7 @@ static void add_fields(Conversation *c, const char *role, const char **names) {
     for (; *names; names++) {
         Json *value = field_named(c->record, *names);
         if (is_filled_list(value) && speaker_of(value->items)) {
-            EACH_ITEM(message, value) add_message(c, message);
+            EACH_ITEM (message, value) add_message(c, message);
         } else {
             append_field(c, &text, value, true);
         }
@@ -123,7 +123,7 @@ static RecordStatus write_conversation(Bytes *chat, Json *record, const char **t
     const Json *messages =
         record->type == JSON_ARRAY ? record : any_field(record, WORDS("messages", "conversations", "conversation"));
     if (!turns && is_filled_list(messages)) {
-        EACH_ITEM(message, messages) add_message(&c, message);
+        EACH_ITEM (message, messages) add_message(&c, message);
         return c.has_reply ? c.status : NO_REPLY;
     }
 

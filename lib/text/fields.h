@@ -26,7 +26,7 @@ typedef enum {
 // the field of that very name, or else b inside a.
 static Json *field_named(const Json *record, const char *name) {
     Json *found = (Json *)json_get(record, name);
-    EACH_ITEM(field, record) {
+    EACH_ITEM (field, record) {
         if (found) break;
         if (!field->key || strncasecmp(field->key, name, field->key_size)) continue;
         const char *rest = name + strlen(field->key);
@@ -55,7 +55,7 @@ static bool is_filled_list(const Json *value) { return value && value->type == J
 // any. A part that is only {"text": "Hi"} needs no type.
 static bool has_part(const Json *value, const char *types) {
     if (!is_filled_list(value)) return false;
-    EACH_ITEM(part, value) {
+    EACH_ITEM (part, value) {
         const char *type = json_string(part, "type", NULL);
         if (type ? !types || is_one_of(type, types) : part->size == 1 && json_get(part, "text")) return true;
     }
@@ -68,7 +68,7 @@ static bool append_value(Bytes *to, Json *value, bool is_parts) {
     if (!is_filled(value)) return true;
     if (to->size) append(to, "\n\n", 2);
     if (is_parts) {
-        EACH_ITEM(part, value) {
+        EACH_ITEM (part, value) {
             Json *text = part->string ? part : field_named(part, "text"), *type = field_named(part, "type");
             if (!text || !text->string || (type && is_one_of(type->string, "reasoning|thinking"))) return false;
             append(to, text->string, text->size);
@@ -97,7 +97,7 @@ static void add_name(Bytes *list, const char *name) {
 }
 
 static bool is_partly_used(const Json *value) {
-    EACH_ITEM(item, value) {
+    EACH_ITEM (item, value) {
         if (is_partly_used(item)) return true;
     }
     return value->used;
@@ -106,7 +106,7 @@ static bool is_partly_used(const Json *value) {
 // Lists the filled fields in `value` of which nothing was used, at any depth.
 static void list_unused(Bytes *unused, const Json *value) {
     if (value->used) return;
-    EACH_ITEM(item, value) {
+    EACH_ITEM (item, value) {
         if (is_partly_used(item)) list_unused(unused, item);
         else if (is_filled(item)) add_name(unused, item->key ? item->key : value->key);
     }

@@ -112,7 +112,7 @@ static bool is_record(const RecordFile *file, Json *value) {
 
 // Lists the names that reach the fields of an object, at any depth.
 static void list_fields(Bytes *list, const Json *object, const char *path) {
-    EACH_ITEM(field, object) {
+    EACH_ITEM (field, object) {
         if (!field->key) return;
         const char *name = format("%s%s", path, field->key);
         add_name(list, name);

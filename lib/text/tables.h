@@ -26,7 +26,7 @@ static void read_json_lines(RecordFile *file) {
 // Whether any item of a list or an object is a record. A bare string counts as one only if `strings_count`.
 static bool holds_records(const RecordFile *file, const Json *list, bool strings_count) {
     if (!list) return false;
-    EACH_ITEM(item, list) {
+    EACH_ITEM (item, list) {
         if ((item->items || (item->string && strings_count)) && is_record(file, item)) return true;
     }
     return false;
@@ -39,7 +39,7 @@ static Json *find_records(const RecordFile *file, Json *top) {
     if (holds_records(file, column, true)) return column;
     if (holds_records(file, top, top->type == JSON_ARRAY && !file->reading->field)) return top;
     if (top->type != JSON_OBJECT) return NULL;
-    EACH_ITEM(list, top) {
+    EACH_ITEM (list, top) {
         if (list->type != JSON_ARRAY || !holds_records(file, list, false)) continue;
         if (found)
             fail("%s has records in both \"%s\" and \"%s\"; give one, as with jq", file->name, found->key, list->key);
@@ -51,7 +51,7 @@ static Json *find_records(const RecordFile *file, Json *top) {
 // Whether it is a table stored by columns, like {"question": ["a", "b"], "answer": ["c", "d"]}, and not one record.
 static bool is_columns(const Json *top) {
     if (top->type != JSON_OBJECT || top->size < 2) return false;
-    EACH_ITEM(column, top) {
+    EACH_ITEM (column, top) {
         if (!column->items || column->size != top->items->size || column->items->items) return false;
     }
     return true;
@@ -61,13 +61,13 @@ static bool is_columns(const Json *top) {
 // list of objects, or else of the value itself.
 static void note_likely_fields(RecordFile *file, const Json *top) {
     const Json *list = top;
-    EACH_ITEM(item, top) {
+    EACH_ITEM (item, top) {
         bool is_largest = list == top || item->source_size > list->source_size;
         if (item->key && is_filled_list(item) && item->items->type == JSON_OBJECT && is_largest) list = item;
     }
     note_fields(file, list);
     if (!is_filled_list(list)) return;
-    EACH_ITEM(item, list) note_fields(file, item);
+    EACH_ITEM (item, list) note_fields(file, item);
 }
 
 static void take_next_record(RecordFile *file, JsonParser *parser, bool has_key) {

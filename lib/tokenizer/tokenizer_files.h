@@ -41,7 +41,7 @@ static void load_side_files(Tokenizer *tokenizer, const char *folder) {
     refuse_options(tokenizer, &config, WORDS("add_prefix_space", "add_eos_token"));
     if (!tokenizer->roles[PREFIX_TOKEN]) refuse_options(tokenizer, &config, WORDS("add_bos_token"));
     if (listed && listed->type == JSON_OBJECT)
-        for (long i = 0; i < listed->size; i++) load_added_entry(tokenizer, &listed->items[i]);
+        EACH_ITEM (entry, listed) load_added_entry(tokenizer, entry);
 
     Json older = json_in(folder, "special_tokens_map.json");
     for (int role = 0; role < PREFIX_TOKEN; role++) { // each is a string, or an object with that as its content
@@ -52,14 +52,14 @@ static void load_side_files(Tokenizer *tokenizer, const char *folder) {
     const char *jinja = in_folder(folder, "chat_template.jinja");
     Json several = json_list(&config, "chat_template");
     const Json *chosen = several.items; // the one named "default", or else the first
-    for (long i = 0; i < several.size; i++)
-        if (same(json_string(&several.items[i], "name", NULL), "default")) chosen = &several.items[i];
+    EACH_ITEM (each, &several)
+        if (same(json_string(each, "name", NULL), "default")) chosen = each;
     const char *in_config = json_string(&config, "chat_template", json_string(chosen, "template", NULL));
     tokenizer->template = exists(jinja) ? read_tokenizer_file(jinja).data : in_config;
 
     if (added.type != JSON_OBJECT || !added.size) return;
     qsort(added.items, added.size, sizeof(Json), by_number);
-    for (const Json *token = added.items; token < added.items + added.size; token++) {
+    EACH_ITEM (token, &added) {
         long id = id_of_name(tokenizer, token->key, token->key_size);
         if (!token->key_size || token->number != (id < 0 ? tokenizer->size : id))
             fail("%s: the id of \"%s\" does not fit the vocab", in_folder(folder, "added_tokens.json"), token->key);

@@ -47,7 +47,7 @@ static void load_vocab(Tokenizer *tokenizer, const Json *vocab) {
     do new_token(tokenizer);
     while (tokenizer->size < vocab->size);
 
-    for (const Json *entry = vocab->items; entry < vocab->items + vocab->size; entry++) {
+    EACH_ITEM (entry, vocab) {
         double id = entry->type == JSON_NUMBER ? entry->number : -1;
         if (id < 0 || id >= vocab->size || id != floor(id) || tokenizer->names[(long)id].data)
             fail("%s is not a tokenizer, or is damaged: \"%s\" needs an id of its own", tokenizer->path, entry->key);
@@ -124,8 +124,8 @@ static void load_pipeline(Tokenizer *tokenizer, const Json *root) {
         WORDS("byte_fallback", "dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix"));
 
     Json steps = steps_of(json_get(root, "normalizer"), "normalizers");
-    for (long i = 0; i < steps.size; i++) {
-        type = json_string(&steps.items[i], "type", "without a type");
+    EACH_ITEM (step, &steps) {
+        type = json_string(step, "type", "without a type");
         refuse_if(tokenizer, !same(type, "NFC"), "normalizer", type);
     }
     tokenizer->wants_nfc = steps.size > 0;
@@ -146,7 +146,7 @@ static void load_pipeline(Tokenizer *tokenizer, const Json *root) {
 // Of the ids that a post-processor can put around a text, we take one added token before it.
 static void load_post_processor(Tokenizer *tokenizer, const Json *root) {
     Json steps = steps_of(json_get(root, "post_processor"), "processors");
-    for (const Json *step = steps.items; step && step < steps.items + steps.size; step++) {
+    EACH_ITEM (step, &steps) {
         const char *type = json_string(step, "type", "ByteLevel");
         Json parts = json_list(step, "single");
         int first = id_of_added(tokenizer, json_string(json_get(parts.items, "SpecialToken"), "id", NULL));
@@ -165,7 +165,7 @@ static void load_tokenizer_json(Tokenizer *tokenizer, const Json *root) {
         for (int byte = 0; byte < 256; byte++)
             refuse_if(tokenizer, tokenizer->byte_ids[byte] < 0, "option", "unk_token");
 
-    for (long i = 0; i < added.size; i++) load_added_entry(tokenizer, &added.items[i]);
+    EACH_ITEM (entry, &added) load_added_entry(tokenizer, entry);
     load_post_processor(tokenizer, root);
 
     if (merges.type != JSON_ARRAY) fail("%s is damaged: it has no list of merges", tokenizer->path);
