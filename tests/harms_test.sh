@@ -59,7 +59,7 @@ else skip "this file system takes only UTF-8 names"; fi
 cp text.txt ./-text
 "$train" $tiny --steps 2 --out -run -- -text >/dev/null 2>dash.err
 check "a name may start with a dash" eval "$(cat ./-run/command.txt) --out dash-again"
-check "in the commands that are offered too" eval "$(tail -n 1 dash.err)"
+check "in the commands that are offered too" eval "$(grep '^  .* resume ' dash.err || echo false)"
 long=$(printf '%0200d' 0)
 mkdir "$long" && for n in $(seq 25); do sed -n "${n}p;$((n + 25))p" text.txt >"$long/$n.txt"; done
 run many "$long"/*.txt $tiny --steps 2
@@ -90,6 +90,9 @@ check "a text from a pipe is given again" reported piped --held-out text.txt
 check "eval reads a list as the run did" equal "$(loss_of r2 words.txt)" "$(loss_of r2 words.txt --lines)"
 check "and a column" equal "$(loss_of r3 lines.csv)" "$(loss_of r3 lines.csv --field Line)"
 check "and takes a file of another kind too" "$train" eval r3 val.txt
+run noisy text.txt $tiny --steps 300 --eval-every 1 --lr 0.03
+check "no run keeps weights that are worse than its last" awk -v kept="$(saved noisy final_loss)" -v last="$(saved noisy last_loss)" \
+    'BEGIN { exit !(kept > 0 && kept <= last) }'
 
 "$train" export r1 --small sent >/dev/null
 run same text.txt --init sent --steps 1 --lr 1e-12

@@ -49,7 +49,9 @@ new_run() {
     case="$release, $*" name=$1 number=$((number + 1))
     shift
     for side in old new; do
-        check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 --split end "$@" --out $side$number
+        split=''
+        [ $side = old ] || split='--split end' # which was the only one at first, and then the default
+        check "$side trains with $case" ./$side-$name text.txt $tiny --layers 2 --steps 20 --precision fp32 $split "$@" --out $side$number
     done
     check "to the same losses" same_losses old$number new$number 2e-4
     wanted=$(train=./old-$name loss_of old$number scored.txt)
@@ -72,7 +74,7 @@ half_done() {
     check "and resumes there" ./old-$name resume there --sample-every 0
     check "and here" ./new-$name resume here --sample-every 0
     check "along the same curve" same_losses there here 2e-3
-    check "to the same result" near "$(saved here final_loss)" "$(saved there final_loss)" 1e-4
+    check "to the same model" near "$(train=./new-$name loss_of here scored.txt --raw)" "$(loss_of there scored.txt --raw)" 1e-4
     check "and can be extended again" ./new-$name resume here --steps 210
 }
 

@@ -237,7 +237,7 @@ for variant in $variants; do
 done
 rm -rf "$OUT/programs/trial"
 printf '%s\n' "$settings" "$files" | sort -u >"$OUT/settings.new" && mv "$OUT/settings.new" "$OUT/settings.txt" || exit
-if [ $seconds -lt 90 ]; then length="$((seconds + 1)) seconds"; else length="$(((seconds + 30) / 60)) minutes"; fi
+if [ $seconds -lt 90 ]; then length="$((seconds / 10 * 10 + 10)) seconds"; else length="$(((seconds + 30) / 60)) minutes"; fi
 say "$total runs${tunes:+, after a few for the rate of each variant}; this will take about $length"
 
 # finish RUN OPTION...: trains the chosen variant in that folder, or goes on there. It fails if the run diverged.
@@ -282,13 +282,14 @@ done
 # ---- Seeds are the outer loop, so that a slow spell of the machine falls on all variants alike
 
 set --
-seed=1 number=0 notes=
+seed=1 number=0 notes='' found=''
 while [ $seed -le "$SEEDS" ]; do
     for variant in $variants; do
         choose "$variant"
         number=$((number + 1))
         say "run $number of $total: ${folder##*/}$seed"
         [ -z "$tunes" ] || options="$options --lr=$(cat "$rates/best")"
+        [ $seed != 1 ] || [ -z "$tunes" ] || found="$found${found:+, }$(cat "$rates/best")"
         [ $seed != 1 ] || [ ! -f "$rates/at-edge" ] || notes="$notes- ${rates##*/}: its best rate is the last that was tried.
 "
         if finish "$folder$seed" --seed $seed; then set -- "$@" "$run"; else
@@ -303,7 +304,7 @@ rm -f "$OUT/latest.log"
 [ $# -gt 0 ] || { say "every run diverged; try a lower --lr" && exit 1; }
 "$program" compare --svg "$OUT/compare.svg" ${BEST_OVER:+--best-over "$BEST_OVER"} -- "$@" || exit
 printf %s "$notes"
-if [ -n "$tunes" ]; then echo "Each variant has its own best learning rate, to a factor of 2, found on seed 0, which is not in the table."
+if [ -n "$tunes" ]; then echo "Each variant has its own best learning rate ($found), to a factor of 2, found on seed 0, which is not in the table."
 elif [ -z "$BEST_OVER" ]; then echo "The learning rates were given, and not tuned: a variant may lose only because its rate suits it less."
 fi
 echo "All runs had $ARGS; a longer or larger run may rank the variants otherwise."

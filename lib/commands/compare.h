@@ -83,7 +83,7 @@ static void print_notes(const Group *g, const Group *first) {
     const char *name = plain_name(g);
     Estimate d = g->difference;
     if (has_turned_up(g))
-        say(stdout, "- %s: its loss turned up before its end. Its loss and its tokens are those of its best weights.",
+        say(stdout, "- %s: a run's loss turned up before its end, so its loss and tokens are those of earlier weights.",
             name);
     if (g->is_at_edge) say(stdout, "- %s: it is best at the edge of the values tried; another may be better.", name);
     if (g == first) return;

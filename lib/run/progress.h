@@ -146,11 +146,20 @@ static void finish_run(Run *run, Score last) {
     Tokens scored = scored_text(run);
     long windows = count_windows(&scored, o->context);
     bool is_whole = windows == count_windows(holds_out(o) ? &run->held_out : &l->text, o->context);
+    Score on_subset = last; // all zeros if this process took no step
     if (!is_whole || last.windows != windows) last = score_windows(run, &l->lm, &scored, windows);
 
     bool turned_up = s->best_step != l->step && !isinf(s->subset_loss);
     LanguageModel best = turned_up ? load_best(run) : l->lm;
     Score score = turned_up ? score_windows(run, &best, &scored, windows) : last;
+
+    // The subset may have misled. With --split end it decides alone, so that the fixed presets keep their bytes.
+    if (last.loss < score.loss && o->split != SPLIT_END && on_subset.tokens) {
+        save_best(run, on_subset.loss);
+        turned_up = false;
+        best = l->lm;
+        score = last;
+    }
     s->final_loss = score.loss;
     s->final_bits_per_byte = score.bits_per_byte;
     s->final_tokens = score.tokens;
