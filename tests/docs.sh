@@ -34,7 +34,7 @@ shortened() {
         -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \
         -e '/bench\/(generation|tokenizer).py/s/$/ --rounds 1/; /bench\/generation.py/s/$/ --models tiny/' \
         -e 's/^\.\/train bench.*/& --layers 1 --batch 1 --steps 1/' \
-        -e 's/(\.\/(minimal|mine) [^ ]+\.txt)( [0-9]+)?$/\1 2/'
+        -e 's/(\.\/(minimal|mine) [^ ]+\.txt)( [0-9]+)?( "[^"]*")?$/\1 2\4/'
 }
 run_line() { sh -c "$1" </dev/null; }
 
