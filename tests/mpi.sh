@@ -36,8 +36,7 @@ done
 head -c 400 text.txt >little.txt
 "$train" -n 2 "$parallel" little.txt $tiny --steps 300 --lr 0.02 --dropout 0 --eval-every 50 >summary 2>&1
 check "the best model is an earlier one" grep "turned up" summary
-tail -c 40 little.txt >held.txt
-check "and all ranks score it" near "$(saved runs/little final_loss)" "$(train=$alone loss_of runs/little held.txt)" 1e-5
+check "and all ranks score it" near "$(saved runs/little final_loss)" "$(train=$alone loss_of runs/little)" 1e-5
 check "a run by the clock ends on all ranks" "$train" -n 3 "$parallel" text.txt $tiny --minutes 0.02 --out timed
 check "on the step that is saved" equal "$(saved timed step)" "$(rows timed)"
 check "all ranks choose one recipe" "$train" -n 3 "$parallel" text.txt --preset auto --minutes 0.03 --out auto

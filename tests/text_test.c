@@ -7,7 +7,7 @@
 #include "check.h"
 
 static bool holds(const Bytes *bytes, const char *text, long size) {
-    return bytes->size == size && !memcmp(bytes->data, text, size);
+    return bytes->size == size && (!size || !memcmp(bytes->data, text, size));
 }
 
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {

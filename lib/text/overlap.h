@@ -76,6 +76,8 @@ static inline bool knows(const Fingerprint *f, uint64_t hash) {
 static bool is_short(Bytes document) { return document.size <= SHORT_DOCUMENT || is_chat(document); }
 
 // A conversation cannot be cut, so it counts only as a whole.
+static Runs runs_to_match(Bytes document) { return (Runs){is_chat(document) ? (Bytes){0} : document}; }
+
 static void add_document(Fingerprint *f, Bytes document, long number) {
     if (is_short(document)) {
         uint64_t whole = whole_hash(document);
@@ -83,7 +85,7 @@ static void add_document(Fingerprint *f, Bytes document, long number) {
         if (whole <= f->limit) lookup_set(&f->hashes, whole, OWN_TEXT);
     } else number = OWN_TEXT;
 
-    for (Runs r = {document}; !is_chat(document) && next_run(&r);) {
+    for (Runs r = runs_to_match(document); next_run(&r);) {
         if (r.hash > f->limit) continue;
         long known = lookup_get(&f->hashes, r.hash);
         if (known != OWN_TEXT)

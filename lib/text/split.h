@@ -54,7 +54,7 @@ static void remove_copies(Bytes *text, Fingerprint held) {
         if (d.size && is_short(d) && knows(&held, whole_hash(d))) continue;
         if (kept.size) move_down(&kept, END_OF_TEXT, END_OF_TEXT_SIZE);
         long done = 0, last_new = RUN_BYTES;
-        for (Runs r = {d}; !is_chat(d) && next_run(&r);) {
+        for (Runs r = runs_to_match(d); next_run(&r);) {
             if (r.hash > held.limit) continue;
             long owner = lookup_get(&held.hashes, r.hash);
             if (owner <= SHARED_TEXT) last_new = r.units;

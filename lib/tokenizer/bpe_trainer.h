@@ -78,7 +78,7 @@ static void require_room_to_learn(long text_size, const WordCounts *counted) {
 
 static WordCounts count_words(const char *text, long size, bool conversations) {
     Meter meter = start_meter("counting words");
-    WordCounts counted = {0};
+    WordCounts counted = {allocate(1, sizeof(Bytes)), allocate(1, sizeof(long))};
     for (long at = 0, next_check = 0, after_mark; at < size; at = after_mark)
         for (long end = next_mark(text, size, at, conversations, &after_mark); at < end;) {
             long length = word_length(text + at, end - at, false);
