@@ -19,7 +19,7 @@ SHAPES = {
     "gpt2": "12,12,768,64,4,50257",
     "long": "4,4,256,2048,1,256",
 }
-# These have parts that torch_step.py lacks. The first two are what 0.2.0's auto chose for a minute and for an hour.
+# These have parts that torch_step.py lacks. The first two are like auto's models for a minute and for an hour.
 AUTO = (
     "--optimizer=muon --muon-rounds=3 --norm=rms --activation=relu2 --bias=none --head=untied --conv=4 --match=4 "
     "--ngrams=3 --ngram-rows=131072"
