@@ -77,6 +77,6 @@ int main(void) {
             append_format(&got, " %s", text_of(&o, choice_at(PLAN_COLUMNS, i)));
         CHECK(same(got.data, line), "%s|%s plans\n%s, not\n%s", typed, facts, got.data, line);
     }
-    for (double seconds = 1e-3; seconds < 1e7; seconds *= 10) check_extension(seconds);
+    for (int power = -3; power < 7; power++) check_extension(pow(10, power));
     return report("planner_test");
 }

@@ -104,7 +104,7 @@ static void check_chain(int kind, long size) {
     append_text_of(&text, kind, size);
     Parted first = parted(text, NULL), again = parted(text, first.seen);
     const char *what = format("%s of %ld bytes", choice_at("prose|a list|records|conversations", kind), text.size);
-    CHECK(is_within(first.held_out.size, text.size / 100, text.size / 3), "%ld bytes of %s are held out",
+    CHECK(is_within(first.held_out.size, text.size / 100.0, text.size / 3.0), "%ld bytes of %s are held out",
           first.held_out.size, what);
     CHECK(first.trained.size > text.size / 2, "only %ld bytes of %s are left", first.trained.size, what);
     CHECK(!leaks(kind, first.held_out, first.trained, 72), "held-out text is trained on, in %s", what);
@@ -169,7 +169,7 @@ static void a_large_text_holds_out_a_fixed_amount(void) {
     for (long i = 0; i < half; i++) copy.data[i] = copy.data[i] == '\n' ? ' ' : copy.data[i];
     append(&text, copy.data, half);
     Parted run = parted(text, NULL);
-    CHECK(is_within(run.held_out.size, MOST_HELD_OUT / 4, 1.1 * MOST_HELD_OUT), "%ld bytes are held out",
+    CHECK(is_within(run.held_out.size, MOST_HELD_OUT / 4.0, 1.1 * MOST_HELD_OUT), "%ld bytes are held out",
           run.held_out.size);
     CHECK(same(parted(text, run.seen).held_out.data, run.held_out.data), "--init holds out something else");
     run.held_out.size = 3000;
