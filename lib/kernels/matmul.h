@@ -253,7 +253,7 @@ static Rectangle rectangle_for(const Product *p, long threads) {
     enum { PACKING_COST = 24 };
     long row_cost = p->a.column_step == 1 ? 2 * PACKING_COST : PACKING_COST, least_cost = LONG_MAX;
     long most_down = p->c.rows <= TILE_ROWS ? 1 : threads; // one strip is not cut by rows
-    Rectangle best = {0};
+    Rectangle best = {p->c.rows, p->c.columns};
     for (long down = 1; down <= most_down; down++) {
         long height = round_up(divide_up(p->c.rows, down), p->precision == FP32 ? 2 : TILE_ROWS);
         long width = round_up(divide_up(p->c.columns, threads / down), TILE_COLUMNS);
