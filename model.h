@@ -81,6 +81,7 @@ typedef struct {
     Activations *layers; // and one more, whose x and normed are the top of the stream
     Activations *d;      // their gradients. The layers share that memory, so d->x and d->normed are the same in all.
     Matrix sinusoids;    // [length, ...]  see fill_sinusoids()
+    int *counted;        // the tokens that count in the loss, in order: see cross_entropy()
     Matrix logits;       // [some tokens, vocab]
     Matrix losses, penalties; // [1, tokens]  see token_objective()
 } Pass;
@@ -579,23 +580,27 @@ static void token_objective(const Pass *p, long t, real *logits) {
     set_scaled(logits, p->share, logits, p->shape.vocab);
 }
 
-// Returns the sum of the tokens' losses. All the logits at once could outweigh the model, so they are made a few rows
-// at a time, and the first step of backward is taken while they are at hand. `share` is 1 / tokens for the gradient of
-// a mean, or 0 for no gradient.
+// Returns the sum of the tokens' losses. Only the tokens that count need logits, so their rows of the stream's top move
+// to the front. All the logits at once could outweigh the model, so they are made a few rows at a time, and the first
+// step of backward is taken while they are at hand. `share` is 1 / tokens for the gradient of a mean, or 0 for none.
 static double cross_entropy(const Model *m, Pass *p, real share) {
-    TIMED("head and loss", (share ? 6 : 2) * token_count(p) * m->shape.vocab * m->shape.width);
+    long count = 0;
+    for (int t = 0; t < token_count(p); t++)
+        if (p->targets[t] >= 0) p->counted[count++] = t;
+    TIMED("head and loss", (share ? 6 : 2) * count * m->shape.vocab * m->shape.width);
     p->share = share;
     clear(p->losses);
-    for (long first = 0; first < token_count(p); first += p->logits.rows) {
-        Matrix logits = logits_of(m, p, first, MIN(p->logits.rows, token_count(p) - first));
+
+    gather_rows(p->layers[m->shape.layers].normed, p->counted, count);
+    for (long first = 0; first < count; first += p->logits.rows) {
+        Matrix logits = logits_of(m, p, first, MIN(p->logits.rows, count - first));
         IN_PARALLEL (i, logits.rows) {
-            long t = first + i;
-            if (p->targets[t] < 0) clear(rows(logits, i, 1));
-            else if (share) token_objective(p, t, row(logits, i));
-            else token_loss(p, t, row(logits, i));
+            if (share) token_objective(p, p->counted[first + i], row(logits, i));
+            else token_loss(p, p->counted[first + i], row(logits, i));
         }
         if (share) logits_backward(m, p, first, logits);
     }
+    if (share) scatter_rows(used(p, p->d->normed), p->counted, count);
 
     double total = 0;
     for (long t = 0; t < token_count(p); t++) total += p->losses.data[t];
@@ -785,6 +790,7 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     Pass p = {.shape = s, .sequences = sequences, .length = length};
     p.tokens = new_integers(arena, tokens);
     p.targets = new_integers(arena, tokens);
+    p.counted = new_integers(arena, tokens);
     p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
     if (!arena->counting) fill_sinusoids(&p);
 

@@ -93,3 +93,16 @@ static void copy_rows(Matrix to, Matrix from) {
 static void clear_rows(Matrix m) {
     IN_PARALLEL (i, m.rows) clear(rows(m, i, 1));
 }
+
+// Moves the rows that are listed, in rising order, to the front.
+static void gather_rows(Matrix m, const int *listed, long count) {
+    for (long i = 0; i < count; i++)
+        if (listed[i] != i) copy(rows(m, i, 1), rows(m, listed[i], 1));
+}
+
+// Moves them back, and clears the others.
+static void scatter_rows(Matrix m, const int *listed, long count) {
+    for (long i = m.rows - 1; i >= count; i--)
+        if (count && listed[count - 1] == i) copy(rows(m, i, 1), rows(m, --count, 1));
+        else clear(rows(m, i, 1));
+}
