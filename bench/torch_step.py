@@ -2,7 +2,7 @@
 
 For each line of input, a number of seconds, it takes steps for that long and prints one line of JSON.
 
-usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16 [MIXER]
+usage: torch_step.py LAYERS,HEADS,WIDTH,CONTEXT,BATCH,VOCAB eager|compile|eager-bf16|compile-bf16 [MIXER|tuning]
 """
 
 import json
@@ -106,9 +106,28 @@ class Model(nn.Module):
         return F.cross_entropy(F.linear(self.norm(x), self.embed.weight).flatten(0, 1), targets.flatten())
 
 
+class Tuning(nn.Module):
+    """transformers' own Llama, with SmolLM2's proportions, on chats in which a third of the tokens count."""
+
+    def __init__(self, layers: int, heads: int, width: int, vocab: int) -> None:
+        from transformers import LlamaConfig, LlamaForCausalLM
+
+        super().__init__()
+        sizes = {"hidden_size": width, "intermediate_size": width * 8 // 3, "num_hidden_layers": layers}
+        all_heads = {"num_attention_heads": heads, "num_key_value_heads": heads // 3}
+        config = LlamaConfig(vocab_size=vocab, tie_word_embeddings=True, use_cache=False, **sizes, **all_heads)
+        self.llama = LlamaForCausalLM(config)
+
+    def forward(self, tokens: Tensor, _: Tensor) -> Tensor:
+        labels = tokens.where(torch.arange(tokens.shape[1]) % 36 >= 24, -100)
+        loss: Tensor = self.llama(tokens, labels=labels).loss
+        return loss
+
+
 def main(shape: str, mode: str, mixer: str = "attention") -> None:
     layers, heads, width, context, batch, vocab = map(int, shape.split(","))
-    model = Model(layers, heads, width, context, vocab, mixer)
+    tunes = mixer == "tuning"
+    model = Tuning(layers, heads, width, vocab) if tunes else Model(layers, heads, width, context, vocab, mixer)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     run = torch.compile(model) if mode.startswith("compile") else model
 

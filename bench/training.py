@@ -30,6 +30,7 @@ RECIPES = {
     "hour": ("PARALLEL", "4,8,256,1024,8,4096", f"{AUTO} --ffn=512 --window=256"),
     "smollm2": ("SEQUENTIAL", "30,9,576,256,4,49152", LLAMA),
 }
+TUNING = "30,9,576,384,1,49152"
 EARLIER = "build/bench/earlier"
 Result = dict[str, float]
 TURN_SECONDS = 0.3
@@ -122,6 +123,18 @@ def time_shape(name: str, modes: list[str], rounds: int) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def time_tuning(modes: list[str], rounds: int) -> None:
+    """A step of SmolLM2-135M on answers, beside transformers in eager mode."""
+    mode, peer = fastest_pytorch(TUNING, [mode for mode in modes if mode.startswith("eager")], "tuning")
+    os.environ["ANSWERS"] = "1"
+    today = ours("SEQUENTIAL", TUNING, *LLAMA.split())
+    del os.environ["ANSWERS"]
+    alternate([peer, today], rounds)
+    memory = f"{today.median('peak_mb'):.0f} / {peer.median('peak_mb'):.0f}"
+    print("\n| shape | ms a step | against transformers | MB, ours / transformers |\n" + "|---" * 4 + "|")
+    print(f"| tuning | {today.median('step_ms'):.0f} | {speed_up(today, peer)}, {mode} | {memory} |", flush=True)
+
+
 def build_earlier(commit: str) -> None:
     shutil.rmtree(EARLIER, ignore_errors=True)
     Path(EARLIER).mkdir()
@@ -146,7 +159,7 @@ def time_recipe(name: str, rounds: int, with_earlier: bool) -> None:
 def main() -> None:
     bf16 = "avx512_bf16" in cpu_flags() and "amx_bf16" not in cpu_flags()  # we have nothing for AMX
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=[*SHAPES, *RECIPES], help=f"names, or {','.join(OPTIONS)}")
+    parser.add_argument("shapes", nargs="*", default=[*SHAPES, *RECIPES, "tuning"], help=f"names, or {','.join(OPTIONS)}")
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--modes", default="eager,compile" + (",eager-bf16,compile-bf16" if bf16 else ""))
     parser.add_argument("--matmul", nargs=3, default=[], metavar=("M", "N", "K"), help="of the matmul timed first")
@@ -155,8 +168,9 @@ def main() -> None:
     if arguments.rounds < 2:
         parser.error("a spread needs at least 2 rounds")
     print(f"{cpu_name()}, {os.cpu_count()} CPUs. Matmul, GFLOP/s: {matmul_speeds(*arguments.matmul)}\n")
-    with_pytorch = [name for name in arguments.shapes if name not in RECIPES and not arguments.against]
-    others = [name for name in arguments.shapes if name not in with_pytorch]
+    shapes = [name for name in arguments.shapes if name != "tuning"]
+    with_pytorch = [name for name in shapes if name not in RECIPES and not arguments.against]
+    others = [name for name in shapes if name not in with_pytorch]
     if with_pytorch:
         print(
             "| shape | ms a step | GFLOP/s | against PyTorch | in fp32, and its share of the ceiling "
@@ -173,6 +187,8 @@ def main() -> None:
         print(f"\n| shape | ms a step | GFLOP/s | against {other} | MB, ours / {other} |\n" + "|---" * 5 + "|")
     for name in others:
         time_recipe(name, arguments.rounds, bool(arguments.against))
+    if "tuning" in arguments.shapes and not arguments.against:
+        time_tuning(arguments.modes.split(","), arguments.rounds)
 
 
 if __name__ == "__main__":
