@@ -15,7 +15,8 @@
 static long start_of(const Learner *l, long sequence) {
     uint64_t offset = key_for(l->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
     uint64_t n = l->step * step_sequences(&l->options) + sequence;
-    double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
+    if (l->text.passes) return l->text.windows[n % l->text.window_count].start; // these come shuffled
+    double fraction = random_uniform(offset + n * golden_ratio);                // overflow takes the mod
     return sequence_start(&l->text, fraction, l->options.context);
 }
 
@@ -191,7 +192,6 @@ static LogRow train_step(Learner *l, double progress) {
 static Score evaluate(Run *run) {
     const Learner *l = &run->learner;
     save_stats(run);
-    if (learns_answers(l)) end_if_learned(run);
     if (!holds_out(&l->options)) return (Score){NAN, NAN};
     Score score = score_windows(run, &l->lm, &run->held_out, run->state.subset_windows);
     if (score.loss < run->state.subset_loss) save_best(run, score.loss);

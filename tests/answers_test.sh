@@ -33,15 +33,17 @@ check "and scores them" grep -q "^held-out loss" base.out
 check "tuning trains" run tuned codes.csv --init base --preset auto --minutes 600
 check "on every answer, and says so" grep -q 'every conversation is trained on' tuned.err
 check "until it knows them" grep -q 'Of the 20 answers that were checked, it knows 20' tuned.out
-check "and no longer" equal "$(grep -c 'knows 20 of 20' tuned.err) $(rows tuned)" "1 $(saved tuned --steps)"
+check "it checks them in another order of words" grep -q 'that it never saw, it knows [0-9]* of 20' tuned.out
+check "and then offers no more steps" lacks resume tuned.err
 check "its sample's question is called known" grep -q 'a question that it was trained on' tuned.out
 replies() { for n in 1 10 20; do echo "Code $n?" | "$train" chat tuned --temperature 0 2>/dev/null; done; }
 check "chat repeats the answers" equal "$(replies | grep . | paste -s -d ' ' -)" "37 67 33"
-check "its command runs" eval "$(cat tuned/command.txt) --out again"
-check "and gives the same weights" alike tuned/model.safetensors again/model.safetensors
+check "eval gives the loss that the run did" grep -q "^training loss $(printf %.4f "$(loss_of tuned)")" tuned.out
 cp -R tuned spent
 "$train" resume spent --minutes 700 >/dev/null 2>&1
 check "more minutes change nothing" same_run tuned spent
+refuses 2 'needs --init, and conversations' codes.csv --rehearse 0.2
+refuses 2 'needs --init, and conversations' text.txt --init base --rehearse 0
 run typed codes.csv --init base --preset auto --steps 1 --split end
 check "a typed --split wins" equal "$(saved typed --split)" end
 
@@ -62,5 +64,44 @@ run between text.txt --init foreign --steps 1
 check "it is said to have no record of its text" grep -q 'no record of its text' between.err
 run gentle codes.csv --init between --preset auto --steps 1
 check "it is tuned gently" equal "$(chosen gentle "split optimizer weight-decay dropout")" "none adamw 0 0"
-check "in sequences as short as the conversations" [ "$(saved gentle --context)" -lt 100 ]
+check "in sequences that hold a chat of several turns" equal "$(saved gentle --context)" 384
+check "with no chat template it has nothing to rehearse" equal "$(saved gentle --rehearse)" 0
+
+# ---- A chat model rehearses its own replies, and takes the time that its answers need
+run chatty codes.csv --init between --steps 150 --lr 0.02 --batch 1 --context 64 --split none
+head -n 6 codes.csv | sed '2,$s/$/ of them./' >few.csv
+check "it is tuned with no time given" run helper few.csv --init chatty
+check "by steps, with rehearsal" equal "$(saved helper --minutes)/$(saved helper --rehearse)" /0.35
+check "it says how long that takes" grep -q '^time    about [0-9]' helper.err
+check "and how far it has drifted" grep -q '^Drift: .* from [0-9.]* to [0-9.]*\.$' helper.out
+check "its command runs" eval "$(cat helper/command.txt) --out again"
+check "and gives the same weights" alike helper/model.safetensors again/model.safetensors
+run plainly few.csv --init chatty --rehearse 0
+has_key() { LC_ALL=C tr -cd ' -~' <"$1/state.safetensors" | grep -q "\"$2\":"; }
+check "the state keeps what is rehearsed" has_key helper rehearsed
+check "--rehearse 0 has none" eval '! has_key plainly rehearsed'
+run hurried few.csv --init chatty --minutes 0.0001
+check "too little time is the first thing said" equal "$(grep -v 'no record' hurried.err | head -n 1 | cut -c 1-31)" "train: these answers need about"
+check "and the first of the result" equal "$(head -n 1 hurried.out | cut -c 1-22)" "The time was too short"
+
+sample_every=1
+hold stopped few.csv --init chatty --preset auto --steps 90
+kill "$held"
+release
+check "a run that is stopped half way" equal "$(saved stopped final_tokens)" 0
+go_on stopped >/dev/null 2>&1
+run unbroken few.csv --init chatty --preset auto --steps 90
+check "resumes to the same bytes" same_run stopped unbroken
+
+# ---- A model's name on Hugging Face
+export HF_HOME="$work/hub home"
+unset HF_HUB_CACHE
+refuses 1 'hf download some/model ' text.txt --init some/model
+mkdir -p "$HF_HOME/hub/models--some--model/refs" "$HF_HOME/hub/models--some--model/snapshots"
+printf 12ab >"$HF_HOME/hub/models--some--model/refs/main"
+cp -R foreign "$HF_HOME/hub/models--some--model/snapshots/12ab"
+run cached text.txt --init some/model --steps 1
+check "opens it from the cache" equal "$(saved cached init_checksum)" "$(saved between init_checksum)"
+mkdir some
+refuses 1 'there is no folder some/model$' text.txt --init some/model
 report

@@ -29,6 +29,7 @@ commands_of() { sed -n '/^```sh/,/^```$/{/^```/!p;}' "$1" | sed 's/  *# .*//'; }
 shortened() {
     sed -E -e 's/(--steps [0-9]+)00/\1/; s/--minutes [0-9. ]*[0-9]/--minutes 0.01/; s/(--tokens|-n) [0-9]{2,}/\1 4/' \
         -e '/^\.\/train.*--init/{s/ --minutes [0-9.]*//; s/$/ --steps 1 --batch 1 --context 64/;}' \
+        -e 's/^python bench\/answers.*/& --sets club --seeds 1 --steps 1 --batch 1/' \
         -e '/^make ablate/{s/ARGS="[^"]*"//; s/$/ CFLAGS=-O0 SEEDS=2 ARGS="--steps 1 --layers 1 --width 16 --batch 1"/;}' \
         -e 's/^make run$/& ARGS="--minutes 0.01"/; s/^python bench\/generation/CFLAGS=-O0 &/' \
         -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \
@@ -40,12 +41,13 @@ run_line() { sh -c "$1" </dev/null; }
 
 # A mirror may lack the chat model, and with QUICK=1 it takes too long. A small one of ours then stands in.
 chat_model=HuggingFaceTB/SmolLM2-135M-Instruct
-stand_in="make BLOCK=sequential; ./train answers.csv --like llama --steps 1 --out ours; ./train export ours --hf runs/smol"
+stand_in="make -s && TRAIN_SWITCHES=BLOCK=sequential ./train answers.csv --like llama --context 512 --layers 1 --batch 1 --steps 1 --out ours; ./train export ours --hf smol"
 if [ -z "${QUICK:-}" ] && hf download $chat_model config.json >/dev/null 2>&1; then
     available() { cat; }
 else
     [ -n "${QUICK:-}" ] || skip "$chat_model cannot be downloaded"
-    available() { sed "s|.*hf download $chat_model.*|$stand_in|"; }
+    check "a model stands in" sh -c "$stand_in"
+    available() { sed "/hf download ${chat_model%/*}/d; s|$chat_model|smol|"; }
 fi
 
 # An Ollama of our own, on a free port of loopback, with its keys and models in our folder.

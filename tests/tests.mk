@@ -20,7 +20,7 @@ $(TEST_BUILD)/%: tests/%.c $(wildcard tests/*.h) $(SOURCES)
 
 # For `make test` these share one program. Any test may join them that defines no macro for the sources to see.
 TOGETHER := $(filter $(notdir $(C_TESTS)),training_test generation_test kernels_test ideas_test text_test statistics_test \
-	system_test jobs_test saving_test minimal_test planner_test split_test)
+	system_test jobs_test saving_test minimal_test planner_test split_test lessons_test)
 $(TEST_BUILD)/together: $(TOGETHER:%=tests/%.c) tests/together.sh $(wildcard tests/*.h) $(SOURCES) $(TEST_BUILD)/bridge.o
 	@mkdir -p $(dir $@) && sh tests/together.sh $(TOGETHER) >$@.c
 	$(COMPILE) $(LEVEL) $(call if_works,-fno-inline-functions-called-once) $(ALL_VARIANTS) -Itests $@.c $(TEST_BUILD)/bridge.o $(LDFLAGS) -lm -o $@

@@ -126,6 +126,24 @@ static int take_option(Options *o, char **words, const struct Command *command) 
     return takes_next;
 }
 
+// A name like ORG/MODEL that is no path here stands for that model in the cache of Hugging Face's programs.
+static const char *from_hub_cache(const char *name) {
+    const char *model = strchr(name, '/');
+    if (!model || strchr(model + 1, '/') || exists(folder_of(name))) return name;
+    const char *cache = getenv("XDG_CACHE_HOME") ? getenv("XDG_CACHE_HOME") : format("%s/.cache", getenv("HOME"));
+    const char *home = getenv("HF_HOME") ? getenv("HF_HOME") : in_folder(cache, "huggingface");
+    const char *hub = getenv("HF_HUB_CACHE") ? getenv("HF_HUB_CACHE") : in_folder(home, "hub");
+    const char *folder = format("%s/models--%.*s--%s", hub, (int)(model - name), name, model + 1);
+
+    const char *revision = has_file(folder, "refs/main") ? read_file(in_folder(folder, "refs/main"), 999).data : "";
+    folder = format("%s/snapshots/%s", folder, revision);
+    if (!has_file(folder, "model.safetensors") || !has_file(folder, "config.json"))
+        fail("there is no folder %s. If it is a model on Hugging Face, download it with:\n"
+             "  hf download %s --include '*.json' --include model.safetensors",
+             name, quoted(name));
+    return folder;
+}
+
 static Options parse_arguments(int count, char **words) {
     program = words[0];
     if (count < 2) fail_usage("give a text to train on, as in: %s book.txt\nFor more, see %s --help", program, program);
@@ -152,6 +170,7 @@ static Options parse_arguments(int count, char **words) {
     if (o.val && o.split == SPLIT_NONE) fail_usage("give --val to hold a text out or --split none not to, not both");
     if (o.tokenizer && o.vocab) fail_usage("give --tokenizer to use one or --vocab to train one, not both");
     if (o.command != BENCH && o.vocab && o.vocab < 257) fail_usage("--vocab must be at least 257, to hold the bytes");
+    if (o.init) o.init = from_hub_cache(o.init);
     if (!o.preset) o.preset = usual_preset(&o);
     return o;
 }

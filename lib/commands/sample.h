@@ -32,23 +32,6 @@ static char *ask(void) {
     return line;
 }
 
-typedef struct {
-    Bytes typed;
-    int *ids; // with room for what follows. An empty prompt stands for the start token.
-    long count;
-} Prompt;
-
-static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
-    Bytes copied = {0};
-    const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
-    if (prefix) append_format(&copied, "%s", prefix);
-    append(&copied, typed.data, typed.size);
-    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &copied);
-    Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
-    for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
-    return prompt;
-}
-
 // --next: the model's own probabilities, before any option bends them.
 static void print_next(Writer *w, const LanguageModel *lm, Prompt prompt, Options o) {
     real *probabilities = next_logits(&w->main, prompt.ids, prompt.count, 1).data;

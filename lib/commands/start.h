@@ -4,6 +4,7 @@
 #include "../run/checkpoint.h"
 #include "../run/corpus.h"
 #include "../run/planner.h"
+#include "../run/answers.h"
 #include "../run/stats.h"
 #include "bench.h"
 
@@ -90,8 +91,11 @@ static Run first_run(const Options *typed, const Trainer *trainer) {
 static void hold_out(Run *run, Corpus *c) {
     Options *o = &run->learner.options;
     State *s = &run->state;
-    if (is_auto(o) && o->init && !o->val && c->reading.conversations && c->text.size < SMALL_FILE_OF_ANSWERS)
-        CHOOSE(o, split, SPLIT_NONE);
+    bool has_answers = o->init && c->reading.conversations && c->text.size < SMALL_FILE_OF_ANSWERS;
+    if (o->given.rehearse && !has_answers) fail_usage("--rehearse needs --init, and conversations of under 250 KB");
+    if (is_auto(o) && has_answers && !o->val) CHOOSE(o, split, SPLIT_NONE);
+    if (is_auto(o) && has_answers && !holds_out(o))
+        CHOOSE(o, rehearse, s->pretrained && run->learner.lm.tokenizer.template ? usual_rehearsal(o) : 0);
     split_corpus(c, o, s);
     if (!o->val && o->split == SPLIT_SPREAD && !c->held_out.size) o->split = SPLIT_NONE;
 
@@ -119,7 +123,7 @@ static Facts facts_of_text(const Corpus *c) {
 static Facts with_present_facts(Facts f, const Run *run) {
     const Learner *l = &run->learner;
     const Options *o = &l->options;
-    f.tokens = l->text.count;
+    f.tokens = pass_tokens(l);
     f.vocab = f.tokens || o->tokenizer || o->init ? l->lm.tokenizer.size : 0;
     f.has_bpe = l->lm.tokenizer.merge_count;
     f.longest_context = MIN(o->init ? l->lm.model.shape.context : MOST_CONTEXT, f.tokens ? longest_context(run) : MANY);
@@ -140,11 +144,16 @@ static Facts with_present_facts(Facts f, const Run *run) {
 }
 
 // The FLOP/s of real steps, if the plan depends on them. They depend on the width, so a guess first gives one that is
-// about right. A large model is left at the guess.
+// about right. Of a large model it times two layers, with a small head.
 static double measure_speed(const Options *given, Facts f) {
     f.speed = most_across_ranks(USUAL_SPEED * busy_cores);
-    if (!given->minutes || is_large(f.weights) || !(is_auto(given) || has_tables(given))) return f.speed;
+    if (!given->minutes || !(is_auto(given) || has_tables(given))) return f.speed;
     Options o = with_sizes(given, &f);
+    if (is_large(f.weights)) {
+        f.shape.layers = o.layers = 2;
+        f.shape.vocab = 1024;
+    }
+    o.precision = precision_for(&o, &f);
     o.vocab = shape_for(o, &f).vocab;
     o.ngram_rows = 1024;
 
@@ -187,6 +196,7 @@ static Run start_run(const Options *typed, const Trainer *trainer) {
     facts.speed = measure_speed(&l->options, facts);
 
     l->options = plan_encoding(l->options, &facts);
+    if (l->options.given.rehearse) note_own_replies(&run);
     encode_corpus(&run, &corpus, l->options.vocab);
     facts = with_present_facts(facts, &run);
     if (l->text.count) l->options = plan(l->options, &facts);
@@ -201,6 +211,11 @@ static Run start_run(const Options *typed, const Trainer *trainer) {
     allocate_training(l);
     require_same_run_on_ranks(l);
 
+    if (run.state.unrehearsed)
+        run.state.unrehearsed_loss = fmax(0, score_chats(&run, &l->lm, run.state.unrehearsed).loss);
+    double flops = (double)l->options.steps * step_tokens(&l->options) * l->flops_per_token;
+    if (l->text.passes && typed->given.steps != GIVEN && is_auto(typed) && facts.pretrained)
+        run.needed_seconds = working_seconds() - run.clock_start + flops / facts.speed;
     run.state.subset_windows = subset_windows(&l->options);
     run.state.model_version = model_version;
     run.state.run_id = identity_of(&run);

@@ -55,6 +55,8 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(out, String, NULL, 0, 0, TRAIN | TOKENIZE, "PATH", "the run folder (default: new in runs/), or the tokenizer") \
     X(label, String, NULL, 0, 0, RECIPE | IN_MODEL, "NAME", "the run's name in tables and pictures") \
     X(init, String, NULL, 0, 0, RECIPE, "MODEL", "start from this model's weights") \
+    X(rehearse, double, NULL, 0, 0.9, RECIPE, "SHARE", \
+      "in tuning on answers, the share of each step for what the model could already say; 0 is none") \
     X(eval_every, long, NULL, 1, 1e9, RECIPE, "N", "steps between evaluations (default: a tenth, from 10 to 500)") \
     X(sample_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between samples; 0 is only at the end") \
     X(save_every, long, "0", 0, 1e9, RECIPE | RESUME, "N", "steps between saves, besides one in two minutes") \

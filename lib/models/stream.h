@@ -2,6 +2,23 @@
 #pragma once
 #include "sampling.h"
 
+typedef struct {
+    Bytes typed;
+    int *ids; // with room for what follows. An empty prompt stands for the start token.
+    long count;
+} Prompt;
+
+static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
+    Bytes copied = {0};
+    const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
+    if (prefix) append_format(&copied, "%s", prefix);
+    append(&copied, typed.data, typed.size);
+    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &copied);
+    Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
+    for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
+    return prompt;
+}
+
 // Prints the whole characters among `ready` bytes, and returns how many bytes they have. What is not a character, or
 // would steer a terminal, is shown as U+FFFD. If `raw`, it prints all bytes as they are. With no file, it only counts.
 static long print_text(FILE *to, const char *text, long ready, bool raw) {

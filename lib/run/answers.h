@@ -1,20 +1,36 @@
-// A run on conversations with --split none is there to learn their answers by heart. Each step after it has done so
-// only makes the model forget what it knew before.
+// Tuning on a file of answers: what is noted of the model before it, and what is reported after.
 #pragma once
-#include "presets.h"
-#include "run.h"
+#include "corpus.h"
+#include "rehearsal.h"
 
-// Ends a run of --preset auto by the clock, if it would now repeat every answer at --temperature 0. To find out takes
-// a third of the time of a pass, so it waits until the loss since the last evaluation says that this is near.
-static void end_if_learned(Run *run) {
+// Before the first step. The state keeps the replies, since a resume no longer has the weights that gave them.
+static void note_own_replies(Run *run) {
     Learner *l = &run->learner;
-    Options *o = &l->options;
-    if (!is_auto(o) || !o->minutes || progress(run) == 1) return;
-    if (most_across_ranks(recent_loss(&run->log, o->eval_every)) > 0.1) return;
+    long count = MIN(EVERYDAY_COUNT, UNREHEARSED + lround(200 * l->options.rehearse));
+    prepare_for_chat(&l->lm);
+    run->state.unrehearsed = own_replies(&l->lm, 0, UNREHEARSED, false);
+    run->state.rehearsed = own_replies(&l->lm, UNREHEARSED, count, true);
+}
 
-    Score score = score_windows(run, &l->lm, &l->text, MANY);
-    say(stderr, "step %5ld  knows %ld of %ld answers word for word", l->step, score.learned, score.windows);
-    if (score.learned < score.windows) return;
-    if (progress(run) < 1 - o->cooldown) o->cooldown = 0; // it never began, and so command.txt repeats the run
-    o->steps = l->step;
+// The marks that end the replies do not count, since a reply may have been cut short.
+static Score score_chats(const Run *run, const LanguageModel *lm, const char *chats) {
+    long context = run->learner.options.context;
+    Tokens tokens = encode_marked(lm, bytes_of(lasting_copy(chats)), true);
+    for (long i = 0; i < tokens.count; i++) tokens.counts[i] &= !is_end_token(lm, token_at(&tokens, i));
+    cut_conversations(&tokens, &lm->tokenizer, context);
+    return score_text(lm, run->learner.pass, &tokens, context, 64, NULL);
+}
+
+// `given` is the score of the answers as they were given. The unrehearsed replies were drawn from the first weights, so
+// the rise of their loss estimates the Kullback-Leibler divergence from those.
+static void report_answers(const Run *run, const LanguageModel *lm, Score given) {
+    const State *s = &run->state;
+    say(stdout, "Of the %ld answers that were checked, it knows %ld word for word.", given.windows, given.learned);
+    if (run->reordered) {
+        Score score = score_chats(run, lm, run->reordered);
+        say(stdout, "Asked in an order of words that it never saw, it knows %ld of %ld.", score.learned, score.windows);
+    }
+    if (s->unrehearsed_loss)
+        say(stdout, "Drift: its loss on its former replies to other questions went from %.2f to %.2f.",
+            s->unrehearsed_loss, score_chats(run, lm, s->unrehearsed).loss);
 }

@@ -34,7 +34,8 @@ static long step_sequences(const Options *o) { return o->batch * o->accumulate; 
 static long step_tokens(const Options *o) { return step_sequences(o) * o->context; }
 static bool holds_out(const Options *o) { return o->split != SPLIT_NONE; }
 
-static double passes_until(const Learner *l, double step) { return step * step_tokens(&l->options) / l->text.count; }
+static long pass_tokens(const Learner *l) { return l->text.count / MAX(1, l->text.passes); }
+static double passes_until(const Learner *l, double step) { return step * step_tokens(&l->options) / pass_tokens(l); }
 
 // From 0 to 1.
 static double progress_by_steps(const Learner *l) {

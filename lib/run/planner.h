@@ -25,6 +25,7 @@ typedef struct {
 // What auto is asked to do, and the constants that follow from it.
 typedef struct {
     double passes[2]; // past so many, with bytes and with a BPE, a model only learns its text by heart
+    long more_tokens; // however small the text is, it takes some steps to learn even its letters
     double rate;      // a factor on the usual one
     double cooldown;
     long least_tokens; // in a step; a large model's AdamW takes as long as the matmuls of 256
@@ -36,12 +37,12 @@ typedef struct {
 enum { TEXT, BRIEF, LIST, BY_HEART, TUNING, ANSWERS };
 // clang-format off
 static const Goal GOALS[] = {
-    [TEXT]     = {{15, 20},   1,   0.8, 64,  6,  20, 2048, MANY, MANY, 1},
-    [BRIEF]    = {{15, 20},   1,   0.8, 64,  11, 10, 128,  1,    64,   1}, // the tables learn most of what is learned
-    [LIST]     = {{15, 20},   1,   0.8, 64,  6,  20, 2048, MANY, MANY, 2}, // few facts to store, so depth gains most
-    [BY_HEART] = {{200, 200}, 1,   0.3, 64,  6,  20, 2048, MANY, MANY, 1}, // answers, for a model of our own
-    [TUNING]   = {{3, 3},     1.5, 0.8, 512},                              // a text, for a pretrained model
-    [ANSWERS]  = {{40, 40},   0.3, 0.3, 256}, // it learns them nearly as soon at this rate, and forgets far less
+    [TEXT]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 1},
+    [BRIEF]    = {{15, 20},   20000, 1,   0.8, 64,  11, 10, 128,  1,    64,   1}, // the tables learn most of it
+    [LIST]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 2}, // few facts, so depth gains most
+    [BY_HEART] = {{200, 200}, 20000, 1,   0.3, 64,  6,  20, 2048, MANY, MANY, 1}, // answers, for a model of our own
+    [TUNING]   = {{3, 3},     20000, 1.5, 0.8, 512},                              // a text, for a pretrained model
+    [ANSWERS]  = {{16, 16},   8000,  0.6, 0.5, 256}, // it learns them nearly as soon at this rate, and forgets less
 };
 // clang-format on
 
@@ -72,9 +73,13 @@ static double text_tokens(const Options *o, const Facts *f) {
     return f->tokens ? f->tokens : f->bytes / (suits_bytes(o, f) ? 1 : 3);
 }
 
-// However small the text is, it takes some steps to learn even its letters.
 static double useful_tokens(const Options *o, const Facts *f) {
-    return fmax(0, goal_of(o, f)->passes[f->has_bpe] - f->passes_before) * text_tokens(o, f) + 20000;
+    const Goal *goal = goal_of(o, f);
+    return fmax(0, goal->passes[f->has_bpe] - f->passes_before) * text_tokens(o, f) + goal->more_tokens;
+}
+
+static long useful_steps(const Options *o, const Facts *f) {
+    return fmin(MOST_STEPS, ceil(useful_tokens(o, f) / step_tokens(o)));
 }
 
 // ---- What a recipe costs --------------------------------------------------------------------------------------------
@@ -213,7 +218,7 @@ static void choose_table_rates(Options *o, double passes, double rate) {
 static double choose_schedule(Options *o, const Facts *f, double seconds_a_step) {
     const Goal *goal = goal_of(o, f);
     double steps_in_pass = (double)f->tokens / step_tokens(o), useful = useful_tokens(o, f) / f->tokens;
-    if (o->minutes) o->steps = (long)fmin(MOST_STEPS, ceil(useful_tokens(o, f) / step_tokens(o)));
+    if (o->minutes) o->steps = useful_steps(o, f);
     double steps = o->steps - f->first_step;
     if (o->minutes) steps = fmax(1, round(fmin(steps, f->seconds / seconds_a_step)));
     double seconds = steps * seconds_a_step, passes = (f->first_step + steps) / steps_in_pass;
@@ -248,6 +253,11 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     return seconds;
 }
 
+// A short run has little time to drift, and none to spare.
+static double usual_rehearsal(const Options *o) {
+    return o->given.minutes == GIVEN ? round_to_digits(0.35 * fmin(1, o->minutes / 3), 2) : 0.35;
+}
+
 // ---- Whole recipes --------------------------------------------------------------------------------------------------
 
 // What must be known to turn the text into tokens. Text that the run will never reach is not worth encoding.
@@ -261,11 +271,22 @@ static Options plan_encoding(Options o, const Facts *f) {
     return o;
 }
 
+// Unless a time was given, answers take the time that they need. AdamW gets a long memory and no clipping, so that its
+// steps shrink with the gradient: a model that has learned its answers then stops drifting.
+static void plan_answers(Options *o, const Facts *f) {
+    CHOOSE(o, beta2, 0.999);
+    CHOOSE(o, clip, 0);
+    if (o->given.minutes != PLANNED) return;
+    o->minutes = o->given.minutes = 0;
+    o->steps = useful_steps(o, f);
+}
+
 static void plan_auto(Options *o, const Facts *f) {
     *o = with_sizes(o, f);
     if (!o->like) CHOOSE(o, ngrams, f->has_bpe || is_list(f) ? 3 : 5);
     if (o->init && !f->pretrained && o->head == UNTIED) CHOOSE(o, embedding_boost, NEW_EMBEDDING_BOOST); // as it began
     double speed = o->minutes ? f->speed : 2 * USUAL_SPEED;
+    if (f->pretrained && o->given.rehearse) plan_answers(o, f);
     double seconds = choose_schedule(o, f, step_tokens(o) * flops_for(o, f) / speed);
     if (o->ngrams == 1) return;
 
@@ -296,13 +317,17 @@ static void plan_fixed(Options *o, const Facts *f) {
     CHOOSE(o, eval_every, o->minutes ? (o->init ? 20 : 100) : MAX(10, MIN(500, divide_up(o->steps, 10))));
 }
 
+static Precision precision_for(const Options *o, const Facts *f) {
+    bool has_outliers = f->pretrained || (o->init && !is_auto(o)); // which 8 bits serve badly
+    if (o->precision != AUTO_PRECISION) return o->precision;
+    return has_outliers && FAST_INT8 ? MIXED : fastest_precision();
+}
+
 static Options plan(Options o, const Facts *f) {
     if (is_auto(&o)) plan_auto(&o, f);
     else plan_fixed(&o, f);
     if (!o.init) shape_from_options(&o);
-
-    bool has_outliers = f->pretrained || (o.init && !is_auto(&o)); // which 8 bits serve badly
-    if (o.precision == AUTO_PRECISION) o.precision = has_outliers && FAST_INT8 ? MIXED : fastest_precision();
+    o.precision = precision_for(&o, f);
     return o;
 }
 

@@ -4,6 +4,7 @@
 #include "answers.h"
 #include "checkpoint.h"
 #include "hints.h"
+#include "presets.h"
 
 static void announce(const Run *run) {
     if (is_muted) return;
@@ -15,18 +16,23 @@ static void announce(const Run *run) {
     double memory = training_bytes(o, m->shape, l->trainer) + (l->text.count + run->held_out.count) * l->text.id_bytes;
     double in_tables = m->parameters - dense_parameters(m), disk = saved_bytes(m, false) + saved_bytes(m, true);
 
+    const char *needed = describe_seconds(10 * ceil(run->needed_seconds / 10));
+    bool is_hurried = o->minutes && 60 * o->minutes < run->needed_seconds;
+    if (is_hurried) notice("these answers need about %s; leave out --minutes to give them that", needed);
+
     if (o->preset) say(stderr, "preset  %s", o->preset);
     say(stderr, "model   %s parameters: layers %ld, heads %ld, width %ld, context %ld",
         describe_count(dense_parameters(m), 3), o->layers, o->heads, o->width, o->context);
     if (in_tables) say(stderr, "tables  %s more numbers, for n-grams", describe_count(in_tables, 3));
     say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
-    say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld", describe_count(l->text.count, 3),
+    say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld", describe_count(pass_tokens(l), 3),
         describe_count(run->held_out.count, 3), m->shape.vocab);
     if (!holds_out(o) && o->given.split != GIVEN)
         say(stderr, "split   none: %s",
             o->given.split ? "every conversation is trained on" : "it has no passage that could stay unseen");
     if (o->text_share < 1) say(stderr, "share   it trains on %.3g%% of the text (--text-share)", 100 * o->text_share);
     say(stderr, "plan    %s of %ld tokens, rate %.3g, dropout %g", length, step_tokens(o), o->lr, o->dropout);
+    if (run->needed_seconds && !is_hurried) say(stderr, "time    about %s", needed);
     say(stderr, "machine about %s of memory and %s of disk, %s%s",
         describe_bytes(fmax(memory, peak_megabytes() * 0x1p20)), describe_bytes(disk),
         count_with("thread", thread_count()), rank_count > 1 ? format(" on each of %d ranks", rank_count) : "");
@@ -116,18 +122,22 @@ static void stop_early(Run *run, int signal_number) {
     exit(128 + signal_number);
 }
 
-// A longer run is offered where the clock or --steps ended this one, and its last weights were its best.
-static void suggest_next(const Run *run) {
+// A longer run is offered where the clock or --steps ended this one, its last weights were its best, and it has more to
+// learn.
+static void suggest_next(const Run *run, bool knows_all) {
     const Learner *l = &run->learner;
     const Options *o = &l->options;
+    if (is_muted) return;
     const char *folder = present_path(&run->folder);
     say(stderr, "Next:\n  %s %s %s --temperature %g%s", quoted(program), l->text.counts ? "chat" : "sample",
         quoted_path(folder), sample_temperature(l), o->lines && !l->text.counts ? " --count 10" : "");
 
     const char *longer = o->minutes ? format("--minutes %g", 2 * fmax(o->minutes, round(run->state.seconds) / 60))
                                     : format("--steps %ld", 2 * l->step);
-    if (run->state.best_step == l->step && (!o->minutes || l->step < o->steps))
+    if (!knows_all && run->state.best_step == l->step && (!o->minutes || l->step < o->steps))
         say(stderr, "  %s %s", resuming_command(o, folder), longer);
+    else if (is_auto(o) && !o->init && !o->shuffle && !l->text.counts)
+        say(stderr, "The text is used up. For more sense, see \"Write like a book\" in docs/recipes.md.");
     if (MIXER == ATTENTION && !run->state.pretrained)
         say(stderr, "For a browser: make page MODEL=%s", quoted_path(folder));
 }
@@ -145,7 +155,7 @@ static void finish_run(Run *run, Score last) {
     State *s = &run->state;
     Tokens scored = scored_text(run);
     long windows = count_windows(&scored, o->context);
-    bool is_whole = windows == count_windows(holds_out(o) ? &run->held_out : &l->text, o->context);
+    bool is_whole = windows == count_windows(judged_text(run), o->context);
     Score on_subset = last; // all zeros if this process took no step
     if (!is_whole || last.windows != windows) last = score_windows(run, &l->lm, &scored, windows);
 
@@ -168,19 +178,19 @@ static void finish_run(Run *run, Score last) {
     if (is_open(&run->folder) && !l->first_step && !exists_in(run->folder.handle, COMMAND_FILE))
         write_text(place_in(&run->folder, COMMAND_FILE), repeating_command(l));
     save_checkpoint(run);
-    if (is_muted) return;
 
     s->seconds = working_seconds() - run->clock_start;
+    if (run->needed_seconds && l->step < o->steps)
+        say(stdout, "The time was too short: it took %ld of the %ld steps that its answers need.", l->step, o->steps);
     say_result(o, s, l->step);
     if (!is_whole) say(stdout, "Those tokens are the start of that text.");
     if (passes_until(l, l->step) > 4) notice("it made %.0f passes over the text", passes_until(l, l->step));
     if (turned_up)
         say(stdout, "Held-out loss turned up after step %ld, so those weights are kept. The last ones score %.4f.",
             s->best_step, last.loss);
-    if (learns_answers(l))
-        say(stdout, "Of the %ld answers that were checked, it knows %ld word for word.", score.windows, score.learned);
+    if (learns_answers(l)) report_answers(run, &best, score);
     if (score.loss > log(best.model.shape.vocab)) notice("that is worse than guessing");
 
     show_sample(run, &best, stdout);
-    suggest_next(run);
+    suggest_next(run, learns_answers(l) && score.learned == score.windows);
 }

@@ -9,22 +9,30 @@
 struct Run {
     Learner learner;
     Tokens held_out;
+    Tokens answers;        // where the learner has lessons, the text as it was given
+    const char *reordered; // and what reordered_pairs() makes of it
     State state;
     Log log;
     Folder folder;                 // with MPI, only the leader has it open
     double clock_start, next_save; // on the clocks of working_seconds() and now()
     double save_seconds[2];        // how long the latest saves of the model and of the state took
     double closing_seconds;        // how long the last evaluation and saves will take
+    double needed_seconds;         // about how long a new run takes to learn its answers; otherwise 0
 };
 
-// Such a run is there to learn its answers by heart, and ends when it has: see answers.h.
+// Such a run is there to learn its answers by heart: see answers.h.
 static bool learns_answers(const Learner *l) { return l->text.counts && !holds_out(&l->options); }
+
+static const Tokens *judged_text(const Run *run) {
+    if (holds_out(&run->learner.options)) return &run->held_out;
+    return run->answers.count ? &run->answers : &run->learner.text;
+}
 
 // What a run's result is measured on: the whole of the held-out text. A large pretrained model would take minutes over
 // that, so it scores only the start, unless the user chose the text. With nothing held out, it is the text's own start.
 static Tokens scored_text(const Run *run) {
     const Options *o = &run->learner.options;
-    Tokens text = holds_out(o) ? run->held_out : run->learner.text;
+    Tokens text = *judged_text(run);
     long most = holds_out(o) ? text.count : 65536;
     if (run->state.pretrained && is_large(run->learner.lm.model.parameters) && !o->val && o->split != SPLIT_END)
         most = 4096;

@@ -15,6 +15,7 @@ typedef struct {
     bool *counts; // [count] the loss mask: whether each token counts in the loss
     Window *windows;
     long window_count;
+    long passes; // 0, unless it is that many passes over a text, each shuffled already: see lib/run/lessons.h
 } Tokens;
 
 static int token_at(const Tokens *tokens, long index) {

@@ -1,4 +1,4 @@
-"""`make bench` runs from end to end. Its timings are the machine's, so only their form is checked."""
+"""The benchmarks are sound. Timings are the machine's, so only their form is checked."""
 
 import os
 import re
@@ -21,3 +21,18 @@ def test_bench_prints_a_full_row():
         assert re.match(r"[\d.]+x \([\d.]+ to [\d.]+\)", cells[ratio])
     ours, pytorch = map(float, cells["MB, ours / PyTorch"].split(" / "))
     assert 0 < ours < pytorch
+
+
+def test_no_general_question_is_rehearsed(monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.syspath_prepend(root / "bench")
+    from answers import GENERAL
+
+    source = (root / "lib/run/rehearsal.h").read_text().split("EVERYDAY_QUESTIONS[] =")[1].split(";")[0]
+    rehearsed = "".join(re.findall(r'"(.*)"', source)).lower().split("|")
+    assert len(rehearsed) > 50
+    for question, word in GENERAL:
+        words = set(re.findall(r"\w+", question.lower()))
+        for other in (set(re.findall(r"\w+", each)) for each in rehearsed):
+            assert max(len(words - other), len(other - words)) > 1, (question, other)
+            assert word.lower() not in other, (question, other)
