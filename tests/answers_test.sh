@@ -73,7 +73,7 @@ head -n 6 codes.csv | sed '2,$s/$/ of them./' >few.csv
 check "it is tuned with no time given" run helper few.csv --init chatty
 check "by steps, with rehearsal" equal "$(saved helper --minutes)/$(saved helper --rehearse)" /0.35
 check "it says how long that takes" grep -q '^time    about [0-9]' helper.err
-check "and how far it has drifted" grep -q '^Drift: .* from [0-9.]* to [0-9.]*\.$' helper.out
+check "and how far it has drifted" grep -q '^Drift: .* [0-9]*% of the tokens' helper.out
 check "its command runs" eval "$(cat helper/command.txt) --out again"
 check "and gives the same weights" alike helper/model.safetensors again/model.safetensors
 run plainly few.csv --init chatty --rehearse 0

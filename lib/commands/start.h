@@ -211,8 +211,6 @@ static Run start_run(const Options *typed, const Trainer *trainer) {
     allocate_training(l);
     require_same_run_on_ranks(l);
 
-    if (run.state.unrehearsed)
-        run.state.unrehearsed_loss = fmax(0, score_chats(&run, &l->lm, run.state.unrehearsed).loss);
     double flops = (double)l->options.steps * step_tokens(&l->options) * l->flops_per_token;
     if (l->text.passes && typed->given.steps != GIVEN && is_auto(typed) && facts.pretrained)
         run.needed_seconds = working_seconds() - run.clock_start + flops / facts.speed;

@@ -8,29 +8,44 @@ static void note_own_replies(Run *run) {
     Learner *l = &run->learner;
     long count = MIN(EVERYDAY_COUNT, UNREHEARSED + lround(200 * l->options.rehearse));
     prepare_for_chat(&l->lm);
-    run->state.unrehearsed = own_replies(&l->lm, 0, UNREHEARSED, false);
-    run->state.rehearsed = own_replies(&l->lm, UNREHEARSED, count, true);
+    run->state.unrehearsed = own_replies(&l->lm, 0, UNREHEARSED);
+    run->state.rehearsed = own_replies(&l->lm, UNREHEARSED, count);
 }
 
-// The marks that end the replies do not count, since a reply may have been cut short.
-static Score score_chats(const Run *run, const LanguageModel *lm, const char *chats) {
-    long context = run->learner.options.context;
-    Tokens tokens = encode_marked(lm, bytes_of(lasting_copy(chats)), true);
-    for (long i = 0; i < tokens.count; i++) tokens.counts[i] &= !is_end_token(lm, token_at(&tokens, i));
-    cut_conversations(&tokens, &lm->tokenizer, context);
-    return score_text(lm, run->learner.pass, &tokens, context, 64, NULL);
+static Tokens windows_of(const Run *run, const char *chats) {
+    const Learner *l = &run->learner;
+    Tokens tokens = encode_marked(&l->lm, bytes_of(lasting_copy(chats)), true);
+    cut_conversations(&tokens, &l->lm.tokenizer, l->options.context);
+    return tokens;
 }
 
-// `given` is the score of the answers as they were given. The unrehearsed replies were drawn from the first weights, so
-// the rise of their loss estimates the Kullback-Leibler divergence from those.
+// The share of the tokens of the unrehearsed replies that are no longer the likeliest. Their ends are ours, not its
+// own.
+static double drift(const Run *run, const LanguageModel *lm) {
+    Tokens replies = windows_of(run, run->state.unrehearsed);
+    Pass p = run->learner.pass;
+    double count = 0, changed = 0;
+    p.sequences = 1;
+    for (long w = 0; w < replies.window_count; w++) {
+        set_windows(&p, &replies, &replies.windows[w]);
+        forward(&lm->model, &p);
+        for (long t = 0; t < p.length; t++) {
+            if (p.targets[t] < 0 || is_end_token(lm, p.targets[t])) continue;
+            count++;
+            changed += likeliest(logits_of(&lm->model, &p, t, 1).data, lm->tokenizer.size) != p.targets[t];
+        }
+    }
+    return changed / fmax(1, count);
+}
+
+// `given` is the score of the answers as they were given.
 static void report_answers(const Run *run, const LanguageModel *lm, Score given) {
-    const State *s = &run->state;
     say(stdout, "Of the %ld answers that were checked, it knows %ld word for word.", given.windows, given.learned);
     if (run->reordered) {
-        Score score = score_chats(run, lm, run->reordered);
+        Score score = score_windows(run, lm, (Tokens[]){windows_of(run, run->reordered)}, given.windows);
         say(stdout, "Asked in an order of words that it never saw, it knows %ld of %ld.", score.learned, score.windows);
     }
-    if (s->unrehearsed_loss)
-        say(stdout, "Drift: its loss on its former replies to other questions went from %.2f to %.2f.",
-            s->unrehearsed_loss, score_chats(run, lm, s->unrehearsed).loss);
+    if (run->state.unrehearsed)
+        say(stdout, "Drift: it would now change %.0f%% of the tokens of its replies to other questions.",
+            100 * drift(run, lm));
 }

@@ -4,7 +4,7 @@
 #pragma once
 #include "../models/language_model.h"
 
-enum { LESSON_PASSES = 16 };  // that are made beforehand; a longer run takes them again
+enum { LESSON_PASSES = 32 };  // that are made beforehand; a longer run takes them again
 enum { LESSON_TOKENS = 384 }; // in a joined chat, which is then about eight turns long
 
 // One question and its answer, after the model's usual system turn. Any other document has no question.

@@ -31,13 +31,13 @@ static const char EVERYDAY_QUESTIONS[] =
     "What day follows Monday?|Who proposed evolution by natural selection?|What is the boiling point of water?|"
     "Which sea lies between Europe and Africa?|Thank you!";
 
-// Questions `first` up to `end` as conversations, with replies that are drawn at random and cut short. Or
-// `to_rehearse`, with the first sentence of the likeliest reply, if that ends soon. NULL if there is none.
-static const char *own_replies(const LanguageModel *lm, long first, long end, bool to_rehearse) {
+// Questions `first` up to `end` as conversations, each with the first sentence of the model's likeliest reply, if that
+// ends soon. NULL if there is none.
+static const char *own_replies(const LanguageModel *lm, long first, long end) {
     Options o = default_options();
-    suggest(&o, to_rehearse ? "temperature=0 tokens=28" : "temperature=1 tokens=20");
+    suggest(&o, "temperature=0 tokens=28");
     o.stops = WORDS(". ", ".\n");
-    o.stop_count = to_rehearse ? 2 : 0;
+    o.stop_count = 2;
 
     Bytes system = system_turn(&lm->tokenizer), replies = {0};
     long kept = count_tokens(&lm->tokenizer, system);
@@ -50,14 +50,12 @@ static const char *own_replies(const LanguageModel *lm, long first, long end, bo
         append_turn(&chat, "user", bytes_of(choice_at(EVERYDAY_QUESTIONS, n)));
         Prompt prompt = encode_prompt(lm, bytes_of(format("%s%sassistant\n", chat.data, TURN_START)), o.tokens);
         forget_from(&writer, kept);
-        o.seed = n;
         stream_sample(NULL, &writer, lm, prompt.ids, prompt.count, &o);
 
-        const char *stop = to_rehearse && !writer.ended ? "." : "";
+        const char *stop = writer.ended ? "" : ".";
         append_turn(&chat, "assistant", bytes_of(format("%.*s%s", (int)writer.shown.size, writer.shown.data, stop)));
         bool can_be_saved = !strstr(as_json(chat.data), "\uFFFD");
-        if (can_be_saved && (!to_rehearse || writer.written < o.tokens))
-            append_document(&replies, chat.data, chat.size);
+        if (can_be_saved && writer.written < o.tokens) append_document(&replies, chat.data, chat.size);
     }
     close_line();
     free_arena(&writer.main.arena);

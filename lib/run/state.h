@@ -17,7 +17,7 @@ enum { BOTH = SAVED | IN_MODEL };
     X(reading, long, SAVED)             X(text_checksum, String, SAVED)     X(sources, String, SAVED) \
     X(file_checksums, String, SAVED)    X(seen, String, BOTH)               X(seen_before, String, SAVED) \
     X(trained, String, BOTH)            X(trained_before, String, SAVED)    X(rehearsed, String, SAVED) \
-    X(unrehearsed, String, SAVED)       X(unrehearsed_loss, double, SAVED)
+    X(unrehearsed, String, SAVED)
 // clang-format on
 
 typedef struct {
