@@ -133,6 +133,7 @@ static void choose_optimizer(const Options *o, Tensor *t) {
         t->rate_share *= boost;
         t->decay /= boost;
     }
+    if (o->freeze_head && (t->role == HEAD || t->role == EMBEDDING)) t->optimizer = &FROZEN;
     offer_to_tables(t, o->ngram_lr / o->lr);
 }
 

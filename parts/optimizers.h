@@ -12,3 +12,12 @@ static inline void add_optimizer(const char *name, void (*offer)(Tensor *)) {
     sprintf(strchr(optimizer_names, 0), "|%s", name);
     offers[place_among(name, optimizer_names)] = offer;
 }
+
+static void drop_gradient(const Tensor *t, const Update *u) {
+    (void)u;
+#pragma omp for nowait
+    for (long i = 0; i < t->gradient.rows; i++) clear(rows(t->gradient, i, 1));
+}
+
+// For a tensor that is not to learn.
+static const Optimizer FROZEN = {"frozen", drop_gradient};

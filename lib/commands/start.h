@@ -95,7 +95,7 @@ static void hold_out(Run *run, Corpus *c) {
     if (o->given.rehearse && !has_answers) fail_usage("--rehearse needs --init, and conversations of under 250 KB");
     if (is_auto(o) && has_answers && !o->val) CHOOSE(o, split, SPLIT_NONE);
     if (is_auto(o) && has_answers && !holds_out(o))
-        CHOOSE(o, rehearse, s->pretrained && run->learner.lm.tokenizer.template ? usual_rehearsal(o) : 0);
+        choose_for_answers(o, s->pretrained && run->learner.lm.tokenizer.template);
     split_corpus(c, o, s);
     if (!o->val && o->split == SPLIT_SPREAD && !c->held_out.size) o->split = SPLIT_NONE;
 

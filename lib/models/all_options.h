@@ -28,6 +28,7 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(lr, double, NULL, 1e-12, 1e30, RECIPE, "X", "peak learning rate (default: to suit the width and optimizer)") \
     X(embedding_boost, double, NULL, 1e-6, 1e6, RECIPE, "X", \
       "a factor on the rate of an untied embedding (default 25; 1 with --init)") \
+    X(freeze_head, bool, NULL, 0, 0, RECIPE | BENCH, "", "leave the head as it is, and so a tied embedding too") \
     X(warmup, long, NULL, 0, 1e9, RECIPE, "N", "steps over which the rate rises (default: a tenth of the run)") \
     X(cooldown, double, "0.5", 0, 1, RECIPE, "X", "share of the run over which the rate falls to zero") \
     X(beta2, double, "0.95", 0, 0.99999, RECIPE, "X", "AdamW's memory of squared gradients") \

@@ -253,9 +253,12 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     return seconds;
 }
 
-// A short run has little time to drift, and none to spare.
-static double usual_rehearsal(const Options *o) {
-    return o->given.minutes == GIVEN ? round_to_digits(0.35 * fmin(1, o->minutes / 3), 2) : 0.35;
+// A model that `can_chat` has much to lose. AdamW would push down every word that the answers lack, however faint its
+// gradient, so the head is frozen. A short run has little time to drift, and none to spare for rehearsal.
+static void choose_for_answers(Options *o, bool can_chat) {
+    double share = o->given.minutes == GIVEN ? round_to_digits(0.35 * fmin(1, o->minutes / 3), 2) : 0.35;
+    CHOOSE(o, rehearse, can_chat ? share : 0);
+    CHOOSE(o, freeze_head, can_chat);
 }
 
 // ---- Whole recipes --------------------------------------------------------------------------------------------------
