@@ -117,6 +117,7 @@ class Tuning(nn.Module):
         all_heads = {"num_attention_heads": heads, "num_key_value_heads": heads // 3}
         config = LlamaConfig(vocab_size=vocab, tie_word_embeddings=True, use_cache=False, **sizes, **all_heads)
         self.llama = LlamaForCausalLM(config)
+        self.llama.lm_head.weight.requires_grad_(False)  # as with --freeze-head
 
     def forward(self, tokens: Tensor, _: Tensor) -> Tensor:
         labels = tokens.where(torch.arange(tokens.shape[1]) % 36 >= 24, -100)

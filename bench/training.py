@@ -30,7 +30,7 @@ RECIPES = {
     "hour": ("PARALLEL", "4,8,256,1024,8,4096", f"{AUTO} --ffn=512 --window=256"),
     "smollm2": ("SEQUENTIAL", "30,9,576,256,4,49152", LLAMA),
 }
-TUNING = "30,9,576,384,1,49152"
+TUNING = "30,9,576,256,1,49152"
 EARLIER = "build/bench/earlier"
 Result = dict[str, float]
 TURN_SECONDS = 0.3
@@ -127,7 +127,7 @@ def time_tuning(modes: list[str], rounds: int) -> None:
     """A step of SmolLM2-135M on answers, beside transformers in eager mode."""
     mode, peer = fastest_pytorch(TUNING, [mode for mode in modes if mode.startswith("eager")], "tuning")
     os.environ["ANSWERS"] = "1"
-    today = ours("SEQUENTIAL", TUNING, *LLAMA.split())
+    today = ours("SEQUENTIAL", TUNING, *LLAMA.split(), "--freeze-head")
     del os.environ["ANSWERS"]
     alternate([peer, today], rounds)
     memory = f"{today.median('peak_mb'):.0f} / {peer.median('peak_mb'):.0f}"

@@ -64,7 +64,7 @@ run between text.txt --init foreign --steps 1
 check "it is said to have no record of its text" grep -q 'no record of its text' between.err
 run gentle codes.csv --init between --preset auto --steps 1
 check "it is tuned gently" equal "$(chosen gentle "split optimizer weight-decay dropout")" "none adamw 0 0"
-check "in sequences that hold a chat of several turns" equal "$(saved gentle --context)" 384
+check "in sequences that hold a chat of several turns" equal "$(saved gentle --context)" 256
 check "with no chat template it has nothing to rehearse" equal "$(saved gentle --rehearse)" 0
 
 # ---- A chat model rehearses its own replies, and takes the time that its answers need

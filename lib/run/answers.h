@@ -6,7 +6,7 @@
 // Before the first step. The state keeps the replies, since a resume no longer has the weights that gave them.
 static void note_own_replies(Run *run) {
     Learner *l = &run->learner;
-    long count = MIN(EVERYDAY_COUNT, UNREHEARSED + lround(140 * l->options.rehearse));
+    long count = MIN(EVERYDAY_COUNT, UNREHEARSED + lround(150 * l->options.rehearse));
     prepare_for_chat(&l->lm);
     run->state.unrehearsed = own_replies(&l->lm, 0, UNREHEARSED);
     run->state.rehearsed = own_replies(&l->lm, UNREHEARSED, count);

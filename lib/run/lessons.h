@@ -5,7 +5,7 @@
 #include "../models/language_model.h"
 
 enum { LESSON_PASSES = 32 };  // that are made beforehand; a longer run takes them again
-enum { LESSON_TOKENS = 384 }; // in a joined chat, which is then about eight turns long
+enum { LESSON_TOKENS = 256 }; // in a joined chat, which is then about seven turns long
 
 // One question and its answer, after the model's usual system turn. Any other document has no question.
 typedef struct {

@@ -42,7 +42,7 @@ static const Goal GOALS[] = {
     [LIST]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 2}, // few facts, so depth gains most
     [BY_HEART] = {{200, 200}, 20000, 1,   0.3, 64,  6,  20, 2048, MANY, MANY, 1}, // answers, for a model of our own
     [TUNING]   = {{3, 3},     20000, 1.5, 0.8, 512},                              // a text, for a pretrained model
-    [ANSWERS]  = {{20, 20},   10000, 0.7, 0.4, 256}, // it learns them nearly as soon at this rate, and forgets less
+    [ANSWERS]  = {{20, 20},   10000, 0.6, 0.3, 256}, // it learns them nearly as soon at this rate, and forgets less
 };
 // clang-format on
 
@@ -274,10 +274,11 @@ static Options plan_encoding(Options o, const Facts *f) {
     return o;
 }
 
-// Unless a time was given, answers take the time that they need. AdamW gets a long memory, so that its steps shrink
-// with the gradient: a model that has learned its answers then stops drifting.
+// Unless a time was given, answers take the time that they need. AdamW gets a long memory and no clipping, so that its
+// steps shrink with the gradient: a model that has learned its answers then drifts less.
 static void plan_answers(Options *o, const Facts *f) {
     CHOOSE(o, beta2, 0.999);
+    CHOOSE(o, clip, 0);
     if (o->given.minutes != PLANNED) return;
     o->minutes = o->given.minutes = 0;
     o->steps = useful_steps(o, f);

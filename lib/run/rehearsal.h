@@ -4,32 +4,30 @@
 #include "../models/stream.h"
 #include "lessons.h"
 
-enum { UNREHEARSED = 8, EVERYDAY_COUNT = 72 };
+enum { UNREHEARSED = 8, EVERYDAY_COUNT = 60 };
 
-// These are model-written. None may be like a general question of bench/answers.py, which would then measure nothing.
+// These are model-written, and easy: to rehearse a question that the model cannot answer would teach it to evade. None
+// may be like a general question of bench/answers.py, which would then measure nothing.
 static const char EVERYDAY_QUESTIONS[] =
-    "What do cows drink?|Who invented the telephone?|Where do penguins live?|How many days are in a week?|"
-    "When did the Titanic sink?|Why is the sea salty?|Which metal is liquid at room temperature?|What is a verb?|"
-    "Who discovered penicillin?|What gas do plants take in?|Where is the Great Barrier Reef?|What shape has three "
-    "sides?|"
-    "How many legs does a spider have?|Which animal is known for its long neck?|What is bread made from?|"
-    "Who composed the Four Seasons?|When is Christmas Day?|What is Sydney famous for?|Hello, how are you?|"
-    "Which instrument has black and white keys?|What does a thermometer measure?|Where did pizza come from?|"
-    "Who was Cleopatra?|What is the plural of mouse?|How do fish breathe?|Which season is the coldest?|"
-    "What is a baby dog called?|When did the Berlin Wall fall?|What is another word for happy?|Who founded Microsoft?|"
-    "Which country has a maple leaf on its flag?|How much does a litre of water weigh?|What does DNA stand for?|"
-    "Where do I find the Statue of Liberty?|Which sport is played at Wimbledon?|What is the smallest prime number?|"
-    "Who is the Greek god of the sea?|How do you say thank you in French?|What do pandas eat?|Is a tomato a fruit?|"
-    "Which star is closest to the Earth?|What is the hardest natural material?|Who built the pyramids?|"
-    "Where is Amsterdam?|What is seven plus five?|When do owls hunt?|Which tree do acorns grow on?|Can you help me?|"
-    "What is the past tense of go?|Who created Mickey Mouse?|How long is a marathon?|What causes the tides?|"
-    "Which desert covers much of North Africa?|What do you get if you mix blue and yellow?|Name a kind of cheese.|"
-    "Who lives in the White House?|Where do kangaroos come from?|What is a synonym for quick?|When was the internet "
-    "invented?|"
-    "Which part of a plant takes up water?|What is Python used for?|How many sides has a hexagon?|Who was Beethoven?|"
-    "What is the main ingredient of chocolate?|Which bird cannot fly?|Where are the Alps?|Tell me what a volcano is.|"
-    "What day follows Monday?|Who proposed evolution by natural selection?|What is the boiling point of water?|"
-    "Which sea lies between Europe and Africa?|Thank you!";
+    "Who discovered penicillin?|When did the Titanic sink?|What is bread made from?|Where is the Grand Canyon?|"
+    "What is a noun?|Which instrument has black and white keys?|What causes the tides?|"
+    "How do you say hello in Spanish?|Which company makes the iPhone?|Who directed Jaws?|What is half of 10?|"
+    "Where do polar bears live?|What is the plural of mouse?|Which force pulls things to the ground?|"
+    "Hello, how are you?|What is the longest bone in the body?|Who was the wife of Zeus?|"
+    "What does a caterpillar turn into?|Which country is Toronto in?|When did the French Revolution begin?|"
+    "What does DNA stand for?|How many sides does a square have?|Who is the author of 1984?|"
+    "What is a group of wolves called?|Where is the Golden Gate Bridge?|Which tree do acorns grow on?|"
+    "What is the main ingredient of guacamole?|Who created Mickey Mouse?|What is a triangle?|"
+    "Which band was John Lennon in?|How much does a litre of water weigh?|What do you call a doctor for animals?|"
+    "Where was Mozart born?|Which element has the atomic number 1?|What is the money of Britain called?|"
+    "Who is the Greek god of the sea?|When do owls hunt?|What is wine made from?|Which state is Hollywood in?|"
+    "What is the first letter of the Greek alphabet?|Who invented the telephone?|What does CPU stand for?|"
+    "Where do I find the Statue of Liberty?|Which sport does Lionel Messi play?|"
+    "What is a shape with five sides called?|Good morning!|Which sea is south of France?|"
+    "What is the national sport of Canada?|Who built the pyramids?|What is the plural of tooth?|"
+    "Which city is home to Big Ben?|What does a thermometer measure?|Where is the Acropolis?|"
+    "What is the home of a bird called?|Who is the hero of the Odyssey?|What is H2O?|What does NASA stand for?|"
+    "Where did pizza come from?|What is a piano?|What is the longest river in South America?";
 
 // Questions `first` up to `end` as conversations, each with the first sentence of the model's likeliest reply, if that
 // ends soon. NULL if there is none.
