@@ -178,13 +178,14 @@ static void check_factors(long depth, bool alike, real size) {
           got, want);
 }
 
-// Integer sums are exact, so every CPU and every emulation must give these very bytes.
+// Integer sums are exact, so every CPU and every emulation must give these very bytes, of which there are two kinds.
 static void int8_is_the_same_everywhere(void) {
     Matrix a = random_matrix(&lasting, 13, 701, "a"), b = random_matrix(&lasting, 701, 70, "b"),
            c = new_matrix(&lasting, 13, 70);
     matmul(c, a, b, .precision = INT8);
     uint64_t total = checksum(0, c.data, sizeof(real) * 13 * 70);
-    CHECK(total == 0x03da33a4739c418f, "int8 gives the checksum %llx", (unsigned long long)total);
+    CHECK(total == (SUMS_IN_16_BITS ? 0xbe9543a842c38a4a : 0x931c5d3694e909f4), "int8 gives the checksum %llx",
+          (unsigned long long)total);
 }
 
 // However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.

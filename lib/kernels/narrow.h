@@ -31,6 +31,8 @@ enum { FAST_INT16 = false, FAST_INT8 = true, A_ZERO_POINT = 0, INT8_ROWS = TILE_
 enum { FAST_INT16 = false, FAST_INT8 = false, A_ZERO_POINT = 128, INT8_ROWS = TILE_ROWS };
 #endif
 
+enum { SUMS_IN_16_BITS = INT8_ROWS < (int)TILE_ROWS }; // see add_int8_twice()
+
 // sum += a b, as one instruction. If it were written in C, gcc would reorder a tile's long run of them, and waste time
 // moving the sums from register to register.
 #define ACCUMULATE(instruction) __asm__ volatile(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
@@ -82,7 +84,7 @@ INLINE Vector add_int8(Vector sum, Words a, Words b) {
                      : "+v"(sum), "=&v"(pairs)
                      : "v"(a), "v"(b), "v"(ones));
 #elif defined(SDOT)
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    __asm__ volatile("sdot %0.4s, %2.16b, %1.4b[0]" : "+w"(sum) : "w"(a), "w"(b)); // it reads only a's first word
 #else
     for (int bit = 0; bit < 32; bit += 8) {
         Words unsigned_a = a >> bit & 255, signed_b = (Words)((Integers)(b << (24 - bit)) >> 24);
@@ -90,6 +92,21 @@ INLINE Vector add_int8(Vector sum, Words a, Words b) {
     }
 #endif
     return sum;
+}
+
+// add_int8() for two steps, where the second's b is still in memory. The pair sums of both are added while they have 16
+// bits, which saves one multiplication in four; rounding.h makes sure that they fit.
+INLINE Vector add_int8_twice(Vector sum, Vector a, Vector b, Vector next_a, const Vector *next_b) {
+#ifdef PAIR_SUMS
+    Words pairs, next_pairs, ones = (Words){0} + 0x00010001;
+    __asm__ volatile("vpmaddubsw %4, %3, %1; vpmaddubsw %6, %5, %2; vpaddw %2, %1, %1; vpmaddwd %7, %1, %1; "
+                     "vpaddd %1, %0, %0"
+                     : "+v"(sum), "=&v"(pairs), "=&v"(next_pairs)
+                     : "v"(a), "v"(b), "v"(next_a), "m"(*next_b), "v"(ones));
+    return sum;
+#else
+    return add_int8(add_int8(sum, (Words)a, (Words)b), (Words)next_a, (Words)*next_b);
+#endif
 }
 
 // The integers that add_int16() or add_int8() has left in `sum`.

@@ -5,8 +5,9 @@
 // An integer stands for integer x scale. Each column has its own scale, which is stored after its words.
 //   int16  The scale makes the column's Euclidean length at most sqrt(2^31). By the Cauchy-Schwarz inequality, no dot
 //          product of two columns can then overflow 32 bits.
-//   int8   The scale makes the column's peak, its largest magnitude, 127. AVX2 adds the products of two neighbouring
-//          bytes in only 16 bits, so for b the sum of two neighbours counts towards the peak too: 255 x 128 fits.
+//   int8   The scale makes the column's peak, its largest magnitude, 127. Without VNNI, x86 adds the products of four
+//          bytes in only 16 bits: two neighbours in a word, and the same two in the next word. So there, for b, the sum
+//          of those four that have one sign counts towards the peak too: 255 x 128 fits.
 #pragma once
 #include "narrow.h"
 
@@ -28,11 +29,18 @@ static long words_for(Precision format, long numbers) { return divide_up(numbers
 // The bits of |x|. As integers they compare as the magnitudes do, except that NaN is the largest, so no NaN is lost.
 INLINE uint32_t magnitude_bits(real x) { return bits_of(x) & 0x7fffffff; }
 
-// The peak so far, raised by two numbers that will be neighbours in a word.
-INLINE uint32_t raise_peak(uint32_t peak, real x, real y, bool counts_sum) {
-    uint32_t of_x = magnitude_bits(x), of_y = magnitude_bits(y), of_sum = counts_sum ? magnitude_bits(x + y) : 0;
-    uint32_t larger_number = MAX(of_x, of_y), larger_other = MAX(peak, of_sum);
-    return MAX(larger_number, larger_other);
+INLINE bool counts_sums(Precision format, Operand as) { return SUMS_IN_16_BITS && format == INT8 && as == AS_B; }
+
+// The peak so far, raised by element j of two sources, which will be neighbours in a word. With `sums`, two more give
+// the next word's.
+INLINE uint32_t raise_peak(uint32_t peak, const real *const *four, long j, bool sums) {
+    real x = four[0][j], y = four[1][j];
+    uint32_t size = MAX(magnitude_bits(x), magnitude_bits(y));
+    if (sums) {
+        real u = four[2][j], v = four[3][j];
+        size = magnitude_bits((fabsf(x) + fabsf(y) + fabsf(u) + fabsf(v) + fabsf(x + y + u + v)) / 2);
+    }
+    return MAX(peak, size);
 }
 
 typedef struct {
@@ -44,6 +52,7 @@ typedef struct {
 INLINE real scale_for(Precision format, uint32_t peak_bits, real squares, long depth, Operand as) {
     real peak = float_of(MAX(peak_bits, bits_of(1e-33f))); // a column of zeros needs a scale that has an inverse
     if (peak == INFINITY) peak = NAN;
+    if (counts_sums(format, as)) return peak * (1.0f / 124); // each of the four may be rounded up
     if (format == INT8) return peak * (as == AS_DITHERED_A ? 1.0f / 126 : 1.0f / 127); // noise needs room
 
     // sqrt(2^31) is 46341, and rounding adds less than 14 to the length.
@@ -106,33 +115,33 @@ INLINE uint32_t word_of(Precision format, const real *const *sources, long j, re
     return as != AS_B && A_ZERO_POINT > 0 ? word : word ^ 0x80808080;
 }
 
+// Column j, with zeros after it up to `height`. If it needs any, it is copied to `room`.
+INLINE const real *padded_column(real *room, Matrix m, long j, long height) {
+    if (height == m.rows) return at(m, 0, j);
+    memset(room + m.rows, 0, 4 * sizeof(real));
+    return memcpy(room, at(m, 0, j), m.rows * sizeof(real));
+}
+
 // For an m and a `to` whose columns are contiguous in memory.
 INLINE void round_column_major(Precision format, Matrix to, Matrix m, Operand as) {
-    long words = to.rows - 1, padded_rows = words * numbers_in_word(format);
-    long half = padded_rows / 2, pairs = MAX(0, m.rows - half);
-    real scales[MOST_ROUNDED], inverses[MOST_ROUNDED], padded_column[MOST_DEPTH + 4];
+    long words = to.rows - 1, height = words * numbers_in_word(format), half = height / 2;
+    real scales[MOST_ROUNDED], inverses[MOST_ROUNDED], room[MOST_DEPTH + 4];
     ColumnSizes sizes = {0};
     for (long j = 0; j < m.columns; j++) {
-        const real *x = at(m, 0, j);
-        for (long k = 0; k < m.rows; k += LINE_REALS) __builtin_prefetch(x + 4 * m.column_step + k);
+        for (long k = 0; k < m.rows; k += LINE_REALS) __builtin_prefetch(at(m, k, j + 4));
         if (format == BF16) continue;
 
+        const real *x = padded_column(room, m, j, height), *four[] = {x, x + half, x + 1, x + half + 1};
+        bool sums = counts_sums(format, as);
         uint32_t peak = 0;
-        for (long k = 0; k < pairs; k++) peak = raise_peak(peak, x[k], x[k + half], format == INT8 && as == AS_B);
-        UNROLLED (i, 3) // the numbers whose neighbour is padding
-            if (pairs + i < MIN(half, m.rows)) peak = raise_peak(peak, x[pairs + i], 0, false);
+        for (long k = 0; k < half - sums; k++) peak = raise_peak(peak, four, k, sums);
         sizes.peaks[j] = peak;
         if (format == INT16) sizes.squares[j] = dot(x, x, m.rows);
     }
     choose_scales(format, scales, inverses, &sizes, m, as);
 
     for (long j = 0; j < m.columns; j++) {
-        const real *x = at(m, 0, j);
-        if (padded_rows > m.rows) {
-            memset(padded_column + m.rows, 0, 4 * sizeof(real));
-            x = memcpy(padded_column, x, m.rows * sizeof(real));
-        }
-        const real *sources[4] = {x, x + words, x + 2 * words, x + 3 * words};
+        const real *x = padded_column(room, m, j, height), *sources[4] = {x, x + words, x + 2 * words, x + 3 * words};
         Word *column = (Word *)at(to, 0, j);
         real inverse = inverses[j];
         VECTORISED (w, words) column[w] = word_of(format, sources, w, inverse, as);
@@ -143,22 +152,27 @@ INLINE void round_column_major(Precision format, Matrix to, Matrix m, Operand as
 // Rows are rounded a group of columns at a time: a cache line, or a panel of b if that is narrower.
 enum { ROUNDING_GROUP = MIN((int)LINE_REALS, (int)TILE_COLUMNS) };
 
+INLINE const real *row_or_zeros(Matrix m, long i) {
+    static const real zeros[MOST_ROUNDED];
+    return i < m.rows ? row(m, i) : zeros;
+}
+
 // For an m and a `to` whose rows are contiguous in memory, and have room to the end of their last group. Loops over
 // whole groups need no code for a remainder, which would take several times as long to compile.
 INLINE void round_row_major(Precision format, Matrix to, Matrix m, Operand as) {
-    static const real zeros[MOST_ROUNDED];
     long words = to.rows - 1, half = words * numbers_in_word(format) / 2;
     real inverses[MOST_ROUNDED] = {0};
     ColumnSizes sizes = {0};
     if (format != BF16)
         for (long k = 0; k < MIN(half, m.rows); k++) {
-            const real *x = row(m, k), *y = k + half < m.rows ? row(m, k + half) : zeros;
+            const real *x = row(m, k), *y = row_or_zeros(m, k + half);
+            const real *four[] = {x, y, row_or_zeros(m, k + 1), row_or_zeros(m, k + half + 1)};
             for (long first = 0; first < m.columns; first += ROUNDING_GROUP) {
                 __builtin_prefetch(x + 16 * m.row_step + first);
                 __builtin_prefetch(y + 16 * m.row_step + first);
                 IN_VECTORS (lane, ROUNDING_GROUP) {
                     long j = first + lane;
-                    sizes.peaks[j] = raise_peak(sizes.peaks[j], x[j], y[j], format == INT8 && as == AS_B);
+                    sizes.peaks[j] = raise_peak(sizes.peaks[j], four, j, counts_sums(format, as));
                     if (format == INT16) sizes.squares[j] += x[j] * x[j] + y[j] * y[j];
                 }
             }
@@ -167,7 +181,7 @@ INLINE void round_row_major(Precision format, Matrix to, Matrix m, Operand as) {
 
     for (long w = 0; w < words; w++) {
         const real *sources[4];
-        UNROLLED (i, 4) sources[i] = i * words + w < m.rows ? row(m, i * words + w) : zeros;
+        UNROLLED (i, 4) sources[i] = row_or_zeros(m, i * words + w);
         Word *line = (Word *)row(to, w);
         for (long first = 0; first < m.columns; first += ROUNDING_GROUP)
             IN_VECTORS (lane, ROUNDING_GROUP) {

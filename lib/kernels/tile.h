@@ -44,20 +44,33 @@ INLINE const real *opaque(const real *x) {
 // it is copied as an integer.
 INLINE Vector broadcast(Precision format, const real *x) {
     if (format == FP32) return *x - (Vector){0};
+#ifdef SDOT // it needs the word only in the first lane, and such a load takes no slot from the multiplications
+    if (format == INT8) {
+        Vector word;
+        __asm__ volatile("ldr %s0, %1" : "=w"(word) : "m"(*(const Word *)x));
+        return word;
+    }
+#endif
     return (Vector)(*(const Word *)x - (Words){0});
 }
 
-// One step of k: sums[i] += a(i, k) b(k, :) for each row i, and b moves on a row. `a_ik` is the address of a(i, k), as
-// an expression in i. Each load has a variable of its own, or clang repeats it for every product.
-#define MULTIPLY_STEP(a_ik)                                                                                            \
+// One step of k, or two: sums[i] += a(i, k) b(k, :) for each row i, and b moves on. `a_ik` is the address of a(i, k),
+// as an expression in i, and a(i, k + 1) is `a_step` further. Each load has a variable of its own, or clang repeats it
+// for every product.
+#define MULTIPLY_STEPS(steps, a_ik, a_step)                                                                            \
     do {                                                                                                               \
         Vector from_b[TILE_VECTORS];                                                                                   \
         UNROLLED (v, vectors) from_b[v] = load(b + v * LANES);                                                         \
         UNROLLED (i, height) {                                                                                         \
             Vector from_a = broadcast(format, a_ik);                                                                   \
-            UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], from_a, from_b[v]);                     \
+            if ((steps) == 2) {                                                                                        \
+                Vector next_a = broadcast(format, (a_ik) + (a_step));                                                  \
+                const Vector *next_b = (const Vector *)(b + TILE_COLUMNS);                                             \
+                UNROLLED (v, vectors) sums[i][v] = add_int8_twice(sums[i][v], from_a, from_b[v], next_a, next_b + v);  \
+            } else                                                                                                     \
+                UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], from_a, from_b[v]);                 \
         }                                                                                                              \
-        b = opaque(b + where.b_step);                                                                                  \
+        b = opaque(b + (steps)*where.b_step);                                                                          \
     } while (0)
 
 #define EACH_SUM(i, v)                                                                                                 \
@@ -73,6 +86,7 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
     long a_row_step = p->a.row_step, a_column_step = p->a.column_step;
     // Unrolled loops are slow to compile, so only the tiles that do most of the work get them.
     long iterations = height >= 4 && vectors == TILE_VECTORS ? p->a.columns / K_UNROLL : 0;
+    long steps = SUMS_IN_16_BITS && format == INT8 ? 2 : 1; // of k, at once
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
 
     // Each unrolled iteration prefetches one row of `lines`. The tile's own part of c is asked for now.
@@ -90,21 +104,21 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, Ti
         UNROLLED (i, height) a_rows[i] = a + i * a_row_step;
         for (; b != unrolled_end; lines.data += lines.row_step) {
             fetch_lines(lines.data);
-            UNROLLED (k, K_UNROLL) MULTIPLY_STEP(a_rows[i] + k);
+            UNROLLED (k, K_UNROLL / steps) MULTIPLY_STEPS(steps, a_rows[i] + steps * k, 1);
             UNROLLED (i, height) a_rows[i] = opaque(a_rows[i] + K_UNROLL);
         }
         a = a_rows[0];
     } else if (iterations) { // a is a transpose, so its row step is 1
         for (; b != unrolled_end; lines.data += lines.row_step) {
             fetch_lines(lines.data);
-            UNROLLED (k, K_UNROLL) {
-                MULTIPLY_STEP(a + i);
-                a = opaque(a + a_column_step);
+            UNROLLED (k, K_UNROLL / steps) {
+                MULTIPLY_STEPS(steps, a + i, a_column_step);
+                a = opaque(a + steps * a_column_step);
             }
         }
     }
 #pragma GCC unroll 1
-    for (; b != end; a += a_column_step) MULTIPLY_STEP(a + i * a_row_step);
+    for (; b != end; a += a_column_step) MULTIPLY_STEPS(1, a + i * a_row_step, 0);
 
     // a and b now point at their scales. After b's scales comes the zero-point correction for each column.
     if (format == INT16 || format == INT8)
