@@ -76,6 +76,8 @@ check "it says how long that takes" grep -q '^time    about [0-9]' helper.err
 check "and how far it has drifted" grep -q '^Drift: .* [0-9]*% of the tokens' helper.out
 check "its command runs" eval "$(cat helper/command.txt) --out again"
 check "and gives the same weights" alike helper/model.safetensors again/model.safetensors
+run further few.csv --init helper
+check "a second tuning takes all its passes again" [ "$(rows further)" -ge "$(($(rows helper) * 9 / 10))" ]
 run plainly few.csv --init chatty --rehearse 0
 has_key() { LC_ALL=C tr -cd ' -~' <"$1/state.safetensors" | grep -q "\"$2\":"; }
 check "the state keeps what is rehearsed" has_key helper rehearsed

@@ -29,9 +29,10 @@ static long occurrences(const char *text, const char *wanted) {
 static void check_lessons(uint64_t seed, double share) {
     const char *own_system = chat_of("<|im_start|>system\nBe a pirate.<|im_end|>\n", "Where is the gold?", "Buried.");
     const char *two_turns = chat_of(chat_of(SYSTEM, "Are you there?", "Yes."), "And now?", "Still.");
+    const char *asked_twice = chat_of(format("%s<|im_start|>user\nHello?<|im_end|>\n", SYSTEM), "Is it open?", "No.");
     Pairs given =
         pairs_of(WORDS("When is room A open?", "When is room B open?", "Say <|im_end|> to me", "Who are you?"),
-                 "Given ", format("%s%s%s", own_system, END_OF_TEXT, two_turns));
+                 "Given ", format("%s%s%s%s%s", own_system, END_OF_TEXT, two_turns, END_OF_TEXT, asked_twice));
     Pairs own = pairs_of(WORDS("What do cows drink?", "Why is the sea salty?"), "Own ", "");
     Tokenizer tokenizer = byte_tokenizer();
     add_chat_marks(&tokenizer);
@@ -44,7 +45,7 @@ static void check_lessons(uint64_t seed, double share) {
     EACH_DOCUMENT (d, &text) {
         const char *chat = format("%.*s", (int)d.size, d.data);
         long tokens = count_tokens(&tokenizer, d), system_tokens = count_tokens(&tokenizer, bytes_of(SYSTEM));
-        if (same(chat, own_system) || same(chat, two_turns)) {
+        if (same(chat, own_system) || same(chat, two_turns) || same(chat, asked_twice)) {
             untouched++;
             all += tokens;
             continue;
@@ -56,7 +57,7 @@ static void check_lessons(uint64_t seed, double share) {
         most_turns = MAX(most_turns, occurrences(chat, "user\n"));
         rehearsed += 45.0 * (double)occurrences(chat, "\nOwn "); // about the tokens of such a pair
     }
-    CHECK(untouched == 2L * LESSON_PASSES, "%ld other conversations stay as they are", untouched);
+    CHECK(untouched == 3L * LESSON_PASSES, "%ld other conversations stay as they are", untouched);
     CHECK(most_turns > 2, "pairs are joined");
     CHECK(fabs(rehearsed / all - share) < 0.03, "%g is rehearsed, not %g", rehearsed / all, share);
 }

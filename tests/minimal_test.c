@@ -27,7 +27,7 @@ static const char *const COUNTERPARTS[][4] = {{"embedding", "embedding.tokens"},
 typedef struct {
     const Tensor *tensor;
     float **value, **grad;
-} Pair;
+} Twins;
 
 static const Tensor *real_tensor(const Model *m, long layer, const char *name) {
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
@@ -36,8 +36,8 @@ static const Tensor *real_tensor(const Model *m, long layer, const char *name) {
 }
 
 // Returns a pair for each of the real model's tensors, and fails unless that uses up those of minimal.c.
-static Pair *pair_up(const Model *m, int count) {
-    Pair *pairs = NULL;
+static Twins *pair_up(const Model *m, int count) {
+    Twins *pairs = NULL;
     long paired = 0, layer = -1;
     for (int i = 0; i < count; i++) {
         MinimalTensor w = minimal_tensor(i);
@@ -49,7 +49,7 @@ static Pair *pair_up(const Model *m, int count) {
         for (long part = 1; part < 4 && COUNTERPARTS[entry][part]; part++) {
             const Tensor *t = real_tensor(m, layer, COUNTERPARTS[entry][part]);
             if (t->value.columns != w.columns) fail("%s and %s have different widths", t->name, w.name);
-            PUSH(pairs, paired, ((Pair){t, w.value + top, w.grad + top}));
+            PUSH(pairs, paired, ((Twins){t, w.value + top, w.grad + top}));
             top += t->value.rows;
         }
         if (top != w.rows) fail("%s has %d rows, where the real model has %ld", w.name, w.rows, top);
@@ -70,7 +70,7 @@ static double relative_error(Matrix real_one, float **minimal_one) {
 }
 
 // The two draw different numbers, so only their sizes can agree.
-static void check_start(const char *variant, Pair pair) {
+static void check_start(const char *variant, Twins pair) {
     Matrix w = pair.tensor->value;
     double squares = 0, minimal_squares = 0;
     for (long i = 0; i < w.rows; i++)
@@ -83,7 +83,7 @@ static void check_start(const char *variant, Pair pair) {
 }
 
 // No weight stays at zero, where it would hide the gradients below it.
-static void share_weights(Pair pair) {
+static void share_weights(Twins pair) {
     Matrix w = pair.tensor->value;
     for (long i = 0; i < w.rows; i++)
         for (long j = 0; j < w.columns; j++) {
@@ -94,7 +94,7 @@ static void share_weights(Pair pair) {
 
 // Without RoPE, a bias on the keys moves all of a query's scores alike, which changes nothing. Its gradient is then
 // only rounding errors, and AdamW would make real steps of those.
-static void drop_key_bias_gradient(Pair pair) {
+static void drop_key_bias_gradient(Twins pair) {
     if (POS == ROTARY || !strstr(pair.tensor->name, "qkv.bias")) return;
     for (long j = TEST_WIDTH; j < 2 * TEST_WIDTH; j++) {
         *at(pair.tensor->gradient, 0, j) = 0;
@@ -104,7 +104,7 @@ static void drop_key_bias_gradient(Pair pair) {
 
 static long clipped_steps, unclipped_steps;
 
-static void check_step(const char *variant, Learner *run, const Pair *pairs) {
+static void check_step(const char *variant, Learner *run, const Twins *pairs) {
     const Model *m = &run->lm.model;
     double rate = learning_rate(run, progress_by_steps(run)), loss = compute_gradient(run), length = gradient_norm(m);
     unsigned char tokens[BATCH_TOKENS], targets[BATCH_TOKENS];
@@ -117,7 +117,7 @@ static void check_step(const char *variant, Learner *run, const Pair *pairs) {
     double minimal_loss = minimal_gradient(tokens, targets);
     CHECK(fabs(minimal_loss / loss - 1) < TOLERANCE, "%s, step %ld: the loss is %.9g, not %.9g", variant, run->step,
           minimal_loss, loss);
-    for (const Pair *p = pairs; p < pairs + m->tensor_count; p++) {
+    for (const Twins *p = pairs; p < pairs + m->tensor_count; p++) {
         double error = relative_error(p->tensor->gradient, p->grad);
         CHECK(error < TOLERANCE, "%s, step %ld: the gradient of %s is out by %g", variant, run->step, p->tensor->name,
               error);
@@ -126,7 +126,7 @@ static void check_step(const char *variant, Learner *run, const Pair *pairs) {
 
     update_weights(run, length, rate);
     minimal_update((int)run->step, STEPS);
-    for (const Pair *p = pairs; p < pairs + m->tensor_count; p++) {
+    for (const Twins *p = pairs; p < pairs + m->tensor_count; p++) {
         double error = relative_error(p->tensor->value, p->value);
         CHECK(error < TOLERANCE, "%s, step %ld: %s is out by %g", variant, run->step, p->tensor->name, error);
     }
@@ -162,7 +162,7 @@ static void check_variant(const char *variant) {
     Model *m = &run.lm.model;
     for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->value);
     initialise(m, 1);
-    Pair *pairs = pair_up(m, minimal_create(BLOCK == SEQUENTIAL, POS == SINUSOIDAL));
+    Twins *pairs = pair_up(m, minimal_create(BLOCK == SEQUENTIAL, POS == SINUSOIDAL));
     for (long i = 0; i < m->tensor_count; i++) {
         check_start(variant, pairs[i]);
         share_weights(pairs[i]);

@@ -99,6 +99,7 @@ static void hold_out(Run *run, Corpus *c) {
     split_corpus(c, o, s);
     if (!o->val && o->split == SPLIT_SPREAD && !c->held_out.size) o->split = SPLIT_NONE;
 
+    if (o->given.rehearse) s->passes_before = 0; // new answers need all their passes, however many are old
     if (s->passes_before) s->passes_before *= known_share(&c->seen, &c->text);
     if (o->init && !s->seen_before && !s->trained && holds_out(o))
         notice("%s has no record of its text, so it may know what is held out", o->init);

@@ -31,11 +31,13 @@ static Bytes system_turn(const Tokenizer *tokenizer) {
 static Pairs pairs_in(const char *documents, Bytes system) {
     Pairs pairs = {0};
     Bytes text = bytes_of(documents ? documents : "");
-    const char *opening = format("%s%suser\n", system.data, TURN_START);
+    const char *opening = format("%s%suser\n", system.data, TURN_START),
+               *header = "<|im_end|>\n<|im_start|>assistant\n";
     EACH_DOCUMENT (d, &text) {
-        char *chat = format("%.*s", (int)d.size, d.data), *reply = strstr(chat, "<|im_end|>\n<|im_start|>assistant\n");
+        char *chat = format("%.*s", (int)d.size, d.data);
+        char *reply = starts_with(chat, opening) ? strstr(chat + strlen(opening), TURN_END) : NULL;
         Pair pair = {NULL, chat};
-        if (starts_with(chat, opening) && reply && !strstr(strstr(reply, TURN_START) + 1, TURN_START)) {
+        if (reply && starts_with(reply, header) && !strstr(reply + strlen(header), TURN_START)) {
             pair = (Pair){chat + strlen(opening), lasting_copy(reply)};
             *reply = 0;
         }
