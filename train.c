@@ -15,8 +15,9 @@
 static long start_of(const Learner *l, long sequence) {
     uint64_t offset = key_for(l->options.seed, "batches"), golden_ratio = 0x9e3779b97f4a7c15; // in units of 2^-64
     uint64_t n = l->step * step_sequences(&l->options) + sequence;
-    if (l->text.passes) return l->text.windows[n % l->text.window_count].start; // these come shuffled
-    double fraction = random_uniform(offset + n * golden_ratio);                // overflow takes the mod
+    if (l->text.passes) return l->text.windows[n % l->text.window_count].start; // answers come shuffled already
+
+    double fraction = random_uniform(offset + n * golden_ratio); // overflow takes the mod
     return sequence_start(&l->text, fraction, l->options.context);
 }
 
@@ -62,7 +63,8 @@ static double compute_gradient(Learner *l) {
         p.sequences = MIN(p.sequences, own.end - p.first_sequence);
         fill_batch(l, &p);
         forward(m, &p);
-        loss += share * cross_entropy(m, &p, (real)share);
+        if (l->options.negatives) loss += share * sampled_cross_entropy(&l->sampler, m, &p, (real)share);
+        else loss += share * cross_entropy(m, &p, (real)share);
         backward(m, &p);
     }
 

@@ -119,9 +119,29 @@ auto odd "$odd" --steps 1
 check "a name's escape never reaches the screen" lacks "$(printf '\033')" odd.err odd.out
 check "and its command still runs" repeat odd
 
+# ---- A sampled softmax
+recipe="$tiny --batch 20 --vocab 600 --steps 60 --lr 0.01 --precision fp32"
+"$train" text.txt $recipe --negatives 50 --out sampled >sampled.out 2>&1
+"$train" text.txt $recipe --negatives 50 --threads 3 --out threaded >/dev/null 2>&1
+"$train" text.txt $recipe --out exact >/dev/null 2>&1
+last_loss() { awk -F , 'NR > 41 { total += $5 } END { print total / 20 }' "$1/log.csv"; }
+check "it changes the weights" unlike sampled/model.safetensors exact/model.safetensors
+check "but learns as much, within the spread of seeds" near "$(loss_of sampled)" "$(loss_of exact)" 0.15
+check "and its training loss is on the same scale" near "$(last_loss sampled)" "$(last_loss exact)" 0.1
+check "its held-out loss is exact" grep -q "^held-out loss $(printf %.4f "$(loss_of sampled)")" sampled.out
+check "it does not depend on the threads" same_run sampled threaded
+sample_every=1
+hold halted text.txt $recipe --negatives 50
+kill "$held"
+release
+go_on halted >/dev/null 2>&1
+check "and resumes to the same bytes" same_run sampled halted
+refuses 2 'cannot be used with --bias ffn' text.txt $recipe --negatives 50 --bias ffn
+
 # ---- The preset of a run that names none
-preset_with() { "$train" little.txt "$@" 2>&1 | sed -n '1s/^preset *//p'; }
+preset_with() { "$train" little.txt "$@" 2>&1 | tee preset.err | sed -n '1s/^preset *//p'; }
 check "is auto" equal "$(preset_with)" auto
+check "which points to tuning once the text is used up" grep -q 'Write like a book' preset.err
 check "which fits around other options" equal "$(preset_with --minutes 0.002 --context 8 --vocab 257 --lr 0.01 --batch 1)" auto
 for option in --layers=1 --optimizer=adamw --like=palm --ngrams=2; do
     check "but with $option it is minute" equal "$(preset_with $option --minutes 0.001)" minute

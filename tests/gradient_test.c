@@ -3,12 +3,26 @@
 // Arguments such as -DBLOCK=NEOX, which make passes on, keep to the variants that have them.
 #define DOUBLE
 #include "../lib/models/generator.h"
+#include "../lib/run/sampled_softmax.h"
 #include "variants.h"
+
+static const Sampler *sampler; // while the sampled softmax is checked
+
+// Each slice leaves its own losses.
+static double sampled_objective(const Model *m, Pass *p, double share) {
+    double total = 0;
+    for (long n = 0; n < slice_count(p); n++) {
+        slice_cross_entropy(sampler, m, *p, n, share);
+        total += share * sum(p->losses.data, token_count(p));
+    }
+    return total;
+}
 
 // What training minimises. This also adds to the gradient of the head.
 static double objective_of(const Model *m, Pass *p) {
     double share = 1.0 / (double)token_count(p);
     forward(m, p);
+    if (sampler) return sampled_objective(m, p, share);
     double losses = cross_entropy(m, p, share);
     return share * (losses + sum(p->penalties.data, token_count(p)));
 }
@@ -323,6 +337,35 @@ static void check_fast_attention(const char *variant, const char *sizes) {
           "parts/plain_attention.h and parts/tiled_attention.h differ, with %s", sizes);
 }
 
+// On a batch of two slices. Each id must also be in the sample as often as its correction assumes.
+static void check_sampled_softmax(const char *variant) {
+    const char *sizes = "layers=1 context=130 vocab=900";
+    Model m = random_model(use_variant(variant, sizes), true);
+    Tokens text = {new_integers(&lasting, 9000), 9000, sizeof(int)};
+    for (long i = 0; i < text.count; i++) ((int *)text.ids)[i] = (int)any_between(0, any_between(0, 899));
+    Pass p = random_batch(&m, 2, 130, true);
+    Sampler s = new_sampler(&m, &p, &text, 200);
+    sampler = &s;
+    check_gradients(variant, sizes, 2, 0);
+    sampler = NULL;
+
+    for (long t = 0; t < token_count(&p); t++) p.targets[t] = target_at(&text, t);
+    forward(&m, &p);
+    double exact = cross_entropy(&m, &p, 0) / 260, estimate = sampled_cross_entropy(&s, &m, &p, 1) / 260;
+    CHECK(fabs(estimate - exact) < 0.1, "the loss is %g, and its estimate %g", exact, estimate);
+
+    enum { TRIALS = 400 };
+    int targets[SLICE], times[900] = {0};
+    for (long n = 0; n < TRIALS; n++) {
+        for (long t = 0; t < 130; t++) targets[t] = target_at(&text, any_between(0, text.count - 2));
+        Linear head = sample_head(&s, &m, &(Pass){.targets = targets, .length = 130}, any_bits());
+        for (long i = 0; i < head.weight.value.rows; i++) times[s.ids[i]]++;
+    }
+    for (long id = 0; id < 900; id++)
+        CHECK(fabs((double)times[id] / TRIALS - s.present[id]) < 0.12, "id %ld came %d times, with a chance of %g", id,
+              times[id], s.present[id]);
+}
+
 static void check_variant(const char *variant, long number) {
     const char *lengthy = "layers=1 context=210";
     long layers = number % 4 ? 2 : 4; // for forks whose layers differ
@@ -355,6 +398,7 @@ int main(int count, char **words) {
     check_fast_attention(*variants, "layers=1 kv_heads=2 context=1100"); // each of these has several spans
     check_fast_attention(*variants, "layers=1 window=90 context=777");
     check_gradients(*variants, "layers=1 conv=3 context=37", 3, 0); // the convolution's pieces end inside sequences
+    check_sampled_softmax(*variants);
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

@@ -4,7 +4,7 @@
 static const char PLAN_COLUMNS[] =
     "layers|heads|width|ffn|context|window|vocab|ngrams|ngram_rows|match|batch|steps|"
     "optimizer|lr|warmup|cooldown|weight_decay|dropout|ngram_lr|ngram_dropout|eval_every|"
-    "text_share|shuffle";
+    "text_share|shuffle|negatives";
 
 static double fact(const char *list, const char *name) {
     EACH_SETTING (s, list)
@@ -26,6 +26,7 @@ static void start_from(Options *o, Facts *f) {
     *o = with_shape_of(*o, &lm);
     if (f->pretrained) suggest(o, "optimizer=adamw");
     if (f->conversations) o->split = SPLIT_NONE;
+    if (f->conversations) choose_for_answers(o, f->pretrained);
 }
 
 static Options plan_of(const char *typed, const char *facts) {

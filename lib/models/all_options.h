@@ -35,6 +35,7 @@ enum { MANY = 1 << 30, MOST_STEPS = 1000000000 };
     X(weight_decay, double, "0.1", 0, 100, RECIPE, "X", "pull of the matrices towards zero") \
     X(clip, double, "1", 0, 1e9, RECIPE, "X", "largest gradient norm; 0 is no limit") \
     X(dropout, double, NULL, 0, 0.99, STEP, "X", "share of activations dropped (default 0; 0.1 past 10 passes)") \
+    X(negatives, long, NULL, 0, 1e9, STEP, "N", "trains the softmax on its targets and N other ids; 0 is all of them") \
     X(ngram_lr, double, NULL, 1e-12, 1e30, STEP, "X", "the tables' peak rate (default: lower as the text repeats)") \
     X(ngram_dropout, double, NULL, 0, 0.99, STEP, "X", "share of their rows dropped (default: more as it repeats)") \
     X(seed, long, "1", 0, 9e15, RECIPE | WRITING, "N", "the same seed gives the same result") \

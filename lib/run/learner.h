@@ -3,6 +3,7 @@
 #include "../models/generator.h"
 #include "log.h"
 #include "ranks.h"
+#include "sampled_softmax.h"
 
 typedef struct Learner Learner;
 typedef struct Run Run;
@@ -24,6 +25,7 @@ struct Learner {
 
     const Optimizer *optimizers[8]; // those in use, up to a NULL
     Pass pass;
+    Sampler sampler; // with --negatives
     double flops_per_token;
 };
 
@@ -68,7 +70,12 @@ static void allocate_training(Learner *l) {
     }
     make_room_for_lookups(m->arena, &m->ngrams, step_tokens(o));
     l->pass = new_pass(m->arena, m, divide_up(o->batch, rank_count), o->context, true);
-    if (!m->arena->counting) l->flops_per_token = flops_per_token(m, l->pass);
+    if (o->negatives) l->sampler = new_sampler(m, &l->pass, &l->text, o->negatives);
+    if (m->arena->counting) return;
+
+    l->flops_per_token = flops_per_token(m, l->pass);
+    if (o->negatives)
+        l->flops_per_token -= 6 * m->shape.width * (m->shape.vocab - sum(l->sampler.present, m->shape.vocab));
 }
 
 // The memory for a run, but for its text: training, and at the end a copy of the best weights, which writes a sample.

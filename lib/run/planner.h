@@ -60,6 +60,12 @@ static bool suits_bytes(const Options *o, const Facts *f) {
     return !f->conversations && (is_list(f) || f->bytes < (o->like ? 2e4 : 5e5) || f->word_bytes > 40);
 }
 
+// A sampled softmax saves time, which a small text has to spare. The vocabulary must be large, or still to be chosen.
+static bool suits_sampling(const Options *o, const Facts *f) {
+    if (f->pretrained || f->conversations || suits_bytes(o, f) || o->bias == FFN_BIASES) return false;
+    return f->bytes > 4e6 && !is_within(MAX(f->vocab, o->vocab), 1, 2047);
+}
+
 // A run is brief if it has at most a minute of one core, and would read its text about once at most.
 static const Goal *goal_of(const Options *o, const Facts *f) {
     bool answers = f->conversations && !holds_out(o);
@@ -95,7 +101,7 @@ static double flops_for(const Options *o, const Facts *f) {
     FREEING Arena arena = {.counting = true};
     Shape s = shape_for(*o, f);
     Model m = new_model(&arena, s, false);
-    double products = s.vocab * s.width;
+    double products = (o->negatives ? MIN(s.vocab, 4 * o->negatives) : s.vocab) * s.width; // by its time, if sampled
     for (const Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) products += t->value.rows * t->value.columns;
     if (MIXER == ATTENTION) products += s.layers * attention_products(&(Mixing){s, 1, o->context}) / (double)o->context;
@@ -120,8 +126,9 @@ static void choose_shape(Options *o, const Facts *f, long width) {
     CHOOSE(o, layers, MIN(goal->most_layers, goal->depth * MAX(2, (width + 32) / 64)));
     CHOOSE(o, ffn, goal->depth * 2 * o->width);
 
-    // The head's cost grows with the vocabulary, and a small text cannot teach a large one.
-    long vocab = MAX(512, power_of_two_near(fmin(goal->ids_per_width * width, 1.3 * sqrt(f->bytes))));
+    // The head's cost grows with the vocabulary, unless it is sampled. A small text cannot teach a large one.
+    double ids = o->negatives ? MAX(4096, 2 * goal->ids_per_width * width) : goal->ids_per_width * width;
+    long vocab = MAX(512, power_of_two_near(fmin(ids, 1.3 * sqrt(f->bytes))));
     if (!f->vocab) CHOOSE(o, vocab, suits_bytes(o, f) ? 257 : vocab);
     if (o->like) return;
     CHOOSE(o, conv, 4);
@@ -153,6 +160,7 @@ static Options at_width(Options o, const Facts *f, long width) {
     if (!o.minutes) most_tokens = fmin(most_tokens, useful / o.steps);
     else if (o.init) // the minutes cannot shrink the model, so they shrink its step
         most_tokens = fmin(most_tokens, f->seconds * f->speed / (6 * f->weights) / LEAST_STEPS);
+    if (suits_sampling(&o, f)) CHOOSE(&o, negatives, 192);
     if (!o.init) choose_shape(&o, f, width);
     choose_context(&o, f, o.init ? most_tokens : useful / LEAST_STEPS);
 
@@ -253,8 +261,8 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     return seconds;
 }
 
-// A model that `can_chat` has much to lose. AdamW would push down every word that the answers lack, however faint its
-// gradient, so the head is frozen. A short run has little time to drift, and none to spare for rehearsal.
+// A model that `can_chat` has much to lose, and knows all the words already, so its head is frozen. That also saves a
+// fifth of AdamW's work. A short run has little time to drift, and none to spare for rehearsal.
 static void choose_for_answers(Options *o, bool can_chat) {
     double share = o->given.minutes == GIVEN ? round_to_digits(0.35 * fmin(1, o->minutes / 3), 2) : 0.35;
     CHOOSE(o, rehearse, can_chat ? share : 0);

@@ -27,16 +27,20 @@ int main(int count, char **words) {
     compute_gradient(&run);
     keep_tensors(m, "gradient", true);
     keep("logits", logits_of(m, &run.pass, 0, token_count(&run.pass)));
+    Matrix chances = new_matrix(&lasting, STEPS, shape.vocab); // of the ids in each step's sample; 0 for the others
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->gradient);
     Matrix tokens = new_matrix(&lasting, STEPS, step_tokens(o)), targets = copy_of(tokens),
            losses = new_matrix(&lasting, 1, STEPS);
     for (long step = 0; step < STEPS; step++) {
         losses.data[step] = (real)train_step(&run, progress_by_steps(&run)).train_loss;
+        for (long id = 0; o->negatives && id < shape.vocab; id++)
+            if (run.sampler.ids[run.sampler.places[id]] == id) *at(chances, step, id) = run.sampler.present[id];
         for (long t = 0; t < tokens.columns; t++) {
             *at(tokens, step, t) = (real)run.pass.tokens[t];
             *at(targets, step, t) = (real)run.pass.targets[t];
         }
     }
+    keep("chances", chances);
     keep("tokens", tokens);
     keep("targets", targets);
     keep("losses", losses);

@@ -210,10 +210,11 @@ def optimizers_for(weights, optimizer):
 def compare(
     tmp_path, variant, layers=2, heads=3, width=24, context=11, batch=7, window=0, optimizer="adamw", **options
 ):
-    path = tmp_path / "dump.safetensors"
+    path, negatives = tmp_path / "dump.safetensors", options.pop("negatives", 0)
     switches = "BLOCK={} POS={} MIXER={}".format(*variant)
     shape = f"{layers=} {heads=} {width=} {context=} {window=} " + " ".join(f"{k}={v}" for k, v in options.items())
-    subprocess.run([os.environ["DUMP"], path, switches, shape, f"{batch=} optimizer={optimizer}"], check=True)
+    recipe = f"{batch=} optimizer={optimizer} {negatives=}"
+    subprocess.run([os.environ["DUMP"], path, switches, shape, recipe], check=True)
     ours = {name: tensor.double() for name, tensor in load_file(path).items()}
     weights = {n.removeprefix("first."): t.clone().requires_grad_() for n, t in ours.items() if n.startswith("first.")}
     model = Reference(weights, variant, layers, heads, window, options)
@@ -230,8 +231,15 @@ def compare(
     ]
     for step in range(STEPS):
         logits = model(ours["tokens"][step].long().view(batch, context)).flatten(0, 1)
-        loss = F.cross_entropy(logits, ours["targets"][step].long())
-        loss.backward()
+        targets, chances = ours["targets"][step].long(), ours["chances"][step]
+        loss = F.cross_entropy(logits, targets)
+        if negatives:  # the loss that is logged has no correction at the target
+            assert 0 < chances.count_nonzero() < len(chances)
+            corrected = (logits - chances.log()).masked_fill(chances == 0, -torch.inf)
+            F.cross_entropy(corrected, targets).backward()
+            loss = F.cross_entropy(torch.where(F.one_hot(targets, len(chances)) > 0, logits, corrected), targets)
+        else:
+            loss.backward()
         assert abs(loss.item() - ours["losses"][0, step]) < 1e-5
         if step == 0:
             assert (logits - ours["logits"]).abs().max() < 2e-5
@@ -287,3 +295,8 @@ def test_tables(tmp_path):
 
 def test_muon(tmp_path):
     compare(tmp_path, VARIANTS[0], optimizer="muon")
+
+
+@pytest.mark.parametrize("head", ["tied", "untied"])
+def test_sampled_softmax(tmp_path, head):
+    compare(tmp_path, VARIANTS[0], batch=2, head=head, negatives=8)
