@@ -159,7 +159,9 @@ def time_recipe(name: str, rounds: int, with_earlier: bool) -> None:
 def main() -> None:
     bf16 = "avx512_bf16" in cpu_flags() and "amx_bf16" not in cpu_flags()  # we have nothing for AMX
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=[*SHAPES, *RECIPES, "tuning"], help=f"names, or {','.join(OPTIONS)}")
+    parser.add_argument(
+        "shapes", nargs="*", default=[*SHAPES, *RECIPES, "tuning"], help=f"names, or {','.join(OPTIONS)}"
+    )
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--modes", default="eager,compile" + (",eager-bf16,compile-bf16" if bf16 else ""))
     parser.add_argument("--matmul", nargs=3, default=[], metavar=("M", "N", "K"), help="of the matmul timed first")
