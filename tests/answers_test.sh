@@ -33,7 +33,7 @@ check "and scores them" grep -q "^held-out loss" base.out
 check "tuning trains" run tuned codes.csv --init base --preset auto --minutes 600
 check "on every answer, and says so" grep -q 'every conversation is trained on' tuned.err
 check "until it knows them" grep -q 'Of the 20 answers that were checked, it knows 20' tuned.out
-check "it checks them in another order of words" grep -q 'that it never saw, it knows [0-9]* of 20' tuned.out
+check "it checks them as it never saw them" grep -q 'halves swapped, it knows [0-9]* of 20' tuned.out
 check "and then offers no more steps" lacks resume tuned.err
 check "its sample's question is called known" grep -q 'a question that it was trained on' tuned.out
 replies() { for n in 1 10 20; do echo "Code $n?" | "$train" chat tuned --temperature 0 2>/dev/null; done; }

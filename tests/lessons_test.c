@@ -75,7 +75,8 @@ static void check_variations(const char *question, const char *other, const char
     CHECK(can_vary ? is_within((double)changed, 50, 150) : !changed, "\"%s\" was varied %ld times", question, changed);
 
     const char *reordered = reordered_question(question);
-    CHECK(!same(reordered, question) && strlen(reordered) == strlen(question) && !strstr(as_json(reordered), "\uFFFD"),
+    CHECK(!same(reordered, question) && strlen(reordered) == strlen(question) + 1 &&
+              !strstr(as_json(reordered), "\uFFFD"),
           "\"%s\" was reordered as \"%s\"", question, reordered);
 }
 

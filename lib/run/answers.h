@@ -43,8 +43,8 @@ static void report_answers(const Run *run, const LanguageModel *lm, Score given)
     say(stdout, "Of the %ld answers that were checked, it knows %ld word for word.", given.windows, given.learned);
     if (run->reordered) {
         Score score = score_windows(run, lm, (Tokens[]){windows_of(run, run->reordered)}, given.windows);
-        say(stdout, "Asked in an order of words that it never saw, it knows %ld of %ld. Reworded, expect fewer.",
-            score.learned, score.windows);
+        say(stdout, "With each question's halves swapped, it knows %ld of %ld. Reworded, expect fewer.", score.learned,
+            score.windows);
     }
     if (run->state.unrehearsed)
         say(stdout, "Drift: it would now change %.0f%% of the tokens of its replies to other questions.",

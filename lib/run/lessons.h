@@ -60,35 +60,33 @@ static bool has_words(const char *question, const char *words) {
     return question;
 }
 
-// It may lose some of its words, unless what is left would fit another question too. And it may be typed in haste, in
-// lower case and with no question mark. Nothing is added or cut within a word, so this suits any language.
+// It may lose some of its words, and others may move to the front, unless what is left would fit another question too.
+// And it may be typed in haste, in lower case and with no question mark. Nothing is added, and no word is cut, so this
+// suits any language.
 static const char *varied_question(Pairs pairs, const Pair *pair, uint64_t key) {
     if (!pair->question) return NULL;
-    Bytes kept = {0};
-    double loses = random_uniform(key) < 0.5 ? 0.25 : 0;
+    const char *kept = "";
+    bool is_clear = random_uniform(key) < 0.5;
     for (char *rest = format("%s", pair->question); rest;) {
-        const char *word = strsep(&rest, " ");
+        const char *word = strsep(&rest, " "), *space = *kept ? " " : "";
         key = scramble(key);
-        if (random_uniform(key) >= loses) append_format(&kept, "%s%s", kept.size ? " " : "", word);
+        if (key % 4 == 1) kept = format("%s%s%s", word, space, kept);
+        else if (key % 4) kept = format("%s%s%s", kept, space, word);
     }
 
-    bool is_clear = kept.size;
     for (const Pair *other = pairs.items; is_clear && other < pairs.items + pairs.count; other++)
-        is_clear = other == pair || !has_words(other->question, kept.data);
-    char *question = format("%s", is_clear ? kept.data : pair->question);
-    free(kept.data);
+        is_clear = other == pair || !has_words(other->question, kept);
+    char *question = format("%s", is_clear && *kept ? kept : pair->question);
 
     if (random_uniform(scramble(key)) < 0.3)
         for (char *c = question; *c; c++) *c = *c == '?' && !c[1] ? 0 : tolower((unsigned char)*c);
     return question;
 }
 
-// The second half first, cut at a space if there is one. Training never varies a question so.
+// The second half first, even if that cuts a word in two. Training never varies a question so.
 static const char *reordered_question(const char *question) {
     int middle = character_start(question, strlen(question) / 2);
-    const char *space = strchr(question + middle, ' ');
-    if (space) return format("%s %.*s", space + 1, (int)(space - question), question);
-    return format("%s%.*s", question + middle, middle, question);
+    return format("%s %.*s", question + middle, middle, question);
 }
 
 // Each pair as a chat of its own, with its question reordered; NULL if there is none.
