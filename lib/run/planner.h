@@ -38,7 +38,7 @@ enum { TEXT, BRIEF, LIST, BY_HEART, TUNING, ANSWERS };
 // clang-format off
 static const Goal GOALS[] = {
     [TEXT]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 1},
-    [BRIEF]    = {{15, 20},   20000, 1,   0.8, 64,  11, 10, 128,  1,    64,   1}, // the tables learn most of it
+    [BRIEF]    = {{15, 20},   20000, 1,   0.8, 64,  16, 10, 128,  1,    64,   1}, // the tables learn most of it
     [LIST]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 2}, // few facts, so depth gains most
     [BY_HEART] = {{200, 200}, 20000, 1,   0.3, 64,  6,  20, 2048, MANY, MANY, 1}, // answers, for a model of our own
     [TUNING]   = {{3, 3},     20000, 1.5, 0.8, 512},                              // a text, for a pretrained model
@@ -101,7 +101,7 @@ static double flops_for(const Options *o, const Facts *f) {
     FREEING Arena arena = {.counting = true};
     Shape s = shape_for(*o, f);
     Model m = new_model(&arena, s, false);
-    double products = (o->negatives ? MIN(s.vocab, 4 * o->negatives) : s.vocab) * s.width; // by its time, if sampled
+    double products = (o->negatives ? MIN(s.vocab, 6 * o->negatives) : s.vocab) * s.width; // by its time, if sampled
     for (const Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) products += t->value.rows * t->value.columns;
     if (MIXER == ATTENTION) products += s.layers * attention_products(&(Mixing){s, 1, o->context}) / (double)o->context;

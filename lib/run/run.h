@@ -58,11 +58,14 @@ static int check_clock_and_signals(Run *run) {
     // A rank cannot tell that it waited for one that was paused, so the least time is the true one.
     double seconds = run->state.seconds = least_across_ranks(working_seconds() - run->clock_start);
 
-    // A forward pass in fp32 takes about half as long as a step in int8. Early on, there is too little to go by.
-    const Options *o = &run->learner.options;
+    // A forward pass in fp32 takes about half as long as a step in int8, and more if the step leaves out most of the
+    // head. Early on, there is too little to go by.
+    const Learner *l = &run->learner;
+    const Options *o = &l->options;
     Tokens scored = scored_text(run);
-    double share = fmin(0.5, (double)count_windows(&scored, o->context) / (run->learner.step * step_sequences(o)));
-    run->closing_seconds = seconds * share / 2 + most_across_ranks(run->save_seconds[0] + run->save_seconds[1]);
+    double share = fmin(0.5, (double)count_windows(&scored, o->context) / (l->step * step_sequences(o)));
+    double cost = 0.5 + (o->negatives ? 2 * o->width * l->lm.tokenizer.size / l->flops_per_token : 0);
+    run->closing_seconds = seconds * share * cost + most_across_ranks(run->save_seconds[0] + run->save_seconds[1]);
     return (int)most_across_ranks(stop_signal);
 }
 
