@@ -114,6 +114,7 @@ SETS: dict[str, Callable[[random.Random], list[Fact]]] = {
 def replies(folder: str, chats: list[Chat], most_tokens: int) -> list[str]:
     """By transformers, which can take all the chats in one batch."""
     tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     messages = [[{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate(chat)] for chat in chats]
     prompts = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)

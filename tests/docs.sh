@@ -29,7 +29,6 @@ commands_of() { sed -n '/^```sh/,/^```$/{/^```/!p;}' "$1" | sed 's/  *# .*//'; }
 shortened() {
     sed -E -e 's/(--steps [0-9]+)00/\1/; s/--minutes [0-9. ]*[0-9]/--minutes 0.01/; s/(--tokens|-n) [0-9]{2,}/\1 4/' \
         -e '/^\.\/train.*--init/{s/ --minutes [0-9.]*//; s/$/ --steps 1 --batch 1 --context 64/;}' \
-        -e 's/^python bench\/answers.*/& --sets club --seeds 1 --steps 1 --batch 1/' \
         -e '/^make ablate/{s/ARGS="[^"]*"//; s/$/ CFLAGS=-O0 SEEDS=2 ARGS="--steps 1 --layers 1 --width 16 --batch 1"/;}' \
         -e 's/^make run$/& ARGS="--minutes 0.01"/; s/^python bench\/generation/CFLAGS=-O0 &/' \
         -e '/^make bench/s/$/ CFLAGS=-O0 ARGS="1,2,16,8,2,257 --rounds 2 --modes eager"/; /^make bench /s/"$/ --matmul 64 64 64"/' \

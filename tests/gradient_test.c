@@ -349,10 +349,10 @@ static void check_sampled_softmax(const char *variant) {
     check_gradients(variant, sizes, 2, 0);
     sampler = NULL;
 
-    for (long t = 0; t < token_count(&p); t++) p.targets[t] = target_at(&text, t);
+    Sampler all = new_sampler(&m, &p, &text, MANY);
     forward(&m, &p);
-    double exact = cross_entropy(&m, &p, 0) / 260, estimate = sampled_cross_entropy(&s, &m, &p, 1) / 260;
-    CHECK(fabs(estimate - exact) < 0.1, "the loss is %g, and its estimate %g", exact, estimate);
+    double exact = cross_entropy(&m, &p, 0), estimate = sampled_cross_entropy(&all, &m, &p, 1);
+    CHECK(fabs(estimate - exact) < 1e-9, "the loss is %g, and with a sample of every id %g", exact, estimate);
 
     enum { TRIALS = 400 };
     int targets[SLICE], times[900] = {0};

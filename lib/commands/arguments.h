@@ -126,13 +126,18 @@ static int take_option(Options *o, char **words, const struct Command *command) 
     return takes_next;
 }
 
+static const char *variable_or(const char *name, const char *otherwise) {
+    const char *value = getenv(name);
+    return value ? value : otherwise;
+}
+
 // A name like ORG/MODEL that is no path here stands for that model in the cache of Hugging Face's programs.
 static const char *from_hub_cache(const char *name) {
     const char *model = strchr(name, '/');
     if (!model || strchr(model + 1, '/') || exists(folder_of(name))) return name;
-    const char *cache = getenv("XDG_CACHE_HOME") ? getenv("XDG_CACHE_HOME") : format("%s/.cache", getenv("HOME"));
-    const char *home = getenv("HF_HOME") ? getenv("HF_HOME") : in_folder(cache, "huggingface");
-    const char *hub = getenv("HF_HUB_CACHE") ? getenv("HF_HUB_CACHE") : in_folder(home, "hub");
+    const char *cache = variable_or("XDG_CACHE_HOME", in_folder(variable_or("HOME", ""), ".cache"));
+    const char *home = variable_or("HF_HOME", in_folder(cache, "huggingface"));
+    const char *hub = variable_or("HF_HUB_CACHE", in_folder(home, "hub"));
     const char *folder = format("%s/models--%.*s--%s", hub, (int)(model - name), name, model + 1);
 
     const char *revision = has_file(folder, "refs/main") ? read_file(in_folder(folder, "refs/main"), 999).data : "";

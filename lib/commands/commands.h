@@ -30,7 +30,7 @@
 
 static Options begin_program(int count, char **words) {
 #ifdef FIRST_SWITCHES // where the switches vary, these are a new model's
-    const char *wanted = named_switches = getenv("TRAIN_SWITCHES") ? getenv("TRAIN_SWITCHES") : FIRST_SWITCHES;
+    const char *wanted = named_switches = variable_or("TRAIN_SWITCHES", FIRST_SWITCHES);
     set_switches(wanted);
     if (!has_switches(wanted))
         fail_usage("TRAIN_SWITCHES must be like \"%s\", not \"%s\"", describe_switches(), wanted);
