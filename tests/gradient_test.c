@@ -8,14 +8,14 @@
 
 static const Sampler *sampler; // while the sampled softmax is checked
 
-// Each slice leaves its own losses.
+// Each slice leaves its own losses, and adds to the penalties.
 static double sampled_objective(const Model *m, Pass *p, double share) {
     double total = 0;
     for (long n = 0; n < slice_count(p); n++) {
         slice_cross_entropy(sampler, m, *p, n, share);
         total += share * sum(p->losses.data, token_count(p));
     }
-    return total;
+    return total + share * sum(p->penalties.data, token_count(p));
 }
 
 // What training minimises. This also adds to the gradient of the head.

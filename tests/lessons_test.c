@@ -22,7 +22,7 @@ static Pairs pairs_of(const char **questions, const char *mark, const char *more
 
 static long occurrences(const char *text, const char *wanted) {
     long count = 0;
-    for (; (text = strstr(text, wanted)); text++) count++;
+    for (; text && (text = strstr(text, wanted)); text++) count++;
     return count;
 }
 

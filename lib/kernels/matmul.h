@@ -271,6 +271,7 @@ static void tuned_matmul(Product p) {
     long m = p.c.rows, n = p.c.columns, depth = p.a.columns;
     count_products(m * n * depth);
     if (p.precision == MIXED) p.precision = AT_LEAST_16_BITS;
+    if (SUMS_IN_16_BITS && depth < 32) p.precision = finer(p.precision); // too few terms to even out b's coarser steps
     if (!m || !n) return;
     if (!depth) { // the tiles read nothing, and write bias + plus
         strips_fp32(&p, 0, &(Panels){p.c.data}, NULL);
