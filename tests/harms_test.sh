@@ -109,8 +109,8 @@ run leaky-too lines.csv --val mostly-new.txt --init r7 --steps 1
 check "and one that was seen in part does" grep -q 'warning.*trained on' leaky-too.err
 
 # ---- --against
-printf 'id,Town\n1,aaaa\n2,bbbb\n' >towns.csv
-awk 'BEGIN { print "id,Town"; for (i = 0; i < 99; i++) print i ",aaaa" }' >same.csv
+printf 'id,Town\n1,Oslo\n2,Bern\n' >towns.csv
+awk 'BEGIN { print "id,Town"; for (i = 0; i < 99; i++) print i ",Oslo" }' >same.csv
 run towns same.csv --field Town $tiny --steps 150 --lr 0.02
 "$train" sample towns --count 5 --temperature 0 --against towns.csv 2>against.err >/dev/null
 check "--against reads as the run did" grep -q 'copied: 5 of 5' against.err
