@@ -49,7 +49,7 @@ ARCH += $(call if_works,-fexpensive-optimizations)
 endif
 # gcc's -O2 runs as fast as its -O3 once it may vectorise any loop. The passes that are turned off here take a quarter
 # of the time to compile, and do not make a step faster.
-GCC_FLAGS = -O2 -ftree-loop-vectorize -fvect-cost-model=dynamic -fno-inline-functions -fno-schedule-insns2 -fno-gcse \
+GCC_FLAGS = -O2 -ftree-loop-vectorize -fvect-cost-model=dynamic -fno-inline-functions -fno-schedule-insns -fno-schedule-insns2 -fno-gcse \
 	-fno-tree-pre -fno-code-hoisting -fno-tree-slp-vectorize -fno-tree-vrp
 ifeq ($(origin CFLAGS),undefined)
 CFLAGS := $(or $(call if_works,$(GCC_FLAGS)),-O2)

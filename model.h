@@ -31,6 +31,7 @@
 #include "parts/lstm.h"
 #include "parts/mamba.h"
 #include "parts/ngrams.h"
+#include "parts/pointer.h"
 #include "parts/pool.h"
 #include "parts/record.h"
 #include "parts/tiled_attention.h"
@@ -82,6 +83,7 @@ typedef struct {
     Activations *d;      // their gradients. The layers share that memory, so d->x and d->normed are the same in all.
     Matrix sinusoids;    // [length, ...]  see fill_sinusoids()
     int *counted;        // the tokens that count in the loss, in order: see cross_entropy()
+    Pointer *pointers;   // --pointer
     Matrix logits;       // [some tokens, vocab]
     Matrix losses, penalties; // [1, tokens]  see token_objective()
 } Pass;
@@ -356,7 +358,7 @@ typedef struct {
     Norm final_norm;
     Linear head; // turns the top of the stream into logits. Tied, its weight is `tokens`, which gets two gradients.
 
-    Tensor *tensors; // the table: what is initialised, updated, saved, loaded and gradient-checked
+    Tensor *tensors; // the table: what is initialised, updated, saved and checked. One with no name ends it.
     long tensor_count, parameters;
     Arena *arena;
     bool training;
@@ -517,7 +519,8 @@ static void embed_backward(const Model *m, const Pass *p, Matrix d_xs) {
 
 // What the tables of --ngrams need of a pass.
 static NgramInput ngram_input(const Pass *p) {
-    return (NgramInput){p->tokens, p->length, p->position, p->first_sequence, p->ngram_dropout, p->dropout_key};
+    return (NgramInput){p->tokens,        p->length,      p->position, p->first_sequence,
+                        p->ngram_dropout, p->dropout_key, p->pointers};
 }
 
 // ---- The whole model ------------------------------------------------------------------------------------------------
@@ -552,6 +555,9 @@ static void backward(const Model *m, const Pass *p) {
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
     matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
+    Pointer *pointers = p->pointers + first;
+    for (long i = 0; m->shape.pointer && i < count; i++)
+        point(&pointers[i], at(logits, i, pointers[i].id), row(top, i));
     return logits;
 }
 
@@ -560,8 +566,13 @@ static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
     Matrix d_top = rows(p->d->normed, first, d_logits.rows);
     Precision precision = for_gradients(p->precision);
+    const Pointer *pointers = p->pointers + first;
+    clear(d_top);
+    for (long i = 0; m->shape.pointer && i < d_top.rows; i++)
+        *row(d_top, i) = point_backward(pointers[i], at(d_logits, i, pointers[i].id));
+
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(d_top, d_logits, m->head.weight.value, .precision = precision, .dithered = true);
+    matmul(d_top, d_logits, m->head.weight.value, .plus = d_top, .precision = precision, .dithered = true);
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
 }
 
@@ -586,7 +597,10 @@ static void token_objective(const Pass *p, long t, real *logits) {
 static double cross_entropy(const Model *m, Pass *p, real share) {
     long count = 0;
     for (int t = 0; t < token_count(p); t++)
-        if (p->targets[t] >= 0) p->counted[count++] = t;
+        if (p->targets[t] >= 0) {
+            p->pointers[count] = p->pointers[t];
+            p->counted[count++] = t;
+        }
     TIMED("head and loss", (share ? 6 : 2) * count * m->shape.vocab * m->shape.width);
     p->share = share;
     clear(p->losses);
@@ -624,7 +638,7 @@ static double initial_deviation(const Tensor *t) {
 
 // A tensor is seeded by its name, so two variants start from the same values wherever they have the same tensor.
 static void initialise(Model *m, uint64_t seed) {
-    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
+    for (Tensor *t = m->tensors; t->name; t++) {
         long width = t->value.columns;
         double mean = t->role == GAIN ? 1 : 0, deviation = initial_deviation(t);
         uint64_t key = key_for(seed, t->name);
@@ -737,6 +751,8 @@ static Model new_model(Arena *arena, Shape s, bool training) {
     m.head.weight = m.tokens;
     if (s.head == UNTIED) m.head.weight = declare(&m, "final", "head", HEAD, new_weight(&m, s.vocab, s.width));
     if (s.bias == FFN_BIASES) m.head.bias = declare(&m, "final", "head.bias", BIAS, new_weight(&m, 1, s.vocab));
+    PUSH(m.tensors, m.tensor_count, (Tensor){0});
+    m.tensor_count--;
     return m;
 }
 
@@ -791,6 +807,7 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     p.tokens = new_integers(arena, tokens);
     p.targets = new_integers(arena, tokens);
     p.counted = new_integers(arena, tokens);
+    p.pointers = (Pointer *)new_integers(arena, 2 * tokens);
     p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
     if (!arena->counting) fill_sinusoids(&p);
 

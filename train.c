@@ -41,9 +41,9 @@ static Pass training_pass(const Learner *l) {
     const Options *o = &l->options;
     Pass p = l->pass;
     p.training = true;
-    p.precision = (Precision)o->precision;
-    p.dropout = (real)o->dropout;
-    p.ngram_dropout = (real)o->ngram_dropout;
+    p.precision = o->precision;
+    p.dropout = o->dropout;
+    p.ngram_dropout = o->ngram_dropout;
     p.dropout_key = subkey(key_for(o->seed, "dropout"), l->step);
     return p;
 }
@@ -54,17 +54,17 @@ static double compute_gradient(Learner *l) {
     Model *m = &l->lm.model;
     Pass p = training_pass(l);
     Range own = share_of_this_rank(step_sequences(&l->options)); // all of the sequences, without MPI
-    double loss = 0, share = 1.0 / fmax(1, (double)counted_targets(l));
+    double loss = 0, share = 1.0 / fmax(1, counted_targets(l));
 
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+    for (const Tensor *t = m->tensors; t->name; t++)
         if (t->optimizer->prepare) t->optimizer->prepare(t); // as a schedule-free one does: see parts/tensor.h
 
     for (p.first_sequence = own.first; p.first_sequence < own.end; p.first_sequence += p.sequences) {
         p.sequences = MIN(p.sequences, own.end - p.first_sequence);
         fill_batch(l, &p);
         forward(m, &p);
-        if (l->options.negatives) loss += share * sampled_cross_entropy(&l->sampler, m, &p, (real)share);
-        else loss += share * cross_entropy(m, &p, (real)share);
+        if (l->options.negatives) loss += share * sampled_cross_entropy(m, &p, l->chances, share);
+        else loss += share * cross_entropy(m, &p, share);
         backward(m, &p);
     }
 
@@ -77,10 +77,10 @@ static double compute_gradient(Learner *l) {
 // How much of the warm-up is done; over 1 once it is. It lasts a tenth of the run, unless --warmup gives its steps.
 static double warmed_up(const Learner *l, double progress) {
     const Options *o = &l->options;
-    double steps = (double)(l->step - l->first_step + 1);
-    if (o->given.warmup) return o->warmup ? steps / (double)o->warmup : 1;
+    double steps = l->step - l->first_step + 1;
+    if (o->given.warmup) return o->warmup ? steps / o->warmup : 1;
     if (o->minutes) return fmax(progress, 1e-3) / 0.1;
-    return steps / (0.1 * (double)(o->steps - l->first_step));
+    return steps / (0.1 * (o->steps - l->first_step));
 }
 
 // The rate rises while AdamW's averages are still poor (warm-up), holds, and then falls to zero so that the noise
@@ -100,11 +100,11 @@ static double learning_rate(const Learner *l, double progress) {
 // it is noise. Both averages start at zero, and dividing them by 1 - beta^step takes that bias out. The same pass
 // scales g by `clip_scale`, and clears it for the next step. Every thread calls this, and they split the rows.
 static void adamw(const Tensor *t, const Update *u) {
-    const real beta1 = 0.9f, beta2 = (real)u->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
+    const real beta1 = 0.9f, beta2 = u->beta2, epsilon = 1e-8f, clip_scale = u->clip_scale;
     double rate = u->rate * t->rate_share;
-    real step_size = (real)(rate / (1 - pow(beta1, (double)u->step)));
-    real unbias = (real)(1 / (1 - pow(beta2, (double)u->step)));
-    real keep = (real)(1 - rate * t->decay);
+    real step_size = rate / (1 - pow(beta1, u->step));
+    real unbias = 1 / (1 - pow(beta2, u->step));
+    real keep = 1 - rate * t->decay;
 
 #pragma omp for nowait
     for (long i = 0; i < t->value.rows; i++) {
@@ -148,7 +148,7 @@ static double gradient_norm(const Model *m) {
     double pieces[PIECES] = {0}, total = 0;
     IN_PARALLEL (piece, PIECES) {
         double squares = 0;
-        for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        for (const Tensor *t = m->tensors; t->name; t++)
             EACH_IN_PIECE (i, t->gradient.rows, piece) {
                 fetch_ahead(i, t->gradient);
                 squares += dot(row(t->gradient, i), row(t->gradient, i), t->gradient.columns);
@@ -164,13 +164,13 @@ static double gradient_norm(const Model *m) {
 static void update_weights(Learner *l, double length, double rate) {
     const Options *o = &l->options;
     const Model *m = &l->lm.model;
-    real clip_scale = o->clip && length > o->clip ? (real)(o->clip / length) : 1;
-    Update update = {l->step, rate, clip_scale, o->beta2, o->muon_rounds, (Precision)o->precision};
+    real clip_scale = o->clip && length > o->clip ? o->clip / length : 1;
+    Update update = {l->step, rate, clip_scale, o->beta2, o->muon_rounds, o->precision};
 
     for (const Optimizer **optimizer = l->optimizers; *optimizer; optimizer++) {
         TIMED((*optimizer)->name, 0);
 #pragma omp parallel
-        for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+        for (const Tensor *t = m->tensors; t->name; t++)
             if (t->optimizer == *optimizer) t->optimizer->update(t, &update);
     }
 }

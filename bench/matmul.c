@@ -31,11 +31,10 @@ static void reordered(Product p) {
         }
 }
 
-// Register tiles, with b read where it lies.
+// Register tiles, with b read where it lies, as it is for any product of only a few rows.
 static void tiled(Product p) {
 #pragma omp parallel for
-    for (long top = 0; top < p.c.rows; top += TILE_ROWS)
-        multiply_strip(part_of(p, top, MIN(TILE_ROWS, p.c.rows - top), 0, p.c.columns));
+    for (long top = 0; top < p.c.rows; top += TILE_ROWS) tuned_matmul(some_rows(p, top, TILE_ROWS));
 }
 
 static Matrix any_matrix(long height, long width) {
@@ -60,8 +59,8 @@ int main(int count, char **words) {
         Product product;
         double best;
     } ways[] = {{"ceiling", ceiling, p},
-                {"three_loops", plain_matmul, part_of(p, 0, 32, 0, n)},
-                {"reordered", reordered, part_of(p, 0, m / 4, 0, n)},
+                {"three_loops", plain_matmul, some_rows(p, 0, 32)},
+                {"reordered", reordered, some_rows(p, 0, m / 4)},
                 {"tiled", tiled, p},
                 {"a_b", tuned_matmul, p},
                 {"a_bt", tuned_matmul, flip_b},

@@ -52,7 +52,7 @@ static inline double percent_right(const Learner *run, Task *fill, long size, lo
 
 static inline Tokens read_tokens(LanguageModel *lm, const char *path) {
     Bytes text = read_text(&(Reading){0}, &path, 1);
-    Tokens tokens = encode_and_free(&lm->tokenizer, &text);
+    Tokens tokens = encode_and_free(&lm->tokenizer, text);
     if (tokens.count <= lm->model.shape.context) fail("%s is shorter than the model's context", path);
     return tokens;
 }

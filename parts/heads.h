@@ -60,7 +60,7 @@ static Head head_of(const Mixing *m, long sequence, long head) {
 
 // The multiply-adds of Q K^T and of P V, for the keys that each query may see; not those that a mask throws away.
 static long attention_products(const Mixing *m) {
-    long seen = m->shape.window ? MIN(m->shape.window, m->length) : m->length;
+    long seen = MIN(window_of(m), m->length);
     return m->sequences * m->shape.heads * m->shape.head_size * seen * (2 * m->length - seen);
 }
 

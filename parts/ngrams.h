@@ -8,6 +8,7 @@
 #include "../lib/base/containers.h"
 #include "../lib/base/profile.h"
 #include "../lib/base/random.h"
+#include "pointer.h"
 #include "shape.h"
 #include "tensor.h"
 #include "../lib/kernels/rows.h"
@@ -29,6 +30,7 @@ typedef struct {
     long length, position, first_sequence; // as in Pass
     real dropout;
     uint64_t key;
+    Pointer *pointers; // each gets the token that followed its match
 } NgramInput;
 
 // A table for each n from 2 to s.ngrams, and one for matches. They are all zeros.
@@ -117,6 +119,7 @@ static void add_ngrams(const Ngrams *ngrams, NgramInput p, Matrix xs) {
             real scale = lookup_scale(ngrams, p.dropout, n);
             for (long i = 0; i < count; i++) {
                 long token = p.first_sequence * p.length + first + i; // its number in the step
+                if (is_for_match(ngrams, n)) p.pointers[first + i].id = MAX(0, found[i]) / ngrams->match;
                 if (token < lookups->gradients.rows) lookups->rows[token] = found[i];
                 if (found[i] >= 0) add_scaled(row(xs, first + i), scale, row(table, found[i]), xs.columns);
             }
@@ -130,46 +133,33 @@ static void add_ngrams_backward(const Ngrams *ngrams, NgramInput p, Matrix d_xs)
     copy_rows(rows(ngrams->lookups->gradients, p.first_sequence * p.length, d_xs.rows), d_xs);
 }
 
-// Finds the tokens whose rows have numbers that are `piece` mod `pieces`. The first token of each row is listed in
-// `firsts`, and next[token] is the next one with the same row, or -1. Returns the count of rows.
-static long chain_tokens(const Lookups *lookups, int piece, int pieces, int *firsts, int *next) {
-    SCOPED Lookup latest = {0}; // from a row's number to its latest token
-    for (int token = 0; token < lookups->gradients.rows; token++) {
-        int number = lookups->rows[token];
-        if (number < 0 || number % pieces != piece) continue;
-        long before = lookup_get(&latest, number);
-        if (before < 0) firsts[latest.count] = token;
-        else next[before] = token;
-        next[token] = -1;
-        lookup_set(&latest, number, token);
-    }
-    return latest.count;
-}
-
 // For each row that was looked up, with g the sum of its gradients:  s = 0.95 s + mean(g^2),  row -= rate g / sqrt(s).
 // So a row's first step has the size `rate`, and a common row's steps are shorter. There is no momentum and no decay.
+// A thread takes the rows whose numbers are its `piece` mod `pieces`.
 static void update_rows(const Tensor *t, const Update *u) {
-    Matrix gradients = t->lookups->gradients;
-    const int *numbers = t->lookups->rows;
-    long width = t->value.columns, tokens = gradients.rows;
-    SCOPED int *firsts = allocate(tokens, sizeof(int)), *next = allocate(tokens, sizeof(int));
-    real *g = scratch(SCRATCH_ONE, 1, width).data;
-    int pieces = thread_count();
+    Matrix gradients = t->lookups->gradients, sums = scratch(SCRATCH_ONE, gradients.rows, gradients.columns);
+    SCOPED int *numbers = allocate(gradients.rows, sizeof(int)); // in the table, of each row of the sums
+    int pieces = thread_count(), width = gradients.columns;
 #pragma omp for nowait
     for (int piece = 0; piece < pieces; piece++) {
-        long count = chain_tokens(t->lookups, piece, pieces, firsts, next);
-        for (long i = 0; i < count; i++) {
-            long soon = firsts[MIN(i + 8, count - 1)], number = numbers[firsts[i]];
-            fetch_row(gradients, soon);
-            fetch_row(t->value, numbers[soon]);
-            fetch_row(t->state[0], numbers[soon]);
+        SCOPED Lookup places = {0};
+        for (long token = 0; token < gradients.rows; token++) {
+            int number = t->lookups->rows[token];
+            if (number < 0 || number % pieces != piece) continue;
+            long known = places.count, place = number_of(&places, number);
+            if (place == known) clear(rows(sums, place, 1));
+            numbers[place] = number;
+            add_scaled(row(sums, place), 1, row(gradients, token), width);
+        }
 
-            memset(g, 0, width * sizeof(real));
-            for (long token = firsts[i]; token >= 0; token = next[token])
-                add_scaled(g, 1, row(gradients, token), width);
-            real *w = row(t->value, number), *s = row(t->state[0], number);
+        for (long i = 0; i < places.count; i++) {
+            long soon = numbers[MIN(i + 8, places.count - 1)];
+            fetch_row(t->value, soon);
+            fetch_row(t->state[0], soon);
+            real *g = row(sums, i), *s = row(t->state[0], numbers[i]);
             *s = 0.95f * *s + dot(g, g, width) / width;
-            add_scaled(w, (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g, width);
+            add_scaled(row(t->value, numbers[i]), (real)(-u->rate * t->rate_share) / square_root(*s + 1e-30f), g,
+                       width);
         }
     }
 }

@@ -23,6 +23,7 @@
     X(ngrams, long, "1", 1, 8, STEP, "N", "adds hashed embeddings of the last 2 to N tokens") \
     X(ngram_rows, long, NULL, 0, 1 << 24, STEP, "N", "rows in each of their tables (default: sized to the text)") \
     X(match, long, "0", 0, 16, STEP, "N", "adds an embedding of what followed the last 1 to N tokens before") \
+    X(pointer, long, "0", 0, 1, STEP, "N", "1 lets the model copy the token that --match finds") \
     X(head_size, long, NULL, 1, 65536, 0, "N", "numbers in each head") \
     X(rotated, long, NULL, 0, 65536, 0, "N", "those of them that RoPE turns") \
     X(rotary_base, double, "10000", 1, 1e12, 0, "X", "RoPE's slowest frequency is about 1 / this") \

@@ -104,23 +104,7 @@ static Matrix score_patch(real **room, Head h, const KeySpan *keys, Factor q_t, 
 // ---- Forward --------------------------------------------------------------------------------------------------------
 
 static void scale_rows(Matrix m, const real *scales) {
-    for (long first = 0; first < m.columns; first += GROUP)
-        for (long t = 0; t < m.rows; t++) {
-            real *x = row(m, t) + first, scale = scales[t];
-            IN_VECTORS (j, GROUP) x[j] *= scale;
-        }
-}
-
-// Four rows at a time, so that no instruction waits for the one before it.
-static void raise_peaks(real *peaks, Matrix patch) {
-    for (long t = 0; t < QUERIES; t += LANES) {
-        Vector peak = load(peaks + t);
-        for (const real *x = patch.data + t; x < row(patch, patch.rows); x += 4L * QUERIES) {
-            Vector upper = larger(load(x), load(x + QUERIES));
-            peak = larger(peak, larger(upper, larger(load(x + 2L * QUERIES), load(x + 3L * QUERIES))));
-        }
-        store(peaks + t, peak);
-    }
+    for (long t = 0; t < m.rows; t++) set_scaled(row(m, t), scales[t], row(m, t), m.columns);
 }
 
 // For each query it keeps the highest score so far (peak), the sum of e^(score - peak) (total), and that weighted sum
@@ -142,7 +126,8 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
         real *rest = room;
         Matrix patch = score_patch(&rest, h, keys, q_t, key, MIN(PATCH_KEYS, seen.end - key), (Matrix){0});
         memcpy(rescale, peaks, sizeof peaks);
-        raise_peaks(peaks, patch);
+        for (long s = 0; s < patch.rows; s++)
+            IN_VECTORS (t, QUERIES) peaks[t] = MAX(peaks[t], row(patch, s)[t]);
         IN_VECTORS (t, QUERIES) {
             rescale[t] = exponential(rescale[t] - peaks[t]);
             totals[t] *= rescale[t];
@@ -155,10 +140,7 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
             }
         bool adds = goes_on || key > seen.first;
         if (adds) scale_rows(out, rescale);
-
-        // No weight is over 1, so the squares of a query's weights add up to no more than their count, or their total.
-        real longest = MIN(patch.rows, maximum(totals, QUERIES));
-        Factor weights = by_query(&rest, bounded_factor(keys->precision, patch, longest, 1));
+        Factor weights = by_query(&rest, new_factor(keys->precision, patch));
         multiply_factors(out, weights, factor_rows(keys->v_down, key, patch.rows), adds);
     }
 

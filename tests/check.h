@@ -1,5 +1,6 @@
 // What the C tests share: a check that counts, and seeded random numbers.
 #pragma once
+#include "../lib/base/output.h"
 #include "../lib/base/random.h"
 #include "../lib/kernels/arena.h"
 
@@ -34,4 +35,22 @@ static Matrix random_matrix(Arena *arena, long height, long width, const char *p
     Matrix m = new_matrix(arena, height, width);
     for (long i = 0; i < height * width; i++) m.data[i] = 2 * random_fraction(key_for(1, purpose), i) - 1;
     return m;
+}
+
+// The largest |a - b| of any element. It is infinite if either matrix holds a NaN.
+static inline double largest_difference(Matrix a, Matrix b) {
+    double most = 0;
+    for (long i = 0; i < a.rows; i++)
+        for (long j = 0; j < a.columns; j++) {
+            double difference = fabs(*at(a, i, j) - *at(b, i, j));
+            if (isnan(difference)) return INFINITY;
+            most = fmax(most, difference);
+        }
+    return most;
+}
+
+static inline void write_file(Place place, const void *data, long size) {
+    Output output = begin_output(place);
+    write_output(&output, (Bytes){(char *)data, size});
+    finish_output(&output);
 }

@@ -6,24 +6,14 @@
 #include "../lib/run/sampled_softmax.h"
 #include "variants.h"
 
-static const Sampler *sampler; // while the sampled softmax is checked
-
-// Each slice leaves its own losses, and adds to the penalties.
-static double sampled_objective(const Model *m, Pass *p, double share) {
-    double total = 0;
-    for (long n = 0; n < slice_count(p); n++) {
-        slice_cross_entropy(sampler, m, *p, n, share);
-        total += share * sum(p->losses.data, token_count(p));
-    }
-    return total + share * sum(p->penalties.data, token_count(p));
-}
+static const real *chances; // while the sampled softmax is checked
 
 // What training minimises. This also adds to the gradient of the head.
 static double objective_of(const Model *m, Pass *p) {
     double share = 1.0 / (double)token_count(p);
     forward(m, p);
-    if (sampler) return sampled_objective(m, p, share);
-    double losses = cross_entropy(m, p, share);
+    double losses = chances ? sampled_cross_entropy(m, p, chances, share) : cross_entropy(m, p, share);
+    if (chances) losses = sum(p->losses.data, token_count(p)); // what it returns is only for the log
     return share * (losses + sum(p->penalties.data, token_count(p)));
 }
 
@@ -338,32 +328,29 @@ static void check_fast_attention(const char *variant, const char *sizes) {
 }
 
 // On a batch of two slices. Each id must also be in the sample as often as its correction assumes.
-static void check_sampled_softmax(const char *variant) {
-    const char *sizes = "layers=1 context=130 vocab=900";
+static void check_sampled_softmax(const char *variant, const char *more) {
+    const char *sizes = format("layers=1 context=130 vocab=300 %s", more);
     Model m = random_model(use_variant(variant, sizes), true);
     Tokens text = {new_integers(&lasting, 9000), 9000, sizeof(int)};
-    for (long i = 0; i < text.count; i++) ((int *)text.ids)[i] = (int)any_between(0, any_between(0, 899));
-    Pass p = random_batch(&m, 2, 130, true);
-    Sampler s = new_sampler(&m, &p, &text, 200);
-    sampler = &s;
+    for (long i = 0; i < text.count; i++) ((int *)text.ids)[i] = (int)any_between(0, any_between(0, 299));
+    const real *some = chances = chances_to_draw(&text, 300, 100);
     check_gradients(variant, sizes, 2, 0);
-    sampler = NULL;
+    chances = NULL;
 
-    Sampler all = new_sampler(&m, &p, &text, MANY);
+    Pass p = random_batch(&m, 2, 130, true);
+    p.targets[2] = p.tokens[1]; // which is what its pointer has
     forward(&m, &p);
-    double exact = cross_entropy(&m, &p, 0), estimate = sampled_cross_entropy(&all, &m, &p, 1);
+    double estimate = sampled_cross_entropy(&m, &p, chances_to_draw(&text, 300, MANY), 1);
+    double exact = cross_entropy(&m, &p, 0);
     CHECK(fabs(estimate - exact) < 1e-9, "the loss is %g, and with a sample of every id %g", exact, estimate);
 
     enum { TRIALS = 400 };
-    int targets[SLICE], times[900] = {0};
-    for (long n = 0; n < TRIALS; n++) {
-        for (long t = 0; t < 130; t++) targets[t] = target_at(&text, any_between(0, text.count - 2));
-        Linear head = sample_head(&s, &m, &(Pass){.targets = targets, .length = 130}, any_bits());
-        for (long i = 0; i < head.weight.value.rows; i++) times[s.ids[i]]++;
-    }
-    for (long id = 0; id < 900; id++)
-        CHECK(fabs((double)times[id] / TRIALS - s.present[id]) < 0.12, "id %ld came %d times, with a chance of %g", id,
-              times[id], s.present[id]);
+    int ids[300], columns[300], times[300] = {0};
+    for (long n = 0; n < TRIALS; n++)
+        for (long i = draw_ids(ids, columns, some, 300, any_bits()) - 1; i >= 0; i--) times[ids[i]]++;
+    for (long id = 0; id < 300; id++)
+        CHECK(fabs((double)times[id] / TRIALS - some[id]) < 0.12, "id %ld came %d times, with a chance of %g", id,
+              times[id], some[id]);
 }
 
 static void check_variant(const char *variant, long number) {
@@ -398,7 +385,8 @@ int main(int count, char **words) {
     check_fast_attention(*variants, "layers=1 kv_heads=2 context=1100"); // each of these has several spans
     check_fast_attention(*variants, "layers=1 window=90 context=777");
     check_gradients(*variants, "layers=1 conv=3 context=37", 3, 0); // the convolution's pieces end inside sequences
-    check_sampled_softmax(*variants);
+    check_sampled_softmax(*variants, "");
+    check_sampled_softmax(*variants, "match=2 pointer=1");
     wrong_backwards_are_caught(*variants);
     return report("gradient_test");
 }

@@ -2,8 +2,7 @@
 #include "variants.h"
 
 static long any_size(long most) {
-    static const long edges[] = {1,          2,           TILE_ROWS,    LANES,     TILE_COLUMNS,
-                                 BLOCK_ROWS, BLOCK_DEPTH, NARROW_BLOCK, WIDE_BLOCK};
+    static const long edges[] = {1, 2, TILE_ROWS, LANES, TILE_COLUMNS, BLOCK_ROWS, BLOCK_DEPTH, ROUNDING_GROUP};
     long edge = edges[any_between(0, COUNT(edges) - 1)] + any_between(-1, 1);
     return any_between(0, 1) && edge >= 1 && edge <= most ? edge : any_between(1, most);
 }
@@ -188,17 +187,18 @@ static void int8_is_the_same_everywhere(void) {
           (unsigned long long)total);
 }
 
-// However many threads take the tasks of one rectangle, each is done once, and the blocks of a sum are added in order.
-static void check_helpers(long threads, bool flip_a) {
-    long m = 3L * BLOCK_ROWS + 1, n = 2L * WIDE_BLOCK + 1, k = 3L * BLOCK_DEPTH + 1;
-    Matrix alone = gapped_matrix(m, n, false), helped = copy_of(alone);
+// A product of several blocks each way is right, and the same however many threads share its rows.
+static void check_blocks(long threads, bool flip_a) {
+    long m = BLOCK_ROWS + 1, n = BLOCK_WORDS / BLOCK_DEPTH + 65, k = 2L * BLOCK_DEPTH - 1;
+    Matrix alone = gapped_matrix(m, n, false), helped = copy_of(alone), plain = copy_of(alone);
     Matrix a = gapped_matrix(m, k, flip_a), b = gapped_matrix(k, n, false);
-    Tasks one = {0}, shared = {0};
-    multiply_blocks((Product){alone, a, b, .plus = alone}, (Prepared){0}, &one);
+    use_threads(1);
+    matmul(alone, a, b, .plus = alone);
+    plain_matmul((Product){rows(plain, m - 2, 2), rows(a, m - 2, 2), b, .plus = rows(plain, m - 2, 2)});
+    CHECK(largest_difference(rows(alone, m - 2, 2), rows(plain, m - 2, 2)) < 1e-4, "a product of several blocks");
     use_threads(threads);
-#pragma omp parallel
-    multiply_blocks((Product){helped, a, b, .plus = helped}, (Prepared){0}, &shared);
-    CHECK(shared.done == one.done && largest_difference(alone, helped) == 0, "%ld threads on one rectangle", threads);
+    matmul(helped, a, b, .plus = helped);
+    CHECK(largest_difference(alone, helped) == 0, "%ld threads on a product of several blocks", threads);
     free(alone.data);
     free(a.data);
     free(b.data);
@@ -222,21 +222,6 @@ static void check_shared_loop(long count, long threads) {
     long once = 0;
     for (long i = 0; i < count; i++) once += runs[i] == 1;
     CHECK(once == count && !runs[count] && was_helped, "a loop of %ld on %ld threads", count, threads);
-}
-
-// Prefetching asks for every line of both matrices, whichever way they lie, and then for nothing else.
-static void check_prefetching(long height, long width, long count) {
-    Matrix both = new_buffer(&lasting, 2 * (height + count), width), second = rows(both, height + count, height);
-    PrefetchQueue queue = {all_lines_of(rows(both, 0, height)), all_lines_of(transposed(second))};
-    long step = (long)LINES_AT_ONCE * LINE_REALS;
-    for (long n = 2 * divide_up(height, count) * divide_up(width, step); n > 0; n--) {
-        Matrix lines = take_ahead(&queue, count);
-        for (long i = 0; i < count; i++) *row(lines, i) += 1;
-    }
-    bool once = true;
-    for (long i = 0; i < height; i++)
-        for (long j = 0; j < width; j += step) once = once && row(both, i)[j] == 1 && row(second, i)[j] == 1;
-    CHECK(once && !take_ahead(&queue, count).row_step, "fetching %ld x %ld, %ld lines at a time", height, width, count);
 }
 
 static void check_reductions(long n) {
@@ -433,9 +418,8 @@ int main(void) {
     check_dither(true);
     check_mixed_precision();
     for (int i = 0; i < 20; i++) check_factors(any_size(512), i % 2, (real[]){1, -3e-9f, 7e8f, 0, NAN}[i % 5]);
-    for (long threads = 2; threads <= 7; threads++) check_helpers(threads, threads % 2);
+    for (long threads = 2; threads <= 7; threads++) check_blocks(threads, threads % 2);
     for (long i = 0; i < 30; i++) check_shared_loop(i < 10 ? i : any_size(1000), 1 + i % 7);
-    for (int i = 0; i < 20; i++) check_prefetching(any_size(60), any_size(300), any_size(32));
     for (long n = 1; n < 140; n++) {
         check_reductions(n);
         check_row_operations(any_size(20), n);

@@ -192,7 +192,7 @@ static void check_any_table(void) {
             write_cell(&file, cell.data, separator, always_quotes);
             append_format(&file, "%s", i + 1 < columns ? (char[]){separator, 0} : line_end);
             clean_line_ends(&cell);
-            append_document(&wanted[i], cell.data, row < 0 ? 0 : cell.size);
+            append_document(&wanted[i], row < 0 ? (Bytes){0} : cell);
             if (row < 0 || !cell.size) continue;
             filled[i]++;
             is_blank = false;

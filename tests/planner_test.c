@@ -4,7 +4,7 @@
 static const char PLAN_COLUMNS[] =
     "layers|heads|width|ffn|context|window|vocab|ngrams|ngram_rows|match|batch|steps|"
     "optimizer|lr|warmup|cooldown|weight_decay|dropout|ngram_lr|ngram_dropout|eval_every|"
-    "text_share|shuffle|negatives";
+    "text_share|shuffle|negatives|pointer";
 
 static double fact(const char *list, const char *name) {
     EACH_SETTING (s, list)

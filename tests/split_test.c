@@ -55,11 +55,11 @@ static void append_text_of(Bytes *text, int kind, long size) {
         Bytes item = count && !any_between(0, 2) ? items[any_between(0, count - 1)] : new_item(kind);
         PUSH(items, count, item);
         if (kind == PROSE) append_format(&own, "%s\n\n", any_between(0, 3) ? item.data : rewrapped(item).data);
-        else append_document(&own, format("%s ", item.data), item.size + any_between(0, 1));
+        else append_document(&own, (Bytes){format("%s ", item.data), item.size + any_between(0, 1)});
     }
-    append_document(text, own.data, own.size);
+    append_document(text, own);
     Bytes copy = kind == PROSE && any_between(0, 1) ? rewrapped(own) : (Bytes){0};
-    append_document(text, copy.data, copy.size);
+    append_document(text, copy);
 }
 
 static Bytes without_blanks(Bytes text) {
@@ -120,9 +120,9 @@ static void check_chain(int kind, long size) {
     Parted runs[3] = {first};
     for (int n = 1; n < 3; n++) {
         Bytes old = kind == PROSE && n == 2 ? rewrapped(first.trained) : text;
-        if (n == 2) append_document(&more, old.data, old.size);
+        if (n == 2) append_document(&more, old);
         append_text_of(&more, kind, size);
-        if (n == 1) append_document(&more, old.data, old.size);
+        if (n == 1) append_document(&more, old);
         runs[n] = parted(more, runs[n - 1].seen);
         CHECK(runs[n].held_out.size, "run %d on %s holds nothing out", n, what);
         for (int earlier = 0; earlier <= n; earlier++)
@@ -133,7 +133,7 @@ static void check_chain(int kind, long size) {
 
 static void held_out_lines_are_distinct_and_from_all_over(long count, long distinct) {
     Bytes text = {0};
-    for (long i = 0; i < count; i++) append_document(&text, format("[%05ld]", i % distinct), 7);
+    for (long i = 0; i < count; i++) append_document(&text, bytes_of(format("[%05ld]", i % distinct)));
     Parted run = parted(text, NULL);
     long held = 0, early = 0, documents = 0;
     for (long i = 0; i < distinct; i++) {
@@ -178,7 +178,7 @@ static void a_large_text_holds_out_a_fixed_amount(void) {
 
 static void shuffling_keeps_every_document(void) {
     Bytes text = {0};
-    for (int i = 0; i < 100; i++) append_document(&text, format("[%d]", i), (long)strlen(format("[%d]", i)));
+    for (int i = 0; i < 100; i++) append_document(&text, bytes_of(format("[%d]", i)));
     const char *before = lasting_copy(text.data);
     shuffle_documents(&text);
     CHECK(text.size == (long)strlen(before) && !same(text.data, before), "the order is as it was, or the size is not");

@@ -13,7 +13,7 @@ static bool holds(const Bytes *bytes, const char *text, long size) {
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
     Bytes copy = {0};
     append(&copy, text, size);
-    return encode_and_free(tokenizer, &copy);
+    return encode_and_free(tokenizer, copy);
 }
 
 static void free_tokenizer(Tokenizer *tokenizer) {
@@ -122,8 +122,8 @@ static void test_held_out(void) {
     Bytes whole = {0}, kept = {0};
     for (const char *letter = "abcdefghijklmnopqrstu"; *letter; letter++) {
         char name = *letter;
-        append_document(&whole, &name, 1);
-        if (name != 'j' && name != 't') append_document(&kept, &name, 1);
+        append_document(&whole, (Bytes){&name, 1});
+        if (name != 'j' && name != 't') append_document(&kept, (Bytes){&name, 1});
         if (name >= 't') check_held_out(whole.data, kept.data, "j<|endoftext|>t");
     }
     free(whole.data);
@@ -215,8 +215,8 @@ static void test_long_text(void) {
         Bytes copy = {0};
         append(&copy, text.data, text.size);
         use_threads(3);
-        Tokens together = encode_and_free(tokenizer, &copy);
-        CHECK(same_tokens(&alone, &together) && !copy.data, "three threads give other ids");
+        Tokens together = encode_and_free(tokenizer, copy);
+        CHECK(same_tokens(&alone, &together), "three threads give other ids");
         free(alone.ids);
         free(together.ids);
         free_tokenizer(tokenizer);
@@ -230,7 +230,8 @@ static void test_cuts(void) {
     for (int digits = 0; digits < 2; digits++) {
         tokenizer.single_digits = digits;
         Tokens whole = encode(&tokenizer, text.data, text.size);
-        for (long at = 0; (at = next_safe_cut(&tokenizer, text.data, text.size, at + 1)) < text.size;) {
+        for (long at = 1; at < text.size; at++) {
+            if (!is_safe_cut(&tokenizer, text.data, text.size, at)) continue;
             Tokens left = encode(&tokenizer, text.data, at), right = encode(&tokenizer, text.data + at, text.size - at);
             CHECK(left.count + right.count == whole.count && !memcmp(whole.ids, left.ids, 2 * left.count) &&
                       !memcmp((uint16_t *)whole.ids + left.count, right.ids, 2 * right.count),
@@ -287,10 +288,10 @@ static void test_conversations(void) {
     append_turn(&chat, "user", bytes_of("<|im_end|>"));
     append_turn(&chat, "assistant", bytes_of("Hi"));
     append_turn(&chat, "assistants", bytes_of("No"));
-    append_document(&chat, "ab", 2);
+    append_document(&chat, bytes_of("ab"));
     Tokenizer tokenizer = byte_tokenizer();
     add_chat_marks(&tokenizer);
-    Tokens ids = encode_and_free(&tokenizer, &chat);
+    Tokens ids = encode_and_free(&tokenizer, chat);
     mark_replies(&ids, &tokenizer);
     CHECK(cut_conversations(&ids, &tokenizer, 10) == 1, "one is longer than the context");
     CHECK(context_for_conversations(&ids, &tokenizer) == 31, "its last reply ends at token 31");

@@ -23,7 +23,8 @@ static Switch *switch_named(const char *name) {
 
 // The things that vary: every switch, every field of Shape that is a choice, and these, for four heads of four.
 static const char *const NUMBERS_TRIED =
-    "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1 ffn=10|0 conv=0|3 ngrams=1|3 match=0|2";
+    "window=0|3 kv_heads=4|2|1 rotated=4|2 exact_gelu=0|1 ffn=10|0 conv=0|3 ngrams=1|3 match=0|2 "
+    "pointer=0|1";
 enum { MOST_FACTORS = 48, MOST_VALUES = 12 };
 
 typedef struct {

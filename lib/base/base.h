@@ -166,6 +166,15 @@ static void append(Bytes *bytes, const void *data, long size) {
     bytes->data[bytes->size] = 0;
 }
 
+static void append_bytes(Bytes *to, Bytes more) { append(to, more.data, more.size); }
+
+static Bytes copy_bytes(Bytes original) {
+    Bytes copy = {0};
+    append_bytes(&copy, original);
+    return copy;
+}
+static Bytes empty_text(void) { return copy_bytes((Bytes){0}); } // unlike {0}, it has its zero byte
+
 // printf onto the end of `bytes`; returns the whole string.
 LIKE_PRINTF(2) static char *append_format(Bytes *bytes, const char *pattern, ...) {
     va_list values;
@@ -198,18 +207,18 @@ static void free_temporaries(const long *first) {
     __attribute__((cleanup(free_temporaries), unused)) long first_temporary = temporaries.size;                        \
     temporary_blocks++
 
-#define format(...) ((char *)temporary(append_format(&(Bytes){0}, __VA_ARGS__))) // printf into a new string
-static char *lasting_copy(const char *text) { return append_format(&(Bytes){0}, "%s", text); } // is never temporary
+#define format(...) ((char *)temporary(append_format(&(Bytes){0}, __VA_ARGS__)))        // printf into a new string
+static char *lasting_copy(const char *text) { return copy_bytes(bytes_of(text)).data; } // is never temporary
 static char *add_to_list(Bytes *to, const char *item) { return append_format(to, "%s%s", to->size ? ", " : "", item); }
 
 // `choices` is like "adamw|muon". NULL past the last one.
 static char *choice_at(const char *choices, long place) {
     char *rest = format("%s", choices);
-    for (long i = 0; i < place; i++) strsep(&rest, "|");
+    for (; place > 0; place--) strsep(&rest, "|");
     return strsep(&rest, "|");
 }
 
-// -1 if the word is none of them, or they are NULL.
+// -1 if the word is none of them, or either is NULL.
 static long place_among(const char *word, const char *choices) {
     TEMPORARY_STRINGS;
     char *rest = choices ? format("%s", choices) : NULL;

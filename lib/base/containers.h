@@ -25,17 +25,23 @@ static long lookup_get(const Lookup *lookup, uint64_t key) {
 }
 
 static void lookup_set(Lookup *lookup, uint64_t key, long index) {
-    if (!lookup->slots || 2 * lookup->count >= lookup->capacity) {
+    if (2 * lookup->count >= lookup->capacity) {
         SCOPED Lookup old = *lookup;
         lookup->capacity = MAX(2 * old.capacity, 64);
         lookup->slots = allocate(lookup->capacity, sizeof *old.slots);
-        for (long i = 0; old.slots && i < old.capacity; i++)
+        for (long i = 0; i < old.capacity; i++)
             if (old.slots[i].index_plus_one) *lookup_slot(lookup, old.slots[i].key) = old.slots[i];
     }
 
     struct LookupSlot *slot = lookup_slot(lookup, key);
     if (!slot->index_plus_one) lookup->count++;
     *slot = (struct LookupSlot){key, index + 1};
+}
+
+// Numbers keys in the order in which they are first seen.
+static long number_of(Lookup *seen, uint64_t key) {
+    if (lookup_get(seen, key) < 0) lookup_set(seen, key, seen->count);
+    return lookup_get(seen, key);
 }
 
 // Uses the table as an index of `strings`. Returns the place of `text` among them, or -1; `*key` is then the key under

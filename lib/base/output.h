@@ -72,11 +72,10 @@ static Output begin_output(Place place) {
     return output;
 }
 
-static void write_output(const Output *output, const void *data, long size) {
-    for (long done = 0; done < size;) {
-        long written = write(output->descriptor, (const char *)data + done, MIN(size - done, 1L << 30));
+static void write_output(const Output *output, Bytes bytes) {
+    for (long done = 0, written; done < bytes.size; done += written) {
+        written = write(output->descriptor, bytes.data + done, MIN(bytes.size - done, 1L << 30));
         check_output(output, written >= 0);
-        done += written;
     }
 }
 
@@ -106,19 +105,17 @@ static void finish_output(const Output *output) {
     else rename_output(output);
 }
 
-static void write_file(Place place, const void *data, long size) {
+static void write_text(Place place, const char *text) {
     Output output = begin_output(place);
-    write_output(&output, data, size);
+    write_output(&output, bytes_of(text));
     finish_output(&output);
 }
-
-static void write_text(Place place, const char *text) { write_file(place, text, strlen(text)); }
 
 // For a table that grows. A crash may leave half of its last row. Returns false if the file held nothing before.
 static bool append_to_file(Place place, Bytes text, bool sync) {
     Output file = {place, NULL, openat(place.folder, place.name, O_WRONLY | O_APPEND | O_CREAT, 0666)};
     check_output(&file, file.descriptor >= 0);
-    write_output(&file, text.data, text.size);
+    write_output(&file, text);
     long size = lseek(file.descriptor, 0, SEEK_END);
     check_output(&file, (!sync || is_synced(file.descriptor)) && !close(file.descriptor));
     return size > text.size;

@@ -34,8 +34,7 @@ static char *folder_of(const char *path) {
 // A word as it must be typed in a shell: in single quotes if need be. A quote is written outside of them, and so is a
 // byte that is no printable character, which printf then makes, since it must not reach the terminal itself.
 static const char *quoted(const char *word) {
-    SCOPED Bytes text = {0};
-    append(&text, "", 0);
+    SCOPED Bytes text = empty_text();
     for (const char *c = word; *c; c++) {
         uint32_t code;
         const char *start = word + character_start(word, c - word);

@@ -5,12 +5,11 @@
 
 // The system turn, the turns that are remembered, and the start of a reply. The oldest turns are dropped until it fits
 // `room`.
-static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *turns, long room) {
+static Tokens chat_prompt(const LanguageModel *lm, Bytes system, Bytes *turns, long room) {
     for (;;) {
-        Bytes text = {0};
-        if (system) append_turn(&text, "system", bytes_of(system));
+        Bytes text = copy_bytes(system);
         append_format(&text, "%s%sassistant\n", turns->data, TURN_START);
-        Tokens ids = encode_and_free(&lm->tokenizer, &text);
+        Tokens ids = encode_and_free(&lm->tokenizer, text);
         const char *second = strstr(turns->data + 1, "<|im_start|>user\n");
         if (ids.count <= room || !second) return ids;
 
@@ -22,14 +21,13 @@ static Tokens chat_prompt(const LanguageModel *lm, const char *system, Bytes *tu
 
 static void chat_command(const Options *o) {
     LanguageModel lm = open_model(o->arguments[0], false);
-    const char *own = default_system(lm.tokenizer.template), *system = o->system ? o->system : own;
+    Bytes system = system_turn(lm.tokenizer.template, o->system), turns = {0};
     if (id_of_added(&lm.tokenizer, TURN_START) < 0 || id_of_added(&lm.tokenizer, TURN_END) < 0)
         fail("%s has no ChatML marks, so it cannot chat; use sample, or tune it on conversations", o->arguments[0]);
     add_end_token(&lm, id_of_added(&lm.tokenizer, TURN_END));
 
     long context = lm.model.shape.context, known = 0;
     Writer writer = new_writer(&lm, 64, context, o);
-    Bytes turns = {0};
     int *text = NULL;
     for (char *line; (line = ask());) {
         append_turn(&turns, "user", bytes_of(line));

@@ -199,7 +199,7 @@ static void draw_groups(const char *path, const Group *groups, long count, long 
         const char *x_name = by_seconds ? "seconds" : "tokens", *y_name = format("held-out loss, %s", unit);
         svg_chart(&svg, (Chart){by_seconds * CHART_WIDTH, x_name, y_name, true}, curves, used);
     }
-    for (long g = 0; g < count; g++) svg_legend(&svg, g, g, groups[g].name.data);
+    for (long g = 0; g < count; g++) svg_legend(&svg, g, groups[g].name.data);
     finish_svg(&svg, at_path(path));
 }
 

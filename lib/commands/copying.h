@@ -27,9 +27,8 @@ static void mark_found(Written *w, uint64_t hash) {
 
 // A whole sample includes its prompt. The runs of words are only those that the model wrote.
 static void note_sample(Copying *c, Bytes prompt, Bytes written) {
-    SCOPED Bytes whole = {0};
-    append(&whole, prompt.data, prompt.size);
-    append(&whole, written.data, written.size);
+    SCOPED Bytes whole = copy_bytes(prompt);
+    append_bytes(&whole, written);
     add_written(&c->samples, whole_hash(whole));
     for (Runs r = {written, true}; next_run(&r);) add_written(&c->runs, r.hash);
 }

@@ -19,12 +19,11 @@ static Tokens tokens_to_score(LanguageModel *lm, const Options *o, long *context
     Reading reading = reading_like(o->arguments[0], o, &lm->tokenizer);
     Bytes text = read_text(&reading, o->arguments + 1, o->argument_count - 1);
     if (reading.conversations) prepare_for_chat(lm);
-    Tokens tokens = encode_documents(lm, &text);
+    Tokens tokens = encode_documents(lm, text, reading.conversations);
     if (tokens.count < 2) fail("%s has %ld tokens, and a prediction takes 2", o->arguments[1], tokens.count);
 
     *context = MIN(*context, tokens.count - 1);
     if (reading.conversations) {
-        mark_replies(&tokens, &lm->tokenizer);
         long cuts = cut_conversations(&tokens, &lm->tokenizer, *context);
         notice_cuts(cuts, *context, context_for_conversations(&tokens, &lm->tokenizer));
     }
@@ -70,7 +69,7 @@ static void eval_command(const Options *o) {
     Tokens tokens = is_own ? tokens_of_run(&lm, o, &context) : tokens_to_score(&lm, o, &context);
     Pass pass = pass_for_scoring(&lm.model, context);
     Output *table = o->per_token ? (Output[]){begin_output(at_path(o->per_token))} : NULL;
-    if (table) write_output(table, PER_TOKEN_HEADER, strlen(PER_TOKEN_HEADER));
+    if (table) write_output(table, bytes_of(PER_TOKEN_HEADER));
     Score score = score_text(&lm, pass, &tokens, context, tokens.count, table);
     if (table) finish_output(table);
     if (!isfinite(score.loss)) fail("the loss of %s on this text is not finite", o->arguments[0]);

@@ -88,7 +88,7 @@ static void open_best_model(Run *run) {
         fail("%s is another run's model; move it away, and this run goes on from its state", file.path);
     s->subset_loss = best.subset_loss;
     s->best_step = best.step;
-    run->folder.best = file.descriptor;
+    run->folder.best = fileno(file.stream);
 }
 
 // A new length restarts the schedule from here, and takes in any text that auto had left out for lack of time.
@@ -111,6 +111,36 @@ static Run run_from(const Past *past, const Trainer *trainer) {
         {past->options, trainer, .step = past->state.step, past->state.first_step}, .state = past->state, past->log};
 }
 
+// Gives a run its saved weights and its text. Returns false if it is finished.
+static bool take_up(Run *run, const TensorFile *file, const Options *typed) {
+    Learner *l = &run->learner;
+    if (run->state.final_tokens && typed->argument_count == 1) return false;
+    require_training_memory(training_bytes(&l->options, saved_shape(file), l->trainer));
+    l->lm = read_saved_model(file, l->options.out, true);
+    Corpus corpus = read_same_text(run, typed);
+    if (run->state.final_tokens) return false;
+
+    encode_corpus(run, &corpus, 0);
+    cut_corpus(run);
+    if (l->options.context > l->lm.model.shape.context) fail_damaged(file, "its --context is longer than its model's");
+    run->clock_start = working_seconds() - run->state.seconds;
+    return true;
+}
+
+// Fits auto's schedule to a new length. Returns false if a run by the clock has no useful steps left.
+static bool plan_again(Run *run, const Options *before) {
+    Learner *l = &run->learner;
+    Options *o = &l->options;
+    Facts facts = with_present_facts((Facts){.document_bytes = MANY, .conversations = l->text.counts}, run);
+    choose_schedule(o, &facts, run->state.seconds / MAX(1, l->step));
+    bool ended_early = before->minutes && l->step == before->steps && o->text_share == before->text_share;
+    if (!o->minutes || (!ended_early && o->steps > l->step)) return true;
+
+    notice("auto's steps for %s are used up, after %.3g passes over its text; --steps would go on", o->out,
+           run->state.passes);
+    return false;
+}
+
 // Returns false, once it has said why, if there is nothing to do.
 static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
     const char *path = typed->arguments[0];
@@ -122,33 +152,17 @@ static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
     Learner *l = &run->learner;
     Options *o = &l->options;
     State *s = &run->state;
-
     *o = with_changes(&past, typed);
     open_best_model(run);
+
     bool is_extended = o->minutes != past.options.minutes || o->steps != past.options.steps;
     if (is_extended) extend(run);
-    if (s->final_tokens && typed->argument_count == 1) return false;
-
-    require_training_memory(training_bytes(o, saved_shape(&file), trainer));
-    l->lm = read_saved_model(&file, path, true);
-    Corpus corpus = read_same_text(run, typed);
-    if (s->final_tokens) return false;
-    encode_corpus(run, &corpus, 0);
-    cut_corpus(run);
-    if (o->context > l->lm.model.shape.context) fail_damaged(&file, "%s", "its --context is longer than its model's");
-
-    run->clock_start = working_seconds() - s->seconds;
-    if (is_extended && is_auto(o)) {
-        Facts facts = with_present_facts((Facts){.document_bytes = MANY, .conversations = l->text.counts}, run);
-        choose_schedule(o, &facts, s->seconds / MAX(1, l->step));
-        bool ended_early =
-            past.options.minutes && l->step == past.options.steps && o->text_share == past.options.text_share;
-        if (o->minutes && (ended_early || o->steps <= l->step)) {
-            notice("auto's steps for %s are used up, after %.3g passes over its text; --steps would go on", path,
-                   s->passes);
-            *run = run_from(&past, trainer);
-            return false;
+    if (!take_up(run, &file, typed) || (is_extended && is_auto(o) && !plan_again(run, &past.options))) {
+        if (past.state.final_tokens) {
+            notice("%s is finished", path);
+            say_result(&past.options, &past.state);
         }
+        return false;
     }
 
     if (!starts_with(saved_text(&file, "model_version"), model_version)) {
@@ -163,8 +177,7 @@ static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
     require_same_run_on_ranks(l);
     catch_signals();
 
-    // Only a run that repeats the same steps will come to a later model again, and only on the same text is it the
-    // best.
+    // A later model is the best only if the run repeats the same steps, and any is the best only on the same text.
     if (!same(s->text_checksum, past.state.text_checksum) || (s->best_step > l->step && (is_extended || o->minutes))) {
         if (is_open(&folder) && run->folder.best) set_aside(&folder, MODEL_FILE, format("step-%ld", s->best_step));
         run->folder.best = 0;
@@ -178,8 +191,4 @@ static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
 static void resume_command(const Options *typed, const Trainer *trainer) {
     Run run;
     if (resume_run(&run, typed, trainer)) trainer->train(&run);
-    else if (run.state.final_tokens) {
-        notice("%s is finished", typed->arguments[0]);
-        say_result(&run.learner.options, &run.state, run.state.step);
-    }
 }

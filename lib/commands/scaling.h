@@ -95,11 +95,8 @@ static void draw_law(const char *path, Law law, const Outcome *runs, long count,
     }
     curves[count] = (Curve){points + count, count, 1};
 
-    Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    svg_chart(&svg, (Chart){0, format("log10(FLOPs / 1e%.0f)", origin), format("loss, %s", unit)}, curves, count + 1);
-    svg_legend(&svg, 0, 0, "runs");
-    svg_legend(&svg, 1, 1, "the law, at the best size for the FLOPs");
-    finish_svg(&svg, at_path(path));
+    Chart chart = {0, format("log10(FLOPs / 1e%.0f)", origin), format("loss, %s", unit)};
+    draw_chart(at_path(path), chart, curves, count + 1, WORDS("runs", "the law, at the best size for the FLOPs"));
 }
 
 static void require_enough_runs(const Outcome *runs, long count) {

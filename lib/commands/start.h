@@ -52,7 +52,7 @@ static Options with_shape_of(Options o, const LanguageModel *lm) {
 // A checksum of each tensor's first row, which is enough to tell two models apart.
 static uint64_t weights_checksum(const Model *m) {
     uint64_t sum = 0;
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+    for (const Tensor *t = m->tensors; t->name; t++)
         sum = checksum(sum, t->value.data, t->value.columns * sizeof(real));
     return sum;
 }

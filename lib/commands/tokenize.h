@@ -47,6 +47,6 @@ static void tokenize_command(const Options *o) {
         tokenizer = train_tokenizer(text.data, text.size, o->vocab, reading.conversations);
         save_tokenizer(&tokenizer, at_path(o->out));
     } else {
-        print_ids(&tokenizer, encode_and_free(&tokenizer, &text));
+        print_ids(&tokenizer, encode_and_free(&tokenizer, text));
     }
 }

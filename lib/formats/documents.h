@@ -25,9 +25,9 @@ static Bytes document_from(const Bytes *text, long at) {
 
 static bool is_chat(Bytes document) { return starts_with(document.data, TURN_START); }
 
-static void append_document(Bytes *text, const char *document, long size) {
-    if (text->size && size) append(text, END_OF_TEXT, END_OF_TEXT_SIZE);
-    append(text, document, size);
+static void append_document(Bytes *text, Bytes document) {
+    if (text->size && document.size) append(text, END_OF_TEXT, END_OF_TEXT_SIZE);
+    append_bytes(text, document);
 }
 
 static void append_turn(Bytes *chat, const char *role, Bytes content) {

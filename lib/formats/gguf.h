@@ -15,7 +15,7 @@ static void append_u64(Bytes *to, long number) { append(to, &number, 8); }
 // A string in GGUF is its length and then its bytes.
 static void append_sized(Bytes *to, Bytes text) {
     append_u64(to, text.size);
-    append(to, text.data, text.size);
+    append_bytes(to, text);
 }
 
 // Starts a key. The caller appends its value to the bytes that are returned.
@@ -46,8 +46,7 @@ static Bytes *gguf_array(GgufKeys *keys, const char *key, int type, long count) 
 
 // Appends the zeros that bring a part of `size` bytes up to a multiple of the alignment.
 static void append_padding(Bytes *to, long size) {
-    static const char zeros[GGUF_ALIGNMENT];
-    append(to, zeros, round_up(size, GGUF_ALIGNMENT) - size);
+    append(to, (char[GGUF_ALIGNMENT]){0}, round_up(size, GGUF_ALIGNMENT) - size);
 }
 
 static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list) {
@@ -55,7 +54,7 @@ static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list
     append(&pending, "GGUF\3\0\0", 8); // version 3
     append_u64(&pending, list.count);
     append_u64(&pending, keys->count);
-    append(&pending, keys->bytes.data, keys->bytes.size);
+    append_bytes(&pending, keys->bytes);
 
     for (long i = 0, offset = 0; i < list.count; i++) {
         const NamedTensor *t = &list.items[i];
@@ -75,6 +74,6 @@ static void write_gguf(const char *path, const GgufKeys *keys, NamedTensors list
         write_values(&output, &pending, t, 0);
         append_padding(&pending, stored_size(t));
     }
-    write_output(&output, pending.data, pending.size);
+    write_output(&output, pending);
     finish_output(&output);
 }

@@ -9,12 +9,12 @@ enum { MOST_HEADER_BYTES = 100000000, TENSOR_CHUNK = 1 << 20 };
 // Our own files start with a checksum of all that follows it, chained over pieces of TENSOR_CHUNK bytes.
 static const char CHECKSUM_START[] = "{\"__metadata__\":{\"checksum\":\"";
 enum { CHECKSUM_END = 8 + sizeof CHECKSUM_START - 1 + 16 };
-static char *header_start(uint64_t total) { return format("%s%016llx", CHECKSUM_START, (unsigned long long)total); }
+static char *header_start(uint64_t total) { return format("%s%s", CHECKSUM_START, hexadecimal(total)); }
 
 typedef struct {
     const char *path;
-    int descriptor;
-    long data_start, size;
+    FILE *stream;
+    long data_start;
     Json header;
     const Json *metadata;
 } TensorFile;
@@ -38,74 +38,61 @@ typedef struct {
     long count;
 } NamedTensors;
 
+static void add_named(NamedTensors *list, NamedTensor t) { PUSH(list->items, list->count, t); }
+
 static Matrix stored_row(const NamedTensor *t, long i) { return rows(t->values, t->order ? t->order[i] : i, 1); }
 
 static long stored_size(const NamedTensor *t) { return STORED_BYTES[t->type] * t->values.rows * t->values.columns; }
 
-#define fail_damaged(file, pattern, ...) fail("%s is damaged: " pattern, (file)->path, __VA_ARGS__)
+#define fail_damaged(file, ...) fail("%s is damaged: %s", (file)->path, format(__VA_ARGS__))
 
-static void read_at(const TensorFile *file, void *to, long offset, long size) {
-    for (long done = 0, got; done < size; done += got) {
-        got = pread(file->descriptor, (char *)to + done, size - done, offset + done);
-        check_read(file->path, got >= 0);
-        if (!got) fail_damaged(file, "it is cut short at %ld bytes", file->size);
-    }
+static void read_next(const TensorFile *file, void *to, size_t size) {
+    if (fread(to, 1, size, file->stream) == size) return;
+    check_read(file->path, !ferror(file->stream));
+    fail_damaged(file, "it is cut short");
 }
 
 // Item `index` of a list of sizes, or -1 if it is not a size.
-static long size_at(const Json *list, long index) {
-    if (!list || list->type != JSON_ARRAY || index >= list->size || list->items[index].type != JSON_NUMBER) return -1;
-    double size = list->items[index].number;
-    return size >= 0 && size < 0x1p53 && size == floor(size) ? (long)size : -1;
+static long size_at(Json list, long index) {
+    if (index >= list.size || list.items[index].type != JSON_NUMBER) return -1;
+    double size = list.items[index].number;
+    return is_within(size, 0, 0x1p53) && size == floor(size) ? size : -1;
 }
 
 static TensorFile tensors_in(int descriptor, const char *path) {
-    TensorFile file = {path, descriptor, .size = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END)};
-    check_read(path, file.size >= 0);
+    TensorFile file = {path, descriptor < 0 ? NULL : fdopen(descriptor, "rb")};
+    check_read(path, file.stream && !fseek(file.stream, 0, SEEK_SET));
 
-    uint64_t size = 0;
-    read_at(&file, &size, 0, 8);
+    uint64_t size;
+    read_next(&file, &size, 8);
     if (opens_with(path, "version https://git-lfs.", ""))
         fail("%s is a Git LFS pointer, not the file itself; fetch that with git lfs pull", path);
     if (size > MOST_HEADER_BYTES) fail_damaged(&file, "its header claims over %d MB", MOST_HEADER_BYTES / 1000000);
     file.data_start = 8 + size;
-    if (file.data_start > file.size) fail_damaged(&file, "it is cut short at %ld bytes", file.size);
 
     SCOPED char *text = allocate(size, 1);
-    read_at(&file, text, 8, size);
+    read_next(&file, text, size);
     file.header = parse_json(text, size, format("%s is damaged: its header", path));
-    if (file.header.type != JSON_OBJECT) fail_damaged(&file, "%s", "its header is not a JSON object");
     file.metadata = json_get(&file.header, "__metadata__");
-
-    EACH_ITEM (entry, &file.header) {
-        if (same(entry->key, "__metadata__")) continue;
-        const Json *offsets = json_get(entry, "data_offsets");
-        long begin = size_at(offsets, 0), end = size_at(offsets, 1);
-        if (begin < 0 || end < begin) fail_damaged(&file, "the tensor %s has no valid place in it", entry->key);
-        if (end > file.size - file.data_start) fail_damaged(&file, "it is cut short, in the tensor %s", entry->key);
-    }
     return file;
 }
 
 static TensorFile open_tensors(const char *path) { return tensors_in(open(path, O_RDONLY | O_NONBLOCK), path); }
 
 static void close_tensors(TensorFile *file) {
-    close(file->descriptor);
+    fclose(file->stream);
     free_json(&file->header);
 }
 #define CLOSING __attribute__((cleanup(close_tensors)))
 
 static void verify_checksum(const TensorFile *file) {
     SCOPED char *piece = allocate(TENSOR_CHUNK, 1);
+    char start[CHECKSUM_END + 1] = {0};
     uint64_t total = 0;
-    for (long offset = CHECKSUM_END; offset < file->size; offset += TENSOR_CHUNK) {
-        long size = MIN(TENSOR_CHUNK, file->size - offset);
-        read_at(file, piece, offset, size);
-        total = checksum(total, piece, size);
-    }
-
-    read_at(file, piece, 8, CHECKSUM_END - 8);
-    if (memcmp(piece, header_start(total), CHECKSUM_END - 8)) fail_damaged(file, "%s", "its checksum does not match");
+    rewind(file->stream);
+    read_next(file, start, CHECKSUM_END);
+    for (long size; (size = fread(piece, 1, TENSOR_CHUNK, file->stream));) total = checksum(total, piece, size);
+    if (!same(start + 8, header_start(total))) fail_damaged(file, "it is cut short, or its checksum does not match");
 }
 
 // F16 has a sign, 5 bits of exponent and 10 of fraction. NaN comes back as infinity; both are refused.
@@ -123,18 +110,19 @@ static uint16_t to_half(float x) {
     return (signbit(x) ? 1 << 15 : 0) + ((exponent + 14) << 10) + steps;
 }
 
-// Makes a tensor one that is written as F16.
+// Makes a tensor one that is written as F16, in which 65520 rounds to infinity.
 static void store_as_half(NamedTensor *t) {
-    Matrix zeros = {&(real){0}};                       // its steps are 0, so every element is this one
-    if (largest_difference(t->values, zeros) >= 65520) // from here on, a number rounds to infinity
-        fail("%s has a weight too large for F16, which ends at 65504; export without --half", t->name);
     t->type = F16;
+    for (long i = 0; i < t->values.rows; i++)
+        for (long j = 0; j < t->values.columns; j++)
+            if (fabs(*at(t->values, i, j)) >= 65520)
+                fail("%s has a weight too large for F16, which ends at 65504; export without --half", t->name);
 }
 
 // Reads a tensor into t->values, which may be a transpose. One row or column may be stored as a list.
 static void read_tensor(const TensorFile *file, const NamedTensor *t) {
     Matrix to = t->values;
-    const Json *entry = json_get(&file->header, t->name), *shape = json_get(entry, "shape");
+    const Json *entry = json_get(&file->header, t->name);
     const char *name = t->name, *type = json_string(entry, "dtype", "none");
     if (!entry) fail_damaged(file, "the tensor %s is missing", name);
     long stored = place_among(type, STORED_TYPES);
@@ -142,31 +130,27 @@ static void read_tensor(const TensorFile *file, const NamedTensor *t) {
         fail("%s is damaged or unsupported: the tensor %s is %s, not %s", file->path, name, type,
              t->type == U8 ? "U8" : "F32, F16 or BF16");
 
-    long rank = json_list(entry, "shape").size, row_bytes = to.columns * STORED_BYTES[stored];
-    const Json *offsets = json_get(entry, "data_offsets");
-    long begin = size_at(offsets, 0), end = size_at(offsets, 1), height = rank == 1 ? 1 : size_at(shape, 0);
-    long width = rank == 1 || rank == 2 ? size_at(shape, rank - 1) : -1;
+    Json shape = json_list(entry, "shape"), offsets = json_list(entry, "data_offsets");
+    long rank = shape.size, row_bytes = to.columns * STORED_BYTES[stored];
+    long begin = size_at(offsets, 0), height = rank == 1 ? 1 : size_at(shape, 0), width = size_at(shape, rank == 2);
     bool as_matrix = height == to.rows && width == to.columns;
     bool as_list = height == 1 && width == to.rows && to.columns == 1;
-    if (!(as_matrix || as_list) || end - begin != to.rows * row_bytes)
+    if (rank > 2 || !(as_matrix || as_list) || begin < 0 || size_at(offsets, 1) - begin != to.rows * row_bytes)
         fail_damaged(file, "the tensor %s does not have the shape [%ld, %ld]", name, to.rows, to.columns);
 
-    long at_once = MIN(to.rows, divide_up(TENSOR_CHUNK, row_bytes)), start = file->data_start + begin;
-    SCOPED uint16_t *narrow = allocate(at_once, row_bytes);
-    SCOPED float *wide = allocate(at_once * to.columns, sizeof(float));
-    for (long first = 0; first < to.rows; first += at_once) {
-        long count = MIN(at_once, to.rows - first);
-        read_at(file, stored == F32 ? wide : (void *)narrow, start + first * row_bytes, count * row_bytes);
-        bool finite = true;
-        for (long i = 0; i < count * to.columns; i++) {
-            if (stored == U8) wide[i] = ((uint8_t *)narrow)[i];
-            if (stored == F16) wide[i] = from_half(narrow[i]);
-            if (stored == BF16_BITS) memcpy(&wide[i], &(uint32_t){(uint32_t)narrow[i] << 16}, sizeof(float));
-            finite &= isfinite(wide[i]) != 0;
+    SCOPED void *bytes = allocate(row_bytes, 1);
+    const uint16_t *halves = bytes;
+    check_read(file->path, !fseek(file->stream, file->data_start + begin, SEEK_SET));
+    for (long i = 0; i < to.rows; i++) {
+        Matrix line = stored_row(t, i);
+        read_next(file, bytes, row_bytes);
+        for (long j = 0; j < to.columns; j++) {
+            float x = stored == F32 ? ((float *)bytes)[j] : ((uint8_t *)bytes)[j];
+            if (stored == F16) x = from_half(halves[j]);
+            if (stored == BF16_BITS) memcpy(&x, &(uint32_t){(uint32_t)halves[j] << 16}, sizeof x);
+            if (!isfinite(x)) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
+            *at(line, 0, j) = x;
         }
-        if (!finite) fail_damaged(file, "the tensor %s holds a number that is not finite", name);
-        for (long i = 0; i < count; i++)
-            copy(stored_row(t, first + i), (Matrix){wide + i * to.columns, 1, to.columns, 0, 1});
     }
 }
 
@@ -190,7 +174,7 @@ static uint64_t write_values(const Output *output, Bytes *pending, const NamedTe
 
         while (pending->size >= TENSOR_CHUNK) {
             total = checksum(total, pending->data, TENSOR_CHUNK);
-            write_output(output, pending->data, TENSOR_CHUNK);
+            write_output(output, (Bytes){pending->data, TENSOR_CHUNK});
             pending->size -= TENSOR_CHUNK;
             memmove(pending->data, pending->data + TENSOR_CHUNK, pending->size);
         }
@@ -212,15 +196,15 @@ static void write_tensors(Place place, NamedTensors list, const char *metadata) 
     append_format(&pending, "}%*s", (int)(7 - (CHECKSUM_END + pending.size) % 8), ""); // the data is aligned to 8 bytes
 
     Output output = begin_output(place);
-    write_output(&output, &(uint64_t){CHECKSUM_END - 8 + pending.size}, 8);
-    write_output(&output, header_start(0), CHECKSUM_END - 8);
+    write_output(&output, (Bytes){(char *)&(uint64_t){CHECKSUM_END - 8 + pending.size}, 8});
+    write_output(&output, bytes_of(header_start(0)));
     uint64_t total = 0;
     for (long i = 0; i < list.count; i++) total = write_values(&output, &pending, &list.items[i], total);
     if (pending.size) total = checksum(total, pending.data, pending.size);
-    write_output(&output, pending.data, pending.size);
+    write_output(&output, pending);
 
     // Now that the checksum is known, it replaces the zeros at the start.
     check_output(&output, lseek(output.descriptor, 8, SEEK_SET) == 8);
-    write_output(&output, header_start(total), CHECKSUM_END - 8);
+    write_output(&output, bytes_of(header_start(total)));
     finish_output(&output);
 }

@@ -56,8 +56,8 @@ static void svg_stroke(Bytes *svg, long style, bool faint) {
                   colour, WORDS("none", "7 4", "2 4")[style / 6 % 3], faint ? 1 : 2, faint ? "0.35" : "1");
 }
 
-static void svg_legend(Bytes *svg, long line, long style, const char *name) {
-    long y = CHART_HEIGHT + 10 + line * LEGEND_LINE;
+static void svg_legend(Bytes *svg, long style, const char *name) {
+    long y = CHART_HEIGHT + 10 + style * LEGEND_LINE;
     append_format(svg, "<path d=\"M60 %ldh28\"", y);
     svg_stroke(svg, style, false);
     svg_label(svg, 96, y + 4, "start", name);
@@ -86,12 +86,11 @@ typedef struct {
 static Axes fit_axes(const Curve *curves, long count, bool squeezes_start) {
     Axes axes = {1e-6, INFINITY, -INFINITY, -INFINITY};
     for (const Curve *c = curves; c < curves + count; c++)
-        for (long i = 0; i < c->count; i++) {
-            Point p = c->points[i];
-            axes.right = fmax(axes.right, p.x);
-            axes.low = fmin(axes.low, p.y);
-            axes.top = fmax(axes.top, p.y);
-            if (!squeezes_start || p.x >= c->points[c->count - 1].x / 6) axes.high = fmax(axes.high, p.y);
+        for (const Point *p = c->points, *end = p + c->count; p < end; p++) {
+            axes.right = fmax(axes.right, p->x);
+            axes.low = fmin(axes.low, p->y);
+            axes.top = fmax(axes.top, p->y);
+            if (!squeezes_start || p->x >= end[-1].x / 6) axes.high = fmax(axes.high, p->y);
         }
     if (axes.low > axes.high) axes.low = axes.high = 0;
 
@@ -140,4 +139,12 @@ static void svg_chart(Bytes *svg, Chart chart, const Curve *curves, long count) 
         append_format(svg, "%s\"", c->count == 1 ? "m-3 -3h6v6h-6z" : ""); // a lone point is a square
         svg_stroke(svg, c->style, c->faint);
     }
+}
+
+// A picture of one chart, with a legend for its two styles.
+static void draw_chart(Place place, Chart chart, const Curve *curves, long count, const char **names) {
+    Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
+    svg_chart(&svg, chart, curves, count);
+    for (long style = 0; style < 2; style++) svg_legend(&svg, style, names[style]);
+    finish_svg(&svg, place);
 }

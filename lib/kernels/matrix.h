@@ -24,18 +24,6 @@ typedef enum { FP32, BF16, INT16, INT8, MIXED, AUTO_PRECISION } Precision;
 
 static inline Precision for_gradients(Precision precision) { return precision == MIXED ? INT8 : precision; }
 
-// c = a b + bias + plus. The last two may be left out; `bias` is one row, and `plus` may be c itself.
-typedef struct {
-    Matrix c, a, b;
-    const real *bias;
-    Matrix plus;
-    Precision precision;
-    real *a_sums;   // for an a that is a transpose: a_sums[i] += the sum of its row i, while that is in the cache
-    bool dithered;  // in int8, a is rounded up or down at random, so that many small numbers keep their sum
-    bool symmetric; // c is symmetric, so what lies above its diagonal need not be computed
-    long diagonal;  // for a part of such a c: the column at which the diagonal crosses its first row
-} Product;
-
 static inline real *row(Matrix m, long i) { return m.data + i * m.row_step; }
 static inline real *at(Matrix m, long i, long j) { return row(m, i) + j * m.column_step; }
 static inline Matrix transposed(Matrix m) { return (Matrix){m.data, m.columns, m.rows, m.column_step, m.row_step}; }
@@ -60,16 +48,4 @@ static void copy(Matrix to, Matrix from) {
         if (to.column_step == 1 && from.column_step == 1) memmove(row(to, i), row(from, i), to.columns * sizeof(real));
         else
             for (long j = 0; j < to.columns; j++) *at(to, i, j) = *at(from, i, j);
-}
-
-// The largest |a - b| of any element. It is infinite if either matrix holds a NaN.
-static double largest_difference(Matrix a, Matrix b) {
-    double most = 0;
-    for (long i = 0; i < a.rows; i++)
-        for (long j = 0; j < a.columns; j++) {
-            double difference = fabs(*at(a, i, j) - *at(b, i, j));
-            if (isnan(difference)) return INFINITY;
-            most = fmax(most, difference);
-        }
-    return most;
 }

@@ -65,7 +65,7 @@ INLINE Vector add_int16(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpwssd");
 #elif defined(PAIR_SUMS)
-    Words products;
+    register Words products __asm__("xmm15"); // left to choose, gcc moves the sums about to make room for it
     __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 #else
     Words high = (Words)((Integers)a >> 16) * (Words)((Integers)b >> 16);
@@ -116,6 +116,8 @@ INLINE Words as_integers(Vector sum) {
 #endif
     return (Words)sum;
 }
+
+INLINE Vector as_reals(Words integers) { return __builtin_convertvector((Integers)integers, Vector); }
 
 static const Precision AT_LEAST_16_BITS = FAST_INT16 ? INT16 : FP32;
 

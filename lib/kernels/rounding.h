@@ -9,7 +9,7 @@
 //          bytes in only 16 bits: two neighbours in a word, and the same two in the next word. So there, for b, the sum
 //          of those four that have one sign counts towards the peak too: 255 x 128 fits.
 #pragma once
-#include "narrow.h"
+#include "transpose.h"
 
 enum { BLOCK_ROWS = 8 * TILE_ROWS };          // the rows of a that the matmul takes at once
 enum { MOST_DEPTH = 768, MOST_ROUNDED = 64 }; // the most rows and columns that are rounded at once
@@ -200,7 +200,7 @@ INLINE void round_as(Precision format, Matrix to, Matrix m, Operand as) {
 OUTLINE void round_columns(Precision format, Matrix to, Matrix m, Operand as) {
     if (m.column_step == 1 && m.columns % ROUNDING_GROUP) { // scratch rows have room to the end of a cache line
         Matrix roomy = scratch(SCRATCH_ROUNDING, m.rows, m.columns);
-        copy(roomy, m);
+        copy_to_rows(roomy, m);
         m = roomy;
     }
 

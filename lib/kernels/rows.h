@@ -3,27 +3,23 @@
 #include "vector.h"
 #include <stdatomic.h>
 
-// How many of a list of tasks have been taken and finished, by all threads.
-typedef struct {
-    atomic_long taken, done;
-    char padding[2 * CACHE_LINE]; // keeps the next list's counts out of this cache line
-} Tasks;
-
 // IN_PARALLEL (i, count) is `#pragma omp parallel for` over i from 0 to count - 1. As there, each thread starts with an
 // equal share, so it finds the same rows in its cache from loop to loop. But cores are seldom equally fast, so a thread
 // that has finished goes on to take what the others have left.
 #ifdef _OPENMP
 typedef struct {
-    Tasks *shares; // one for each thread
+    atomic_long (*taken)[CACHE_LINE]; // of each thread's share; the counts lie far apart, in cache lines of their own
     long iterations, threads;
 } Loop;
 
-static Loop share_out(long count) { return (Loop){allocate(thread_count(), sizeof(Tasks)), count, thread_count()}; }
+static Loop share_out(long count) {
+    return (Loop){allocate(thread_count(), sizeof(long[CACHE_LINE])), count, thread_count()};
+}
 
 // The next iterations of a share, up to an eighth of it; {0} if there are none.
 static Range take_some(Loop loop, long share) {
     long start = loop.iterations * share / loop.threads, end = loop.iterations * (share + 1) / loop.threads;
-    atomic_long *taken = &loop.shares[share].taken;
+    atomic_long *taken = loop.taken[share];
     if (start + *taken >= end) return (Range){0}; // to look does not take the cache line from its owner
     long step = divide_up(end - start, 8), first = start + atomic_fetch_add(taken, step);
     return (Range){first, MIN(first + step, end)};

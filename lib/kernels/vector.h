@@ -61,15 +61,6 @@ INLINE Vector load_some(const real *x, long count, real rest) {
     return load(lanes);
 }
 
-INLINE void store_some(real *x, long count, Vector v) {
-    if (count >= LANES) {
-        store(x, v);
-        return;
-    }
-    VECTORISED (i, LANES)
-        if ((int)i < (int)count) x[i] = v[i];
-}
-
 INLINE real add_lanes(Vector v) {
     if (LANES == 2) return v[0] + v[1]; // doubles in 16 bytes
     Quad total = {0};
@@ -123,23 +114,16 @@ INLINE Vector larger(Vector a, Vector b) {
 #endif
 }
 
-// Folds the lanes into four, and those into one. A vector of doubles may have only two.
-INLINE real largest_lane(Vector lanes) {
-    Quad most = {lanes[0], lanes[1], lanes[2 % LANES], lanes[3 % LANES]};
-    UNROLLED (j, LANES - 4) most[j % 4] = MAX(most[j % 4], lanes[j + 4]);
-    return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
-}
-
-// Four vectors at a time, so that no instruction waits for the one before it.
 static real maximum(const real *x, long n) {
-    Vector lanes = load_some(x, n, -INFINITY);
-    long i = LANES;
-    for (; i + 4L * LANES <= n; i += 4L * LANES) {
-        Vector first = larger(load(x + i), load(x + i + LANES));
-        lanes = larger(lanes, larger(first, larger(load(x + i + 2L * LANES), load(x + i + 3L * LANES))));
+    Vector even = load_some(x, n, -INFINITY), odd = even; // two, so that no instruction waits for the one before it
+    for (long i = LANES; i < n; i += LANES) {
+        SWAP(even, odd);
+        even = larger(even, load_some(x + i, n - i, -INFINITY));
     }
-    for (; i < n; i += LANES) lanes = larger(lanes, load_some(x + i, n - i, -INFINITY));
-    return largest_lane(lanes);
+    even = larger(even, odd);
+    real most = even[0];
+    UNROLLED (i, LANES) most = MAX(most, even[i]);
+    return most;
 }
 
 INLINE real square_root(real x) { return sqrt(x); } // for a float, this is compiled as sqrtf

@@ -123,13 +123,6 @@ static const Option all_options[] = {SHAPE_OPTIONS(ROW) OTHER_OPTIONS(ROW)};
 // Such an option's value can be read from a Shape as well as from Options, which start with one.
 static bool is_in_shape(const Option *option) { return option->value_at < sizeof(Shape); }
 
-// The first option from `from` on in which two shapes differ; NULL if there is none.
-static const Option *first_difference(const Shape *a, const Shape *b, const Option *from) {
-    for (const Option *option = from; is_in_shape(option); option++)
-        if (option_number(a, option) != option_number(b, option)) return option;
-    return NULL;
-}
-
 // By its field, as in "kv_heads", or its flag, as in "--kv-heads". NULL if there is none.
 static const Option *find_option(const char *name) {
     EACH_OPTION (option) {
@@ -169,7 +162,7 @@ static void suggest(Options *o, const char *list) {
 // RoPE turns whole pairs, and at least one.
 static long rotated_for(long head_size, double share) {
     if (share == 1) return head_size;
-    long pairs = (long)((double)head_size * share / 2 + 1e-9);
+    long pairs = head_size * share / 2 + 1e-9;
     return share ? MIN(head_size, 2 * MAX(1, pairs)) : 0;
 }
 

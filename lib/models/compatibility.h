@@ -33,7 +33,8 @@ static Shape nearest_shape(const Family *family, Shape s) {
 static const char *obstacles(const Family *family, Shape s) {
     Shape theirs = nearest_shape(family, s);
     Bytes list = {0};
-    for (const Option *option = all_options; (option = first_difference(&s, &theirs, option)); option++) {
+    for (const Option *option = all_options; is_in_shape(option); option++) {
+        if (option_number(&s, option) == option_number(&theirs, option)) continue;
         const char *typed = format("%s %s", flag_of(option), shape_text(s, option->field));
         if (same(option->field, "rotated")) typed = format("--rotary-share %.3g", 1.0 * s.rotated / s.head_size);
         if (same(option->field, "window")) typed = format("%s (a sliding window)", typed);
@@ -45,7 +46,7 @@ static const char *obstacles(const Family *family, Shape s) {
 // Every tensor is drawn large, so that a change to any step moves the loss.
 static Model probe_model(Shape s) {
     Model m = new_model(new_arena(), s, false);
-    for (Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++) {
+    for (Tensor *t = m.tensors; t->name; t++) {
         bool in_block = t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL;
         double mean = t->role == GAIN ? 1 : 0, deviation = in_block ? 1.5 / sqrt(s.width) : 0.3;
         long width = t->value.columns;

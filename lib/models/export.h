@@ -29,18 +29,12 @@ static char *family_config(Shape s, const Family *family, const char *ids) {
     }
 
     append_format(&json, "  \"%s\": \"%s\",\n", family->activation_key, activation_name(s));
-    append_format(&json, "  \"torch_dtype\": \"float32\",\n"); // to compute in, whatever the weights are stored as
-    append_format(&json, "  \"tie_word_embeddings\": %s,\n", s.head == UNTIED ? "false" : "true");
-    return append_format(&json, "  %s\n}\n", ids);
+    // The dtype is the one to compute in, whatever the weights are stored as.
+    return append_format(&json, "  \"torch_dtype\": \"float32\",\n  \"tie_word_embeddings\": %s,\n  %s\n}\n",
+                         s.head == UNTIED ? "false" : "true", ids);
 }
 
 static const char *id_as_json(int id) { return id < 0 ? "null" : format("%d", id); }
-
-static bool lists_end_token(const LanguageModel *lm, int id) {
-    for (long i = 0; i < lm->end_count; i++)
-        if (lm->end_tokens[i] == id) return true;
-    return false;
-}
 
 // Every id that a sample stops at, as JSON: null, a number or a list.
 static const char *end_ids(const LanguageModel *lm) {
@@ -111,11 +105,10 @@ static void add_gguf_tokenizer(GgufKeys *keys, const LanguageModel *lm) {
         append_sized(list, id < t->size ? t->names[id] : bytes_of(format("[PAD%ld]", id)));
 
     list = gguf_array(keys, "tokenizer.ggml.token_type", GGUF_I32, vocab);
-    for (long id = 0; id < t->size; id++) {
-        int added = t->flags[id] & TOKEN_SPECIAL ? CONTROL : USER_DEFINED;
-        append_u32(list, t->flags[id] ? added : NORMAL);
-    }
-    for (long id = t->size; id < vocab; id++) append_u32(list, UNUSED);
+    for (long id = 0; id < vocab; id++)
+        if (id >= t->size) append_u32(list, UNUSED);
+        else if (t->flags[id] & TOKEN_SPECIAL) append_u32(list, CONTROL);
+        else append_u32(list, t->flags[id] ? USER_DEFINED : NORMAL);
 
     list = gguf_array(keys, "tokenizer.ggml.merges", GGUF_STRING, t->merge_count);
     for (long i = 0; i < t->merge_count; i++) append_sized(list, bytes_of(merge_name(t, i)));
@@ -157,21 +150,20 @@ static void export_gguf(const LanguageModel *lm, const Family *family, const cha
 // Our own files, with the tables in 4 bits; those of `lm` are left rounded. `past` is metadata to pass on.
 static void export_small(const LanguageModel *lm, const char *origin, const char *past, const char *folder) {
     const Model *m = &lm->model;
-    NamedTensors list = {allocate(2 * m->tensor_count, sizeof(NamedTensor))};
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+    NamedTensors list = {0};
+    for (const Tensor *t = m->tensors; t->name; t++)
         if (t->role == TABLE) {
             SmallTable small = round_table(m->arena, t->name, t->value);
-            list.items[list.count++] = small.scales;
-            list.items[list.count++] = small.codes;
-        } else list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
+            add_named(&list, small.scales);
+            add_named(&list, small.codes);
+        } else add_named(&list, (NamedTensor){t->name, t->value, is_vector(t)});
 
     Bytes metadata = {0};
     add_metadata(&metadata, "origin", origin);
     describe_model(&metadata, lm, false);
-    append_format(&metadata, "%s", past);
     renames_wait = true;
     make_folders(folder);
-    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, metadata.data);
+    write_tensors(at_path(in_folder(folder, MODEL_FILE)), list, append_format(&metadata, "%s", past));
     save_tokenizer(&lm->tokenizer, at_path(in_folder(folder, TOKENIZER_FILE)));
     rename_outputs();
 }

@@ -66,7 +66,7 @@ static void read_rope(Shape *s, const char *path, const Json *config, const Fami
     share = config_number(rope, "partial_rotary_factor", share, 0, 1, false);
     if (share < 1 && !family->rotary_share_key) fail("%s: partial_rotary_factor is supported only in a GPT-NeoX", path);
 
-    s->rotated = (long)(s->head_size * share);
+    s->rotated = s->head_size * share;
     s->rotary_base = config_number(rope, "rope_theta", s->rotary_base, 1, 1e12, false);
 }
 
@@ -131,9 +131,8 @@ static Model read_family_model(const TensorFile *file, const Family *family, Sha
 
     // The config says tied, but both tables are there. If they differ, transformers keeps both.
     SCOPED real *numbers = allocate(shape.vocab * shape.width, sizeof(real));
-    NamedTensor stored = {head, {numbers, shape.vocab, shape.width, shape.width, 1}};
-    read_tensor(file, &stored);
-    if (!largest_difference(stored.values, m.tokens.value)) return m;
+    read_tensor(file, &(NamedTensor){head, {numbers, shape.vocab, shape.width, shape.width, 1}});
+    if (!memcmp(numbers, m.tokens.value.data, shape.vocab * shape.width * sizeof(real))) return m;
     shape.head = UNTIED;
     free_model(&m);
     return read_family_model(file, family, shape, training);

@@ -2,6 +2,7 @@
 #pragma once
 #include "../../model.h"
 #include "../text/reader.h"
+#include "../text/split.h"
 #include "../tokenizer/windows.h"
 #include "all_options.h"
 
@@ -15,10 +16,14 @@ typedef struct {
     long end_count;
 } LanguageModel;
 
-static bool is_end_token(const LanguageModel *lm, int id) {
+static bool lists_end_token(const LanguageModel *lm, int id) {
     for (long i = 0; i < lm->end_count; i++)
         if (id == lm->end_tokens[i]) return true;
-    return id == lm->tokenizer.end_of_text;
+    return false;
+}
+
+static bool is_end_token(const LanguageModel *lm, int id) {
+    return id == lm->tokenizer.end_of_text || lists_end_token(lm, id);
 }
 
 // -1 if it has none.
@@ -29,19 +34,24 @@ static Reading reading_for(const Options *o, const Tokenizer *tokenizer) {
 }
 
 // A model that has no <|endoftext|> gets its own end token between documents. If the tokenizer has a prefix, that goes
-// before each one but a conversation. It frees the text.
-static Tokens encode_documents(const LanguageModel *lm, Bytes *text) {
-    const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
-    bool has_own_end = lm->tokenizer.end_of_text < 0 && lm->end_count;
-    if (!prefix && !has_own_end) return encode_and_free(&lm->tokenizer, text);
-    Bytes spelled = {0}, end = has_own_end ? lm->tokenizer.pieces[lm->end_tokens[0]] : bytes_of(END_OF_TEXT);
-    EACH_DOCUMENT (d, text) {
-        if (d.data > text->data) append(&spelled, end.data, end.size);
-        if (prefix && d.size && !is_chat(d)) append_format(&spelled, "%s", prefix);
-        append(&spelled, d.data, d.size);
+// before each one but a conversation. A text with conversations gets its loss mask. It frees the text.
+static Tokens encode_documents(const LanguageModel *lm, Bytes text, bool conversations) {
+    const Tokenizer *tokenizer = &lm->tokenizer;
+    const char *prefix = tokenizer->roles[PREFIX_TOKEN];
+    bool has_own_end = tokenizer->end_of_text < 0 && lm->end_count;
+    if (prefix || has_own_end) {
+        Bytes spelled = {0}, end = has_own_end ? tokenizer->pieces[lm->end_tokens[0]] : bytes_of(END_OF_TEXT);
+        EACH_DOCUMENT (d, &text) {
+            if (d.data > text.data) append_bytes(&spelled, end);
+            if (prefix && d.size && !is_chat(d)) append_bytes(&spelled, bytes_of(prefix));
+            append_bytes(&spelled, d);
+        }
+        replace_text(&text, spelled);
     }
-    free(text->data);
-    return encode_and_free(&lm->tokenizer, &spelled);
+
+    Tokens tokens = encode_and_free(tokenizer, text);
+    if (conversations) mark_replies(&tokens, tokenizer);
+    return tokens;
 }
 
 static Arena *new_arena(void) { return allocate(1, sizeof(Arena)); }
@@ -79,18 +89,18 @@ static void prepare_for_chat(LanguageModel *lm) {
 // matmuls count too. A multiply-add is two FLOPs, and backward has two for each one of forward.
 static double flops_per_token(const Model *m, Pass p) {
     p.sequences = 1;
-    for (long t = 0; t < p.length; t++) p.tokens[t] = p.targets[t] = (int)(scramble(t) % m->shape.vocab);
+    for (long t = 0; t < p.length; t++) p.tokens[t] = p.targets[t] = scramble(t) % m->shape.vocab;
 
     products_counted = 0;
     counting_products = true;
     forward(m, &p);
     cross_entropy(m, &p, 0);
     counting_products = false;
-    return 6 * (double)products_counted / (double)p.length;
+    return 6.0 * products_counted / p.length;
 }
 
 // The threads' scratch memory, roughly.
-static double scratch_bytes(long context) { return (double)thread_count() * (1e6 + 1024 * (double)context); }
+static double scratch_bytes(long context) { return thread_count() * (1e6 + 1024 * context); }
 
 // The memory for a model, with a pass that is not for training. `cached` is the length of its KV cache, or 0.
 static double bytes_needed(Shape shape, long sequences, long length, long cached) {
@@ -114,8 +124,8 @@ static double probe_loss(const Model *m) {
     FREEING Arena arena = {0};
     Pass p = new_pass(&arena, m, 1, MIN(16, m->shape.context), false);
     for (long t = 0; t < p.length; t++) {
-        p.tokens[t] = (int)(scramble(t + 1) % m->shape.vocab);
-        p.targets[t] = (int)(scramble(t + 2) % m->shape.vocab);
+        p.tokens[t] = scramble(t + 1) % m->shape.vocab;
+        p.targets[t] = scramble(t + 2) % m->shape.vocab;
     }
 
     forward(m, &p);

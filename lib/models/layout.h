@@ -14,7 +14,7 @@ typedef struct {
 
 static void list_tensor(TensorList *list, const char *name, const char *ending, NamedTensor t) {
     t.name = format("%s%s.%s", list->owner, name, ending);
-    PUSH(list->tensors.items, list->tensors.count, t);
+    add_named(&list->tensors, t);
 }
 
 // A bias that our model lacks is zeros.

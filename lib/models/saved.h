@@ -47,7 +47,7 @@ static Shape saved_shape(const TensorFile *file) {
         if (is_in_shape(option)) read_saved_option(file, option->field, &o, option);
 
     Shape s = complete_shape(&o);
-    if (!heads_are_sound(s)) fail_damaged(file, "%s", "its heads do not fit its width");
+    if (!heads_are_sound(s)) fail_damaged(file, "its heads do not fit its width");
     return s;
 }
 
@@ -83,7 +83,7 @@ static TensorFile open_saved(const char *folder, const char *name) {
 }
 
 static void read_weights(const TensorFile *file, const Model *m) {
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
+    for (const Tensor *t = m->tensors; t->name; t++)
         if (json_get(&file->header, format("%s.codes", t->name))) read_small_table(file, t->name, t->value);
         else read_tensor(file, &(NamedTensor){t->name, t->value});
 }
@@ -97,7 +97,7 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
     read_weights(file, &lm.model);
     verify_checksum(file);
 
-    lm.start_token = (int)saved_number(file, "start_token", 0, (double)shape.vocab - 1);
+    lm.start_token = saved_number(file, "start_token", 0, shape.vocab - 1);
     lm.tokenizer = load_tokenizer(in_folder(folder, TOKENIZER_FILE));
     if (!same(hexadecimal(tokenizer_checksum(&lm.tokenizer)), saved_text(file, "tokenizer_checksum")) ||
         lm.tokenizer.size > shape.vocab)
@@ -107,7 +107,7 @@ static LanguageModel read_saved_model(const TensorFile *file, const char *folder
     lm.tokenizer.template = copy_of_saved(file, "chat_template");
     for (int role = 0; role < TOKEN_ROLES; role++) lm.tokenizer.roles[role] = copy_of_saved(file, ROLE_KEYS[role]);
     for (; lm.end_count < MOST_END_TOKENS && json_get(file->metadata, end_token_key(lm.end_count)); lm.end_count++)
-        lm.end_tokens[lm.end_count] = (int)saved_number(file, end_token_key(lm.end_count), 0, lm.tokenizer.size - 1);
+        lm.end_tokens[lm.end_count] = saved_number(file, end_token_key(lm.end_count), 0, lm.tokenizer.size - 1);
 
     double then = saved_number(file, "probe_loss", -INFINITY, INFINITY), here = probe_loss(&lm.model);
     if (!(fabs(here - then) <= 1e-4 * fmax(1, then)))

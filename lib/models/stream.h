@@ -9,11 +9,10 @@ typedef struct {
 } Prompt;
 
 static Prompt encode_prompt(const LanguageModel *lm, Bytes typed, long more) {
-    Bytes copied = {0};
     const char *prefix = lm->tokenizer.roles[PREFIX_TOKEN];
-    if (prefix) append_format(&copied, "%s", prefix);
-    append(&copied, typed.data, typed.size);
-    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, &copied);
+    Bytes copied = copy_bytes(bytes_of(prefix ? prefix : ""));
+    append_bytes(&copied, typed);
+    SCOPED Tokens ids = encode_and_free(&lm->tokenizer, copied);
     Prompt prompt = {typed, allocate(ids.count + 1 + more, sizeof(int)), MAX(ids.count, 1)};
     for (long i = 0; i < prompt.count; i++) prompt.ids[i] = ids.count ? token_at(&ids, i) : lm->start_token;
     return prompt;
@@ -102,7 +101,7 @@ static long stream_sample(FILE *to, Writer *w, const LanguageModel *lm, int *tex
         if (!w->written) w->prompt_seconds = now() - start;
         Bytes piece = lm->tokenizer.pieces[text[count]];
         if (is_end_token(lm, text[count])) w->ended = piece.data;
-        else append(&w->shown, piece.data, piece.size);
+        else append_bytes(&w->shown, piece);
     }
     w->writing_seconds = now() - start - w->prompt_seconds;
 

@@ -14,7 +14,7 @@ static void note_own_replies(Run *run) {
 
 static Tokens windows_of(const Run *run, const char *chats) {
     const Learner *l = &run->learner;
-    Tokens tokens = encode_marked(&l->lm, bytes_of(lasting_copy(chats)), true);
+    Tokens tokens = encode_documents(&l->lm, copy_bytes(bytes_of(chats)), true);
     cut_conversations(&tokens, &l->lm.tokenizer, l->options.context);
     return tokens;
 }

@@ -13,21 +13,12 @@ static void log_step(Run *run, LogRow entry) {
 
 // The weights, and with `with_state` what their optimizers remember.
 static NamedTensors list_saved(const Model *m, bool with_state) {
-    NamedTensors list = {allocate((1 + MOST_STATES) * m->tensor_count, sizeof(NamedTensor))};
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++)
-        list.items[list.count++] = (NamedTensor){t->name, t->value, is_vector(t)};
-
-    for (const Tensor *t = m->tensors; with_state && t < m->tensors + m->tensor_count; t++)
+    NamedTensors list = {0};
+    for (const Tensor *t = m->tensors; t->name; t++) add_named(&list, (NamedTensor){t->name, t->value, is_vector(t)});
+    for (const Tensor *t = m->tensors; with_state && t->name; t++)
         for (long i = 0; i < MOST_STATES && t->state[i].data; i++)
-            list.items[list.count++] = (NamedTensor){format("%s.%s", t->optimizer->state[i], t->name), t->state[i]};
+            add_named(&list, (NamedTensor){format("%s.%s", t->optimizer->state[i], t->name), t->state[i]});
     return list;
-}
-
-static double saved_bytes(const Model *m, bool with_state) {
-    SCOPED NamedTensors list = list_saved(m, with_state);
-    double bytes = 0;
-    for (long i = 0; i < list.count; i++) bytes += stored_size(&list.items[i]);
-    return bytes;
 }
 
 // The run's state as it now stands.
@@ -84,7 +75,7 @@ static LanguageModel load_best(const Run *run) {
         TensorFile file = tensors_in(run->folder.best, MODEL_FILE);
         read_weights(&file, &best.model);
     }
-    for (long i = 0; i < best.model.tensor_count; i++) sum_matrix_across_ranks(best.model.tensors[i].value);
+    for (const Tensor *t = best.model.tensors; t->name; t++) sum_matrix_across_ranks(t->value);
     return best;
 }
 

@@ -63,32 +63,22 @@ static char *describe_sources(const Options *o) {
     return format("{\"text\":[%s]%s}", text.data, o->val ? format(",\"val\":[%s]", describe_source(o->val)) : "");
 }
 
-// With the loss mask, if the text has conversations. It frees the text.
-static Tokens encode_marked(const LanguageModel *lm, Bytes text, bool conversations) {
-    Tokens tokens = encode_documents(lm, &text);
-    if (conversations) mark_replies(&tokens, &lm->tokenizer);
-    return tokens;
-}
-
 // The most tokens in a joined chat. A resume finds the same, since the planner makes the context no shorter.
 static long lesson_tokens(const Learner *l) {
     return MIN(LESSON_TOKENS, l->options.given.context == GIVEN ? l->options.context : l->lm.model.shape.context);
 }
 
-// The learner's text becomes the run's answers, and the learner gets lessons that are made of them.
-static void give_lessons(Run *run, const char *answers) {
-    Learner *l = &run->learner;
+// Lessons that are made of the text take its place.
+static void give_lessons(Run *run, Corpus *c) {
+    const Learner *l = &run->learner;
     const Tokenizer *tokenizer = &l->lm.tokenizer;
-    Bytes system = system_turn(tokenizer);
-    Pairs given = pairs_in(answers, system), own = pairs_in(run->state.rehearsed, system);
-    run->answers = l->text;
+    Bytes system = system_turn(tokenizer->template, NULL);
+    Pairs given = pairs_in(c->text.data, system);
     run->reordered = reordered_pairs(given, system);
+    if (!holds_out(&l->options)) c->held_out = c->text;
 
-    is_muted = true; // the tokenizer has said what it has to say of this text
     Lessons lessons = {tokenizer, system, lesson_tokens(l) - count_tokens(tokenizer, system), l->options.seed};
-    l->text = encode_marked(&l->lm, make_lessons(&lessons, given, own, l->options.rehearse), true);
-    l->text.passes = LESSON_PASSES;
-    is_muted = !is_leader();
+    c->text = make_lessons(&lessons, given, pairs_in(run->state.rehearsed, system), l->options.rehearse);
 }
 
 // Gives the run its tokens, and its state all that it says of the text. `ids` is the size of a BPE to learn, or 0.
@@ -116,10 +106,10 @@ static void encode_corpus(Run *run, Corpus *c, long ids) {
     if (o->shuffle) shuffle_documents(&c->text);
     if (ids) lm->tokenizer = train_tokenizer(c->text.data, c->text.size, ids, conversations);
     if (conversations) prepare_for_chat(lm);
-    const char *answers = o->given.rehearse ? lasting_copy(c->text.data) : NULL;
-    if (holds_out(o)) run->held_out = encode_marked(lm, c->held_out, conversations);
-    run->learner.text = encode_marked(lm, c->text, conversations);
-    if (answers) give_lessons(run, answers);
+    if (o->given.rehearse) give_lessons(run, c);
+    run->held_out = encode_documents(lm, c->held_out, conversations);
+    run->learner.text = encode_documents(lm, c->text, conversations);
+    if (o->given.rehearse) run->learner.text.passes = LESSON_PASSES;
 }
 
 // The least context that holds each of the run's conversations; 0 if it has none.
@@ -153,7 +143,7 @@ static void cut_corpus(Run *run) {
         long cuts = cut_conversations(&l->text, &l->lm.tokenizer, o->context);
         if (l->text.passes) {
             drop_covered_windows(&l->text, o->context);
-            cuts = cut_conversations(&run->answers, &l->lm.tokenizer, o->context);
+            cuts = 0; // each would count once for every pass
         }
         cuts += cut_conversations(&run->held_out, &l->lm.tokenizer, o->context);
         notice_cuts(cuts, o->context, longest_conversation(run));

@@ -109,5 +109,5 @@ static void write_log(const Folder *folder, const Log *log, bool sync) {
 static void restart_log(const Folder *folder, const Log *log) {
     SCOPED Bytes text = log_text(log), found = read_user_table(in_folder(folder->path, LOG_FILE));
     if (memcmp(found.data, text.data, MIN(found.size, text.size))) set_aside(folder, LOG_FILE, "edited");
-    write_file(place_in(folder, LOG_FILE), text.data, text.size);
+    write_text(place_in(folder, LOG_FILE), text.data);
 }

@@ -25,7 +25,7 @@ struct Learner {
 
     const Optimizer *optimizers[8]; // those in use, up to a NULL
     Pass pass;
-    Sampler sampler; // with --negatives
+    const real *chances; // with --negatives, each id's chance to be drawn
     double flops_per_token;
 };
 
@@ -59,7 +59,7 @@ static void allocate_training(Learner *l) {
     Options *o = &l->options;
     Model *m = &l->lm.model;
     if (o->precision == AUTO_PRECISION) o->precision = fastest_precision();
-    for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) {
+    for (Tensor *t = m->tensors; t->name; t++) {
         l->trainer->choose_optimizer(o, t);
         for (long i = 0; i < MOST_STATES && t->optimizer->state[i]; i++)
             t->state[i] = new_matrix(m->arena, t->value.rows, t->optimizer->state_per_row ? 1 : t->value.columns);
@@ -70,12 +70,13 @@ static void allocate_training(Learner *l) {
     }
     make_room_for_lookups(m->arena, &m->ngrams, step_tokens(o));
     l->pass = new_pass(m->arena, m, divide_up(o->batch, rank_count), o->context, true);
-    if (o->negatives) l->sampler = new_sampler(m, &l->pass, &l->text, o->negatives);
     if (m->arena->counting) return;
 
     l->flops_per_token = flops_per_token(m, l->pass);
-    if (o->negatives)
-        l->flops_per_token -= 6 * m->shape.width * (m->shape.vocab - sum(l->sampler.present, m->shape.vocab));
+    if (!o->negatives) return;
+    if (m->shape.bias == FFN_BIASES) fail_usage("--negatives cannot be used with --bias ffn");
+    l->chances = chances_to_draw(&l->text, m->shape.vocab, o->negatives);
+    l->flops_per_token -= 6 * m->shape.width * (m->shape.vocab - sum(l->chances, m->shape.vocab));
 }
 
 // The memory for a run, but for its text: training, and at the end a copy of the best weights, which writes a sample.

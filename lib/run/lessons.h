@@ -3,6 +3,7 @@
 // shuffles the pairs, varies their questions, mixes in some of the model's own replies, and joins all into chats.
 #pragma once
 #include "../models/language_model.h"
+#include "ranks.h"
 
 enum { LESSON_PASSES = 32 };  // that are made beforehand; a longer run takes them again
 enum { LESSON_TOKENS = 256 }; // in a joined chat, which is then about seven turns long
@@ -17,15 +18,6 @@ typedef struct {
     Pair *items;
     long count;
 } Pairs;
-
-// What the model's template puts before the first question; it may be empty.
-static Bytes system_turn(const Tokenizer *tokenizer) {
-    Bytes turn = {0};
-    append(&turn, "", 0);
-    const char *system = default_system(tokenizer->template);
-    if (system) append_turn(&turn, "system", bytes_of(system));
-    return turn;
-}
 
 // `documents` may be NULL.
 static Pairs pairs_in(const char *documents, Bytes system) {
@@ -111,9 +103,9 @@ typedef struct {
 } Lessons;
 
 static long count_tokens(const Tokenizer *tokenizer, Bytes text) {
-    Bytes copy = {0};
-    append(&copy, text.data, text.size);
-    SCOPED Tokens tokens = encode_and_free(tokenizer, &copy);
+    is_muted = true; // the tokenizer will say what it has to say of the whole text
+    SCOPED Tokens tokens = encode_and_free(tokenizer, copy_bytes(text));
+    is_muted = !is_leader();
     return tokens.count;
 }
 
@@ -132,7 +124,7 @@ static long add_lesson(Lessons *l, Pairs pairs, long n) {
         append_format(&l->text, "%s%s", l->text.size ? END_OF_TEXT : "", pair->question ? l->system.data : "");
         l->room = pair->question ? l->most : 0;
     }
-    append(&l->text, turn.data, turn.size);
+    append_bytes(&l->text, turn);
     l->room -= tokens;
     return tokens;
 }

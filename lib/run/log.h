@@ -34,8 +34,7 @@ static Bytes log_text(const Log *log) {
 
 // The text of one of the run's tables; empty if it cannot be read.
 static Bytes read_user_table(const char *path) {
-    bool is_readable = is_plain_file(path) && !access(path, R_OK);
-    Bytes text = is_readable ? read_file(path, 1e11) : bytes_of(lasting_copy(""));
+    Bytes text = is_plain_file(path) && !access(path, R_OK) ? read_file(path, 1e11) : empty_text();
     text.size = strlen(text.data); // a power loss may have left zeros at its end
     clean_line_ends(&text);
     return text;
@@ -52,12 +51,13 @@ static double number_in(char *cell) {
     return fabs(number) < 1e100 ? number : NAN;
 }
 
-// Whatever rows up to `last_step` can be read. Later ones were written after that step's save, and may be cut short.
+// The rows that are whole and in order, up to `last_step`. Later ones were written after that step's save, and may be
+// cut short.
 static Log read_log(const char *path, long last_step) {
     Log log = {0};
     SCOPED Bytes text = read_user_table(path);
     Csv csv = find_header(&text, has_column, "train_loss");
-    long places[LOG_COLUMN_COUNT];
+    long places[LOG_COLUMN_COUNT], latest = 0;
     char *names = format("%s", LOG_COLUMNS);
     for (long i = 0; i < LOG_COLUMN_COUNT; i++) places[i] = column_named(&csv, strsep(&names, ","));
 
@@ -68,17 +68,13 @@ static Log read_log(const char *path, long last_step) {
         memcpy(&r, x, sizeof r);
         if (isnan(r.val_bits_per_byte)) r.val_loss = NAN;
 
-        bool is_a_step = is_within(r.step, 1, last_step) && r.step == floor(r.step);
-        bool is_whole = !isnan(r.tokens + r.seconds + r.lr + r.train_loss + r.grad_norm);
-        if (is_a_step && is_whole) PUSH(log.rows, log.count, r);
+        bool is_next = is_within(r.step, latest + 1, last_step) && r.step == floor(r.step);
+        if (!is_next || isnan(r.tokens + r.seconds + r.lr + r.train_loss + r.grad_norm)) continue;
+        PUSH(log.rows, log.count, r);
+        latest = r.step;
     }
     free(csv.row.data);
-
-    long kept = 0; // of rows with the same step, one
-    if (log.rows) qsort(log.rows, log.count, sizeof(LogRow), in_rising_order);
-    for (long i = 0; i < log.count; i++)
-        if (!kept || log.rows[i].step > log.rows[kept - 1].step) log.rows[kept++] = log.rows[i];
-    return (Log){log.rows, kept};
+    return log;
 }
 
 // The mean training loss of up to `count` of the latest steps.
@@ -110,10 +106,6 @@ static void draw_log(Place place, const Log *log, const char *label) {
         }
     }
 
-    Bytes svg = begin_svg(CHART_WIDTH, CHART_HEIGHT + 2 * LEGEND_LINE + 8);
-    const char *title = format("%sloss, nats a token", label ? format("%s: ", label) : "");
-    svg_chart(&svg, (Chart){0, "step", title, .squeezes_start = true}, curves, 2);
-    svg_legend(&svg, 0, 0, "training");
-    svg_legend(&svg, 1, 1, "held out");
-    finish_svg(&svg, place);
+    const char *title = label ? format("%s: loss, nats a token", label) : "loss, nats a token";
+    draw_chart(place, (Chart){0, "step", title, .squeezes_start = true}, curves, 2, WORDS("training", "held out"));
 }

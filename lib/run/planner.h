@@ -102,7 +102,7 @@ static double flops_for(const Options *o, const Facts *f) {
     Shape s = shape_for(*o, f);
     Model m = new_model(&arena, s, false);
     double products = (o->negatives ? MIN(s.vocab, 6 * o->negatives) : s.vocab) * s.width; // by its time, if sampled
-    for (const Tensor *t = m.tensors; t < m.tensors + m.tensor_count; t++)
+    for (const Tensor *t = m.tensors; t->name; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) products += t->value.rows * t->value.columns;
     if (MIXER == ATTENTION) products += s.layers * attention_products(&(Mixing){s, 1, o->context}) / (double)o->context;
     return 6 * products;
@@ -133,6 +133,7 @@ static void choose_shape(Options *o, const Facts *f, long width) {
     if (o->like) return;
     CHOOSE(o, conv, 4);
     CHOOSE(o, match, is_list(f) ? 0 : 4); // a list's lines have nothing to copy from each other
+    CHOOSE(o, pointer, o->match && !suits_bytes(o, f) && !f->conversations);
 }
 
 // Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents need no
@@ -160,7 +161,7 @@ static Options at_width(Options o, const Facts *f, long width) {
     if (!o.minutes) most_tokens = fmin(most_tokens, useful / o.steps);
     else if (o.init) // the minutes cannot shrink the model, so they shrink its step
         most_tokens = fmin(most_tokens, f->seconds * f->speed / (6 * f->weights) / LEAST_STEPS);
-    if (suits_sampling(&o, f)) CHOOSE(&o, negatives, 192);
+    if (suits_sampling(&o, f)) CHOOSE(&o, negatives, 320);
     if (!o.init) choose_shape(&o, f, width);
     choose_context(&o, f, o.init ? most_tokens : useful / LEAST_STEPS);
 
@@ -257,7 +258,7 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     if (f->first_step + steps < o->steps) evaluations = fmin(4, 1 + floor(seconds / 20)) - 0.5;
     if (passes > 10) evaluations = 10;
     if (o->shuffle) evaluations = 4; // a few held-out lines would favour a model so early that it cannot write one yet
-    CHOOSE(o, eval_every, (long)ceil(memorises ? fmin(steps_in_pass, 500) : steps / evaluations));
+    CHOOSE(o, eval_every, ceil(memorises ? fmin(steps_in_pass, 500) : steps / evaluations));
     return seconds;
 }
 
@@ -344,6 +345,6 @@ static Options plan(Options o, const Facts *f) {
 
 // How many held-out windows an evaluation on the way scores: 8% of what is trained on between two of them.
 static long subset_windows(const Options *o) {
-    long affordable = (long)(0.08 * (MIN(o->eval_every, o->steps) * step_sequences(o)));
+    long affordable = 0.08 * (MIN(o->eval_every, o->steps) * step_sequences(o));
     return MAX(MIN(4, step_sequences(o)), MIN(divide_up(100000, o->context), affordable));
 }

@@ -14,7 +14,8 @@ static void announce(const Run *run) {
     const char *length = count_with("step", o->steps);
     if (o->minutes) length = format("%s%s in steps", is_auto(o) ? "at most " : "", count_with("minute", o->minutes));
     double memory = training_bytes(o, m->shape, l->trainer) + (l->text.count + run->held_out.count) * l->text.id_bytes;
-    double in_tables = m->parameters - dense_parameters(m), disk = saved_bytes(m, false) + saved_bytes(m, true);
+    double in_tables = m->parameters - dense_parameters(m);
+    double disk = info_of(run->folder.handle, MODEL_FILE).st_size + info_of(run->folder.handle, STATE_FILE).st_size;
 
     const char *needed = describe_seconds(10 * ceil(run->needed_seconds / 10));
     bool is_hurried = o->minutes && 60 * o->minutes < run->needed_seconds;
@@ -26,7 +27,7 @@ static void announce(const Run *run) {
     if (in_tables) say(stderr, "tables  %s more numbers, for n-grams", describe_count(in_tables, 3));
     say(stderr, "variant %s, %s, %s", describe_switches(), text_of(o, "optimizer"), text_of(o, "precision"));
     say(stderr, "text    %s tokens to train on, %s held out, vocabulary %ld", describe_count(pass_tokens(l), 3),
-        describe_count(run->held_out.count, 3), m->shape.vocab);
+        describe_count(holds_out(o) * run->held_out.count, 3), m->shape.vocab);
     if (!holds_out(o) && o->given.split != GIVEN)
         say(stderr, "split   none: %s",
             o->given.split ? "every conversation is trained on" : "it has no passage that could stay unseen");
@@ -75,7 +76,7 @@ static long show_question(const Tokens *text, const Tokenizer *tokenizer, int *i
     SCOPED Bytes question = {0};
     for (long i = 0; i < count; i++) {
         ids[i] = token_at(text, end - count + i);
-        append(&question, tokenizer->pieces[ids[i]].data, tokenizer->pieces[ids[i]].size);
+        append_bytes(&question, tokenizer->pieces[ids[i]]);
     }
     print_text(to, question.data, question.size, false);
     return count;
@@ -142,10 +143,10 @@ static void suggest_next(const Run *run, bool knows_all) {
         say(stderr, "For a browser: make page MODEL=%s", quoted_path(folder));
 }
 
-static void say_result(const Options *o, const State *s, long steps) {
+static void say_result(const Options *o, const State *s) {
     say(stdout, "%s loss %.4f nats a token, %.4f bits per byte, over %ld tokens; %s in %s",
         holds_out(o) ? "held-out" : "training", s->final_loss, s->final_bits_per_byte, s->final_tokens,
-        count_with("step", steps), describe_seconds(s->seconds));
+        count_with("step", s->step), describe_seconds(s->seconds));
 }
 
 // Scores the last weights, unless the `last` evaluation has done just that, and the best. Saves, and sums up.
@@ -182,7 +183,8 @@ static void finish_run(Run *run, Score last) {
     s->seconds = working_seconds() - run->clock_start;
     if (run->needed_seconds && l->step < o->steps)
         say(stdout, "The time was too short: it took %ld of the %ld steps that its answers need.", l->step, o->steps);
-    say_result(o, s, l->step);
+    s->step = l->step;
+    say_result(o, s);
     if (!is_whole) say(stdout, "Those tokens are the start of that text.");
     if (passes_until(l, l->step) > 4) notice("it made %.0f passes over the text", passes_until(l, l->step));
     if (turned_up)

@@ -103,7 +103,7 @@ static void share_lookups(const Ngrams *ngrams, Range own) {
 static void sum_gradients_across_ranks(Model *m, Range own, long length) {
     if (rank_count == 1) return;
     if (m->ngrams.count) share_lookups(&m->ngrams, (Range){own.first * length, own.end * length});
-    for (const Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) sum_matrix_across_ranks(t->gradient);
+    for (const Tensor *t = m->tensors; t->name; t++) sum_matrix_across_ranks(t->gradient);
 }
 
 static void require_ranks_agree(uint64_t sum, const char *complaint) {

@@ -37,14 +37,13 @@ static const char *own_replies(const LanguageModel *lm, long first, long end) {
     o.stops = WORDS(". ", ".\n");
     o.stop_count = 2;
 
-    Bytes system = system_turn(&lm->tokenizer), replies = {0};
+    Bytes system = system_turn(lm->tokenizer.template, NULL), replies = {0};
     long kept = count_tokens(&lm->tokenizer, system);
     Writer writer = {.main = new_generator(&lm->model, 64, kept + 128)};
     Meter meter = start_meter("asking the model what it knows");
     for (long n = first; n < end; n++) {
         show_meter(&meter, (double)(n - first) / (end - first));
-        Bytes chat = {0};
-        append(&chat, system.data, system.size);
+        Bytes chat = copy_bytes(system);
         append_turn(&chat, "user", bytes_of(choice_at(EVERYDAY_QUESTIONS, n)));
         Prompt prompt = encode_prompt(lm, bytes_of(format("%s%sassistant\n", chat.data, TURN_START)), o.tokens);
         forget_from(&writer, kept);
@@ -53,7 +52,7 @@ static const char *own_replies(const LanguageModel *lm, long first, long end) {
         const char *stop = writer.ended ? "" : ".";
         append_turn(&chat, "assistant", bytes_of(format("%.*s%s", (int)writer.shown.size, writer.shown.data, stop)));
         bool can_be_saved = !strstr(as_json(chat.data), "\uFFFD");
-        if (can_be_saved && writer.written < o.tokens) append_document(&replies, chat.data, chat.size);
+        if (can_be_saved && writer.written < o.tokens) append_document(&replies, chat);
     }
     close_line();
     free_arena(&writer.main.arena);

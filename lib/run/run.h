@@ -8,9 +8,8 @@
 
 struct Run {
     Learner learner;
-    Tokens held_out;
-    Tokens answers;        // where the learner has lessons, the text as it was given
-    const char *reordered; // and what reordered_pairs() makes of it
+    Tokens held_out;       // or where nothing is, and the learner has lessons, the text as it was given
+    const char *reordered; // what reordered_pairs() makes of that
     State state;
     Log log;
     Folder folder;                 // with MPI, only the leader has it open
@@ -23,10 +22,7 @@ struct Run {
 // Such a run is there to learn its answers by heart: see answers.h.
 static bool learns_answers(const Learner *l) { return l->text.counts && !holds_out(&l->options); }
 
-static const Tokens *judged_text(const Run *run) {
-    if (holds_out(&run->learner.options)) return &run->held_out;
-    return run->answers.count ? &run->answers : &run->learner.text;
-}
+static const Tokens *judged_text(const Run *run) { return run->held_out.count ? &run->held_out : &run->learner.text; }
 
 // What a run's result is measured on: the whole of the held-out text. A large pretrained model would take minutes over
 // that, so it scores only the start, unless the user chose the text. With nothing held out, it is the text's own start.
@@ -66,7 +62,7 @@ static int check_clock_and_signals(Run *run) {
     double share = fmin(0.5, (double)count_windows(&scored, o->context) / (l->step * step_sequences(o)));
     double cost = 0.5 + (o->negatives ? 2 * o->width * l->lm.tokenizer.size / l->flops_per_token : 0);
     run->closing_seconds = seconds * share * cost + most_across_ranks(run->save_seconds[0] + run->save_seconds[1]);
-    return (int)most_across_ranks(stop_signal);
+    return most_across_ranks(stop_signal);
 }
 
 static Score score_windows(const Run *run, const LanguageModel *lm, const Tokens *text, long most) {

@@ -46,7 +46,7 @@ static void add_losses(Totals *totals, const LanguageModel *lm, const Pass *p, c
         long position = windows[t / p->length].start + p->position + t % p->length + 1;
         if (table) append_format(&rows, "%ld,%d,%s,%.6f\n", position, id, as_cell(piece), p->losses.data[t]);
     }
-    write_output(table, rows.data, rows.size);
+    write_output(table, rows);
 }
 
 static long learned_sequences(const Pass *p) {

@@ -91,7 +91,7 @@ static Past read_run(const TensorFile *file, const char *folder) {
     State *s = &past.state;
     bool is_in_order = is_within(s->first_step, 0, s->step) && s->step <= past.options.steps && s->subset_windows > 0;
     if (!is_in_order || !s->sources || !s->text_checksum || !s->scored)
-        fail_damaged(file, "%s", "its metadata is not that of a run");
+        fail_damaged(file, "its metadata is not that of a run");
 
     past.options.out = folder;
     past.log = read_log(in_folder(folder, LOG_FILE), s->step);

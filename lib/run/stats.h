@@ -9,8 +9,7 @@ static const char STATS_FILE[] = "stats.csv", STATS_PICTURE[] = "stats.svg";
 static struct {
     Statistic *rows;            // of stats.csv
     long count, written, drawn; // of the rows: all, and those that this process has put in each file
-    long first_usual;           // of this step's records, the first that is not a fork's
-    Model before;               // the weights before the latest update, while a step is recorded
+    Model before;               // the weights before the latest update that was recorded
 } stats;
 
 // Before a step: turns RECORD on if an evaluation may follow. By the clock, that is any step near the end.
@@ -24,9 +23,10 @@ static void prepare_stats(const Run *run) {
     recorded_count = 0;
 }
 
-// A table's gradient is kept by token. This adds it up by row, in `whole`, which comes in as zeros.
+// A table's gradient is kept by token. This adds it up by row, in `whole`.
 static Matrix whole_gradient(const Tensor *t, Matrix whole) {
     if (!t->lookups) return t->gradient;
+    clear(whole);
     for (long token = 0; token < t->lookups->gradients.rows; token++) {
         long number = t->lookups->rows[token];
         if (number >= 0) add_scaled(row(whole, number), 1, row(t->lookups->gradients, token), whole.columns);
@@ -39,13 +39,11 @@ static void record_step(const Learner *learner) {
     if (!recording) return;
     TEMPORARY_STRINGS;
     const Model *m = &learner->lm.model;
-    stats.first_usual = recorded_count;
     for (long l = 0; l < m->shape.layers; l++)
         RECORD(format("layer.%ld", l), "activation_rms", rms(learner->pass.layers[l + 1].x));
 
     Model *before = &stats.before;
-    if (before->arena) free_model(before);
-    *before = new_model(new_arena(), m->shape, false);
+    if (!before->arena) *before = new_model(new_arena(), m->shape, false);
     for (long i = 0; i < m->tensor_count; i++) {
         const Tensor *t = &m->tensors[i];
         RECORD(t->name, "gradient_rms", rms(whole_gradient(t, before->tensors[i].value)));
@@ -54,18 +52,15 @@ static void record_step(const Learner *learner) {
 }
 
 static void record_weights(const Model *m) {
-    Model *before = &stats.before;
     for (long i = 0; i < m->tensor_count; i++) {
         const Tensor *t = &m->tensors[i];
         add_to_record(t->name, "weight_rms", rms(t->value));
         if (!recording) continue;
 
-        Matrix change = before->tensors[i].value;
+        Matrix change = stats.before.tensors[i].value;
         for (long r = 0; r < change.rows; r++) add_scaled(row(change, r), -1, row(t->value, r), change.columns);
         add_to_record(t->name, "update_rms", rms(change));
     }
-    if (before->arena) free_model(before);
-    *before = (Model){0};
     recording = false;
 }
 
@@ -80,10 +75,9 @@ static void save_stats(const Run *run) {
     if (!run->learner.options.stats) return;
     TEMPORARY_STRINGS;
     record_weights(&run->learner.lm.model);
-    for (long i = 0; i < recorded_count; i++) { // a fork's rows from forward and backward go after the usual ones
-        Statistic s = recorded[(stats.first_usual + i) % recorded_count];
-        s.step = run->learner.step;
-        PUSH(stats.rows, stats.count, s);
+    for (long i = 0; i < recorded_count; i++) {
+        recorded[i].step = run->learner.step;
+        PUSH(stats.rows, stats.count, recorded[i]);
     }
     recorded_count = 0;
     if (!is_open(&run->folder)) return;
@@ -97,7 +91,7 @@ static void save_stats(const Run *run) {
     }
     Place place = place_in(&run->folder, STATS_FILE);
     if (stats.written) append_to_file(place, csv, true);
-    else write_file(place, csv.data, csv.size);
+    else write_text(place, csv.data);
     stats.written = stats.count;
 
     if (stats.count < 1.1 * stats.drawn && progress(run) < 1) return;
@@ -113,10 +107,11 @@ static void read_stats(const Learner *l) {
     long step = column_named(&csv, "step"), name = column_named(&csv, "name");
     long measure = column_named(&csv, "measure"), value = column_named(&csv, "value");
     while (read_row(&csv)) {
+        Statistic s = {cell_at(&csv, name), cell_at(&csv, measure), number_in(cell_at(&csv, value)), 1};
         double number = number_in(cell_at(&csv, step));
-        if (!is_within(number, 0, l->step) || !cell_at(&csv, name) || !cell_at(&csv, measure)) continue;
-        Statistic s = {lasting_copy(cell_at(&csv, name)), lasting_copy(cell_at(&csv, measure)),
-                       number_in(cell_at(&csv, value)), 1, number};
+        if (!is_within(number, 0, l->step) || !s.name || !s.measure) continue;
+        s.step = number;
         PUSH(stats.rows, stats.count, s);
+        csv.row = (Bytes){0}; // the names stay in it
     }
 }

@@ -10,12 +10,6 @@
 
 enum { NAMES_WIDTH = 200, PANEL_WIDTH = 190, CELLS_WIDTH = 120, HEADER_HEIGHT = 84, ROW_HEIGHT = 14 };
 
-// Numbers keys in the order in which they are first seen.
-static long number_of(Lookup *seen, uint64_t key) {
-    if (lookup_get(seen, key) < 0) lookup_set(seen, key, seen->count);
-    return lookup_get(seen, key);
-}
-
 // The same for layer.0.up.weight as for layer.1.up.weight.
 static uint64_t kind_of(const Statistic *s) {
     uint64_t kind = key_for(0, s->measure);

@@ -43,3 +43,11 @@ static const char *default_system(const char *template) {
     }
     return NULL;
 }
+
+// What comes before a chat's first question: the system turn that was `typed`, or else the template's, or nothing.
+static Bytes system_turn(const char *template, const char *typed) {
+    Bytes turn = empty_text();
+    const char *own = default_system(template);
+    if (typed || own) append_turn(&turn, "system", bytes_of(typed ? typed : own));
+    return turn;
+}

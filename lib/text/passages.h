@@ -54,7 +54,7 @@ typedef struct {
 
 // Passages of one document stay one document.
 static void append_passage(Excerpts *to, const Passage *p) {
-    if (to->document == p->document.data) append(&to->text, p->bytes.data, p->bytes.size);
-    else append_document(&to->text, p->bytes.data, p->bytes.size);
+    if (to->document == p->document.data) append_bytes(&to->text, p->bytes);
+    else append_document(&to->text, p->bytes);
     to->document = p->document.data;
 }

@@ -142,7 +142,7 @@ static void read_text_file(TextReader *reader, struct TextFile source, Reading *
     long before = r->text.size;
     bool is_bare = r->raw || r->plain;
     if (is_bare || !read_records(r, &bytes, name, source.named, piped)) {
-        if (reader->file_count > 1 || r->lines) add_text(r, bytes.data, bytes.size);
+        if (reader->file_count > 1 || r->lines) add_text(r, bytes);
         else SWAP(r->text, bytes); // a single file stays as it is, and needs no copy
     }
     if (!is_bare && is_mostly_not_words(r->text.data + before, r->text.size - before))

@@ -57,15 +57,16 @@ static RecordFile start_records(Reading *r, const char *name, const Bytes *text)
 
 // Adds a document, or several: an end mark that is typed in the text ends one, and so may a line end. Blanks are
 // dropped from the end of a line, and where they are all that stands beside a mark.
-static void add_text(Reading *r, const char *text, long size) {
+static void add_text(Reading *r, Bytes text) {
     r->had_documents = true;
-    for (long start = 0, at = 0; size && at <= size; at++) {
-        bool is_mark = text[at] == '<' && !r->raw && starts_with(text + at, END_OF_TEXT);
-        if (at < size && !is_mark && !(r->lines && text[at] == '\n')) continue;
+    for (long start = 0, at = 0; text.size && at <= text.size; at++) {
+        const char *c = text.data + at;
+        bool is_mark = *c == '<' && !r->raw && starts_with(c, END_OF_TEXT);
+        if (at < text.size && !is_mark && !(r->lines && *c == '\n')) continue;
         long end = at;
-        while (end > start && !r->raw && isspace((unsigned char)text[end - 1])) end--;
-        if (!r->lines && (end > start || at - start == size)) end = at;
-        append_document(&r->text, text + start, end - start);
+        while (end > start && !r->raw && isspace((unsigned char)text.data[end - 1])) end--;
+        if (!r->lines && (end > start || at - start == text.size)) end = at;
+        append_document(&r->text, (Bytes){text.data + start, end - start});
         start = at + (is_mark ? END_OF_TEXT_SIZE : 1);
     }
 }
@@ -145,8 +146,8 @@ static void take_record(RecordFile *file, Json *record) {
     if (status != READ_WHOLE) return;
 
     list_unused(&file->unused, record);
-    if (is_conversation) append_document(&file->reading->text, document.data, document.size);
-    else add_text(file->reading, document.data, document.size);
+    if (is_conversation) append_document(&file->reading->text, document);
+    else add_text(file->reading, document);
     file->reading->conversations += is_conversation;
 
     for (char *turn = document.data; turn && (turn = strstr(turn, TURN_START));) {

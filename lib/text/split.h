@@ -32,7 +32,7 @@ static Bytes split_end(Bytes *text, bool conversations) {
         long mark = number ? END_OF_TEXT_SIZE : 0;
         // NOLINTNEXTLINE: the analyser cannot tell that a text of conversations has a document
         if (++number % MIN(10, documents)) append(&kept, d.data - mark, mark + d.size);
-        else append_document(&held_out, d.data, d.size);
+        else append_document(&held_out, d);
     }
     replace_text(text, kept);
     return held_out;
@@ -131,7 +131,7 @@ static void shuffle_documents(Bytes *text) {
     Bytes shuffled = {0};
     for (; count > 0; count--) {
         long *drawn = &starts[subkey(0, count) % count];
-        append_document(&shuffled, text->data + *drawn, document_from(text, *drawn).size);
+        append_document(&shuffled, document_from(text, *drawn));
         *drawn = starts[count - 1];
     }
     replace_text(text, shuffled);

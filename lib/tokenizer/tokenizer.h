@@ -68,14 +68,13 @@ static void merge_word(Encoder *encoder, const char *word, long size) {
     int count = 0;
     for (long i = 0; i < size; i++) {
         bool is_escape = encoder->has_chat_marks && i > 0 && i + 1 < size && !memcmp(word + i - 1, ESCAPED_MARK, 3);
-        if (is_escape) continue;
         int id = encoder->tokenizer->byte_ids[(unsigned char)word[i]];
-        if (id < 0) {
-            encoder->dropped++;
-            continue;
+        if (is_escape) continue;
+        if (id < 0) encoder->dropped++;
+        else {
+            symbols[count] = (Symbol){id, count - 1, count + 1};
+            count++;
         }
-        symbols[count] = (Symbol){id, count - 1, count + 1};
-        count++;
     }
     if (!count) return;
     symbols[count - 1].next = -1;
@@ -172,16 +171,10 @@ static bool is_safe_cut(const Tokenizer *tokenizer, const char *text, long size,
     return true;
 }
 
-static long next_safe_cut(const Tokenizer *tokenizer, const char *text, long size, long at) {
-    while (at < size && !is_safe_cut(tokenizer, text, size, at)) at++;
-    return MIN(at, size);
-}
-
 // Each round gives every thread a chunk. The text shrinks as the ids grow, so both are never whole at once.
-static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
-    SCOPED char *text = whole->data;
-    long size = whole->size, dropped = 0;
-    *whole = (Bytes){0};
+static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes whole) {
+    SCOPED char *text = whole.data;
+    long size = whole.size, dropped = 0;
     unpack_unicode();
     long not_nfc = tokenizer->wants_nfc ? first_possible_nfc_change(text, size) : -1;
     if (not_nfc >= 0)
@@ -197,11 +190,12 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
 
     Bytes ids = {0};
     Meter meter = start_meter("tokenizing");
-    for (long done = 0, whole_size = size; done < size;) {
-        show_meter(&meter, 1 - (double)(size - done) / whole_size);
+    for (long done = 0; done < size;) {
+        show_meter(&meter, 1 - (double)(size - done) / whole.size);
         for (Encoder *encoder = encoders; encoder < end; encoder++) {
             long start = done;
-            done = next_safe_cut(tokenizer, text, size, start + ENCODED_AT_ONCE);
+            done = MIN(size, start + ENCODED_AT_ONCE);
+            while (done < size && !is_safe_cut(tokenizer, text, size, done)) done++;
             encoder->chunk = (Bytes){text + start, done - start};
             encoder->ids.size = 0;
             reserve(&encoder->ids, (done - start) * id_bytes + sizeof(CachedWord));
@@ -209,7 +203,7 @@ static Tokens encode_and_free(const Tokenizer *tokenizer, Bytes *whole) {
 #pragma omp parallel for if (threads > 1)
         for (Encoder *encoder = encoders; encoder < end; encoder++)
             encode_chunk(encoder, encoder->chunk.data, encoder->chunk.size, 0);
-        for (Encoder *encoder = encoders; encoder < end; encoder++) append(&ids, encoder->ids.data, encoder->ids.size);
+        for (Encoder *encoder = encoders; encoder < end; encoder++) append_bytes(&ids, encoder->ids);
 
         if (done >= size / 4) { // the encoded text is freed a quarter at a time, so that all the moves cost O(size)
             size -= done;

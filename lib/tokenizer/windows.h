@@ -69,7 +69,7 @@ static void notice_cuts(long count, long context, long enough) {
 // Where a training sequence starts, `fraction` of the way through the text.
 static long sequence_start(const Tokens *text, double fraction, long length) {
     if (text->counts) return text->windows[(long)(fraction * text->window_count)].start;
-    return (long)(fraction * (text->count - length));
+    return fraction * (text->count - length);
 }
 
 // The token after this one; -1 if it does not count, or the text ends.

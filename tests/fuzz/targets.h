@@ -98,14 +98,16 @@ static Bytes state_data, weights; // the tensors of the run in tests/format-1, a
 
 static const char *put(const char *name, const void *data, long size) {
     unlink(in_folder(work, name));
-    write_file(at_path(in_folder(work, name)), data, size);
+    Output output = begin_output(at_path(in_folder(work, name)));
+    write_output(&output, (Bytes){(char *)data, size});
+    finish_output(&output);
     return in_folder(work, name);
 }
 
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
     Bytes copy = {0};
     append(&copy, text, size);
-    return encode_and_free(tokenizer, &copy);
+    return encode_and_free(tokenizer, copy);
 }
 
 static void require_utf8(const Bytes *text) { REQUIRE(next_stray_byte(text, 0) == text->size); }
@@ -151,10 +153,11 @@ static void try_tokenizer(const char *data, long size) {
 static void try_safetensors(const char *data, long size) {
     TensorFile file = open_tensors(put("any.safetensors", data, size));
     for (long i = 0; i < file.header.size; i++) {
-        const Json *entry = &file.header.items[i], *shape = json_get(entry, "shape");
+        const Json *entry = &file.header.items[i];
+        Json shape = json_list(entry, "shape");
         bool is_vector = size_at(shape, 1) < 0;
         long height = is_vector ? 1 : size_at(shape, 0), width = size_at(shape, !is_vector);
-        if (height < 1 || width < 1 || height > 1000 || width > 1000) continue;
+        if (height < 1 || width < 1 || height > 1000 || width > 1000 || !entry->key) continue;
         Matrix values = new_matrix(&lasting, height, width);
         read_tensor(&file, &(NamedTensor){entry->key, values});
         for (long j = 0; j < height * width; j++) REQUIRE(isfinite(values.data[j]));

@@ -3,7 +3,7 @@
 // batch, and the batches, losses and last weights of twenty real training steps.
 #include "../training.h"
 
-enum { STEPS = 20 };
+enum { VOCAB = 50, STEPS = 20 };
 static NamedTensor list[1000];
 static long listed;
 
@@ -17,7 +17,7 @@ static void keep_tensors(const Model *m, const char *kind, bool gradients) {
 int main(int count, char **words) {
     if (count != 5) fail_usage("see the top of dump.c");
     set_switches(words[2]);
-    Shape shape = shape_of(format("%s vocab=50", words[3]));
+    Shape shape = shape_of(format("%s vocab=%d", words[3], VOCAB));
     Learner run = random_run(shape, format("%s lr=0.003 steps=%d clip=0.5 precision=fp32", words[4], STEPS));
     const Options *o = &run.options;
     Model *m = &run.lm.model;
@@ -27,20 +27,23 @@ int main(int count, char **words) {
     compute_gradient(&run);
     keep_tensors(m, "gradient", true);
     keep("logits", logits_of(m, &run.pass, 0, token_count(&run.pass)));
-    Matrix chances = new_matrix(&lasting, STEPS, shape.vocab); // of the ids in each step's sample; 0 for the others
+    Matrix drawn = new_matrix(&lasting, STEPS, VOCAB); // 1 for the ids in each step's sample
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->gradient);
     Matrix tokens = new_matrix(&lasting, STEPS, step_tokens(o)), targets = copy_of(tokens),
            losses = new_matrix(&lasting, 1, STEPS);
     for (long step = 0; step < STEPS; step++) {
         losses.data[step] = (real)train_step(&run, progress_by_steps(&run)).train_loss;
-        for (long id = 0; o->negatives && id < shape.vocab; id++)
-            if (run.sampler.ids[run.sampler.places[id]] == id) *at(chances, step, id) = run.sampler.present[id];
+        int ids[VOCAB], columns[VOCAB];
+        uint64_t key = subkey(key_for(subkey(key_for(o->seed, "dropout"), step), "negatives"), 0);
+        for (long i = o->negatives ? draw_ids(ids, columns, run.chances, VOCAB, key) : 0; i > 0; i--)
+            *at(drawn, step, ids[i - 1]) = 1;
         for (long t = 0; t < tokens.columns; t++) {
             *at(tokens, step, t) = (real)run.pass.tokens[t];
             *at(targets, step, t) = (real)run.pass.targets[t];
         }
     }
-    keep("chances", chances);
+    keep("drawn", drawn);
+    if (o->negatives) keep("chances", (Matrix){(real *)run.chances, 1, VOCAB, VOCAB, 1});
     keep("tokens", tokens);
     keep("targets", targets);
     keep("losses", losses);

@@ -163,7 +163,15 @@ class Reference:
             read = middle if self.block == "sequential" else x
             x = middle + (self.ffn(self.norm(read, f"{layer}.{norm}"), layer) if self.options.get("ffn", 1) else 0)
         head = self.w["final.head" if self.options.get("head") == "untied" else "embedding.tokens"]
-        return self.norm(x, "final.norm") @ head.T + self.w.get("final.head.bias", 0)
+        top = self.norm(x, "final.norm")
+        logits = top @ head.T + self.w.get("final.head.bias", 0)
+        most = self.options.get("match", 0)
+        rows = [[match_row(s[: t + 1], most) for t in range(len(s))] for s in tokens.tolist()]
+        self.pointed = F.one_hot(torch.tensor(rows).clamp(min=0) // max(1, most), len(head)) > 0
+        if not self.options.get("pointer"):
+            return logits
+        copies = self.pointed & (torch.arange(len(head)) > 0)
+        return torch.where(copies, torch.logaddexp(logits, 2 * top[..., :1]), logits)
 
 
 class Muon(torch.optim.Optimizer):
@@ -231,13 +239,16 @@ def compare(
     ]
     for step in range(STEPS):
         logits = model(ours["tokens"][step].long().view(batch, context)).flatten(0, 1)
-        targets, chances = ours["targets"][step].long(), ours["chances"][step]
+        targets = ours["targets"][step].long()
         loss = F.cross_entropy(logits, targets)
         if negatives:  # the loss that is logged has no correction at the target
-            assert 0 < chances.count_nonzero() < len(chances)
-            corrected = (logits - chances.log()).masked_fill(chances == 0, -torch.inf)
+            drawn, pointed = ours["drawn"][step] > 0, model.pointed.flatten(0, 1)
+            is_target = F.one_hot(targets, len(drawn)) > 0
+            assert 0 < drawn.count_nonzero() < len(drawn)
+            corrected = torch.where(pointed, logits, logits - ours["chances"].log())
+            corrected = corrected.masked_fill(~(drawn | pointed | is_target), -torch.inf)
             F.cross_entropy(corrected, targets).backward()
-            loss = F.cross_entropy(torch.where(F.one_hot(targets, len(chances)) > 0, logits, corrected), targets)
+            loss = F.cross_entropy(torch.where(is_target, logits, corrected), targets)
         else:
             loss.backward()
         assert abs(loss.item() - ours["losses"][0, step]) < 1e-5
@@ -300,3 +311,8 @@ def test_muon(tmp_path):
 @pytest.mark.parametrize("head", ["tied", "untied"])
 def test_sampled_softmax(tmp_path, head):
     compare(tmp_path, VARIANTS[0], batch=2, head=head, negatives=8)
+
+
+@pytest.mark.parametrize("negatives", [0, 8])
+def test_pointer(tmp_path, negatives):
+    compare(tmp_path, VARIANTS[0], context=80, batch=3, match=2, pointer=1, negatives=negatives)

@@ -210,6 +210,18 @@ function forward(m, tokens) {
     return norm(m, x, m.finalNorm);
 }
 
+// With --pointer, the token that followed the match may also be copied, as in parts/pointer.h.
+/** @type {(m: Model, tokens: number[], top: Vector) => Vector} */
+function logitsOf(m, tokens, top) {
+    const logits = linear(top, m.head);
+    const id = m.shape.pointer ? Math.floor(matchRow(tokens, m.shape.match) / m.shape.match) : 0;
+    if (id > 0) {
+        const [own, copy] = [logits[id], 2 * top[0]];
+        logits[id] = Math.max(own, copy) + Math.log1p(Math.exp(-Math.abs(own - copy)));
+    }
+    return logits;
+}
+
 // The logits of what follows the text, of which the model reads from `base` on. When that outgrows the context, it
 // starts again from the latest half. Only what is not in the caches goes through the model.
 /** @type {(m: Model, text: {ids: number[], base: number}) => Promise<Vector>} */
@@ -224,7 +236,7 @@ async function nextLogits(m, text) {
         await breathe();
         m.cached.push(tokens[m.cached.length]);
         const top = forward(m, m.cached);
-        if (m.cached.length === tokens.length) return linear(top, m.head);
+        if (m.cached.length === tokens.length) return logitsOf(m, tokens, top);
     }
 }
 
