@@ -555,9 +555,7 @@ static void backward(const Model *m, const Pass *p) {
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
     matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
-    Pointer *pointers = p->pointers + first;
-    for (long i = 0; m->shape.pointer && i < count; i++)
-        point(&pointers[i], at(logits, i, pointers[i].id), row(top, i));
+    if (m->shape.pointer) point_rows(p->pointers + first, logits, top);
     return logits;
 }
 
@@ -566,13 +564,9 @@ static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
     Matrix d_top = rows(p->d->normed, first, d_logits.rows);
     Precision precision = for_gradients(p->precision);
-    const Pointer *pointers = p->pointers + first;
-    clear(d_top);
-    for (long i = 0; m->shape.pointer && i < d_top.rows; i++)
-        *row(d_top, i) = point_backward(pointers[i], at(d_logits, i, pointers[i].id));
-
+    Matrix d_pointed = m->shape.pointer ? point_rows_backward(p->pointers + first, d_top, d_logits) : (Matrix){0};
     add_column_sums(m->head.bias.gradient.data, d_logits);
-    matmul(d_top, d_logits, m->head.weight.value, .plus = d_top, .precision = precision, .dithered = true);
+    matmul(d_top, d_logits, m->head.weight.value, .plus = d_pointed, .precision = precision, .dithered = true);
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
 }
 

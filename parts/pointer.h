@@ -22,3 +22,14 @@ static real point_backward(Pointer pointer, real *d_logit) {
     *d_logit -= d_copy;
     return 2 * d_copy;
 }
+
+static void point_rows(Pointer *pointers, Matrix logits, Matrix top) {
+    for (long i = 0; i < top.rows; i++) point(&pointers[i], at(logits, i, pointers[i].id), row(top, i));
+}
+
+// Writes the pointers' part of d_top, and returns that.
+static Matrix point_rows_backward(const Pointer *pointers, Matrix d_top, Matrix d_logits) {
+    clear(d_top);
+    for (long i = 0; i < d_top.rows; i++) *row(d_top, i) = point_backward(pointers[i], at(d_logits, i, pointers[i].id));
+    return d_top;
+}

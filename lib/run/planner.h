@@ -24,25 +24,25 @@ typedef struct {
 
 // What auto is asked to do, and the constants that follow from it.
 typedef struct {
-    double passes[2]; // past so many, with bytes and with a BPE, a model only learns its text by heart
-    long more_tokens; // however small the text is, it takes some steps to learn even its letters
-    double rate;      // a factor on the usual one
+    double passes[2];        // past so many, with bytes and with a BPE, a model only learns its text by heart
+    long more_tokens;        // however small the text is, it takes some steps to learn even its letters
+    double rate, table_rate; // factors on the usual ones
     double cooldown;
     long least_tokens; // in a step; a large model's AdamW takes as long as the matmuls of 256
-    double tokens_per_weight, ids_per_width;
-    long most_width, most_layers, most_window;
+    double tokens_per_weight, window_per_width;
+    long least_layers;
     long depth; // a factor on the layers and the FFN
 } Goal;
 
-enum { TEXT, BRIEF, LIST, BY_HEART, TUNING, ANSWERS };
+enum { TEXT, AMPLE, LIST, BY_HEART, TUNING, ANSWERS };
 // clang-format off
 static const Goal GOALS[] = {
-    [TEXT]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 1},
-    [BRIEF]    = {{15, 20},   20000, 1,   0.8, 64,  16, 10, 128,  1,    64,   1}, // the tables learn most of it
-    [LIST]     = {{15, 20},   20000, 1,   0.8, 64,  6,  20, 2048, MANY, MANY, 2}, // few facts, so depth gains most
-    [BY_HEART] = {{200, 200}, 20000, 1,   0.3, 64,  6,  20, 2048, MANY, MANY, 1}, // answers, for a model of our own
-    [TUNING]   = {{3, 3},     20000, 1.5, 0.8, 512},                              // a text, for a pretrained model
-    [ANSWERS]  = {{20, 20},   10000, 0.6, 0.3, 256}, // it learns them nearly as soon at this rate, and forgets less
+    [TEXT]     = {{15, 20},   20000, 1,   1, 0.8, 64,  6,  1.3,  2, 1},
+    [AMPLE]    = {{15, 20},   20000, 1,   2, 0.6, 64,  16, 0.65, 1, 1}, // time is short, and the tables learn fastest
+    [LIST]     = {{15, 20},   20000, 1,   1, 0.8, 64,  6,  1.3,  2, 2}, // few facts, so depth gains most
+    [BY_HEART] = {{200, 200}, 20000, 1,   1, 0.3, 64,  6,  1.3,  2, 1}, // answers, for a model of our own
+    [TUNING]   = {{3, 3},     20000, 1.5, 1, 0.8, 512},                 // a text, for a pretrained model
+    [ANSWERS]  = {{20, 20},   10000, 0.6, 1, 0.3, 256}, // it learns them nearly as soon at this rate, and forgets less
 };
 // clang-format on
 
@@ -60,19 +60,24 @@ static bool suits_bytes(const Options *o, const Facts *f) {
     return !f->conversations && (is_list(f) || f->bytes < (o->like ? 2e4 : 5e5) || f->word_bytes > 40);
 }
 
-// A sampled softmax saves time, which a small text has to spare. The vocabulary must be large, or still to be chosen.
-static bool suits_sampling(const Options *o, const Facts *f) {
-    if (f->pretrained || f->conversations || suits_bytes(o, f) || o->bias == FFN_BIASES) return false;
-    return f->bytes > 4e6 && !is_within(MAX(f->vocab, o->vocab), 1, 2047);
+// Whether the run has so many bytes of text, or more, for each minute of one core.
+static bool has_bytes_a_minute(const Options *o, const Facts *f, double bytes) {
+    return o->minutes && f->bytes >= bytes * o->minutes * f->cores;
 }
 
-// A run is brief if it has at most a minute of one core, and would read its text about once at most.
+// A sampled softmax saves time, which a small text has to spare, unless the run is so brief that it would read the text
+// about once at most. The vocabulary must be large, or still to be chosen.
+static bool suits_sampling(const Options *o, const Facts *f) {
+    if (o->given.negatives) return o->negatives;
+    if (f->pretrained || f->conversations || suits_bytes(o, f) || o->bias == FFN_BIASES) return false;
+    return (f->bytes > 4e6 || has_bytes_a_minute(o, f, 1e7)) && !is_within(MAX(f->vocab, o->vocab), 1, 1023);
+}
+
 static const Goal *goal_of(const Options *o, const Facts *f) {
     bool answers = f->conversations && !holds_out(o);
-    bool is_brief = is_within(o->minutes * f->cores, 1e-9, fmin(1, f->bytes / 1e7));
     if (f->pretrained) return &GOALS[answers ? ANSWERS : TUNING];
     if (answers || is_list(f)) return &GOALS[answers ? BY_HEART : LIST];
-    return &GOALS[is_brief && !suits_bytes(o, f) && !f->conversations && !o->like ? BRIEF : TEXT];
+    return &GOALS[suits_sampling(o, f) && has_bytes_a_minute(o, f, 1e6) && !o->like ? AMPLE : TEXT];
 }
 
 static double text_tokens(const Options *o, const Facts *f) {
@@ -101,7 +106,7 @@ static double flops_for(const Options *o, const Facts *f) {
     FREEING Arena arena = {.counting = true};
     Shape s = shape_for(*o, f);
     Model m = new_model(&arena, s, false);
-    double products = (o->negatives ? MIN(s.vocab, 6 * o->negatives) : s.vocab) * s.width; // by its time, if sampled
+    double products = (o->negatives ? MIN(s.vocab, 1600 + o->negatives) : s.vocab) * s.width; // by its time, if sampled
     for (const Tensor *t = m.tensors; t->name; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) products += t->value.rows * t->value.columns;
     if (MIXER == ATTENTION) products += s.layers * attention_products(&(Mixing){s, 1, o->context}) / (double)o->context;
@@ -120,14 +125,13 @@ static double affordable_tokens(const Options *o, const Facts *f) {
 
 static void choose_shape(Options *o, const Facts *f, long width) {
     const Goal *goal = goal_of(o, f);
-    if (o->given.width) width = o->width;
     CHOOSE(o, heads, round_up(MAX(1, width / 32), MAX(1, o->kv_heads)));
     CHOOSE(o, width, round_up(width, 2 * o->heads));
-    CHOOSE(o, layers, MIN(goal->most_layers, goal->depth * MAX(2, (width + 32) / 64)));
+    CHOOSE(o, layers, goal->depth * MAX(goal->least_layers, (width + 32) / 64));
     CHOOSE(o, ffn, goal->depth * 2 * o->width);
 
     // The head's cost grows with the vocabulary, unless it is sampled. A small text cannot teach a large one.
-    double ids = o->negatives ? MAX(4096, 2 * goal->ids_per_width * width) : goal->ids_per_width * width;
+    double ids = o->negatives ? MAX(4096, 80 * width) : 20 * width;
     long vocab = MAX(512, power_of_two_near(fmin(ids, 1.3 * sqrt(f->bytes))));
     if (!f->vocab) CHOOSE(o, vocab, suits_bytes(o, f) ? 257 : vocab);
     if (o->like) return;
@@ -140,7 +144,7 @@ static void choose_shape(Options *o, const Facts *f, long width) {
 // long one. A list gets one all the same, with a short window, because each sequence starts by cutting a line in two.
 static void choose_context(Options *o, const Facts *f, double most_tokens) {
     bool has_window = MIXER == ATTENTION && !o->like && !o->init && !f->conversations;
-    long window = MAX(64, MIN(goal_of(o, f)->most_window, power_of_two_near(1.3 * o->width)));
+    long window = MAX(64, power_of_two_near(goal_of(o, f)->window_per_width * o->width));
     double reach = fmin(2 * f->document_bytes, most_tokens / 2);
     if (is_list(f) && has_window) {
         window = power_of_two_near(2.5 * f->document_bytes + 4);
@@ -161,7 +165,11 @@ static Options at_width(Options o, const Facts *f, long width) {
     if (!o.minutes) most_tokens = fmin(most_tokens, useful / o.steps);
     else if (o.init) // the minutes cannot shrink the model, so they shrink its step
         most_tokens = fmin(most_tokens, f->seconds * f->speed / (6 * f->weights) / LEAST_STEPS);
-    if (suits_sampling(&o, f)) CHOOSE(&o, negatives, 320);
+    if (o.given.width) width = o.width;
+    if (suits_sampling(&o, f)) {
+        CHOOSE(&o, negatives, 64 + 4 * width);
+        CHOOSE(&o, beta2, 0.99); // most rows of the head are seldom drawn, so AdamW needs a longer memory
+    }
     if (!o.init) choose_shape(&o, f, width);
     choose_context(&o, f, o.init ? most_tokens : useful / LEAST_STEPS);
 
@@ -175,7 +183,6 @@ static Options at_width(Options o, const Facts *f, long width) {
 // tokens have come many times, and count for less. A fixed preset has its sizes already.
 static Options with_sizes(const Options *given, const Facts *f) {
     if (!is_auto(given)) return *given;
-    const Goal *goal = goal_of(given, f);
     Options best = at_width(*given, f, 32);
 
     // Where even that step is too large for the memory, it gets fewer sequences, and then shorter ones.
@@ -185,10 +192,11 @@ static Options with_sizes(const Options *given, const Facts *f) {
         else break;
     }
 
-    for (long width = 64; !given->given.width && width <= goal->most_width; width += width < 256 ? 32 : 64) {
+    for (long width = 64; !given->given.width && width <= 2048; width += width < 256 ? 32 : 64) {
         Options o = at_width(*given, f, width);
         double tokens = fmin(affordable_tokens(&o, f), 0.75 * useful_tokens(&o, f));
-        if (tokens < goal->tokens_per_weight * flops_for(&o, f) / 6 || bytes_for(&o, f) > f->memory / 2) break;
+        if (tokens < goal_of(given, f)->tokens_per_weight * flops_for(&o, f) / 6 || bytes_for(&o, f) > f->memory / 2)
+            break;
         best = o;
     }
     return best;
@@ -242,7 +250,7 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     CHOOSE(o, lr, round_to_digits(goal->rate * (rate ? rate : gentleness * rate_for_new_model(o)), 2));
     CHOOSE(o, cooldown, goal->cooldown);
     CHOOSE(o, warmup, MAX(f->pretrained ? 4 : 1, power_of_two_near(steps / 20)));
-    if (has_tables(o)) choose_table_rates(o, passes, gentleness * new_table_rate(o));
+    if (has_tables(o)) choose_table_rates(o, passes, goal->table_rate * gentleness * new_table_rate(o));
 
     // Weight decay is set so that weights shrink to a fifth, e^-1.6, over one pass. It would only wear away what a
     // pretrained model knows. Bytes are harder to learn by heart than a BPE's tokens, so they need less of both.
