@@ -555,7 +555,7 @@ static void backward(const Model *m, const Pass *p) {
 static Matrix logits_of(const Model *m, const Pass *p, long first, long count) {
     Matrix logits = rows(p->logits, 0, count), top = rows(p->layers[m->shape.layers].normed, first, count);
     matmul(logits, top, transposed(m->head.weight.value), m->head.bias.value.data, .precision = p->precision);
-    if (m->shape.pointer) point_rows(p->pointers + first, logits, top);
+    if (m->shape.pointer) point(p->pointers + first, logits, top);
     return logits;
 }
 
@@ -564,7 +564,7 @@ static void logits_backward(const Model *m, const Pass *p, long first, Matrix d_
     Matrix top = rows(p->layers[m->shape.layers].normed, first, d_logits.rows), d_head = m->head.weight.gradient;
     Matrix d_top = rows(p->d->normed, first, d_logits.rows);
     Precision precision = for_gradients(p->precision);
-    Matrix d_pointed = m->shape.pointer ? point_rows_backward(p->pointers + first, d_top, d_logits) : (Matrix){0};
+    Matrix d_pointed = m->shape.pointer ? point_backward(p->pointers + first, d_top, d_logits) : (Matrix){0};
     add_column_sums(m->head.bias.gradient.data, d_logits);
     matmul(d_top, d_logits, m->head.weight.value, .plus = d_pointed, .precision = precision, .dithered = true);
     matmul(d_head, transposed(d_logits), top, .plus = d_head, .precision = precision, .dithered = true);
@@ -801,7 +801,7 @@ static Pass new_pass(Arena *arena, const Model *m, long sequences, long length, 
     p.tokens = new_integers(arena, tokens);
     p.targets = new_integers(arena, tokens);
     p.counted = new_integers(arena, tokens);
-    p.pointers = (Pointer *)new_integers(arena, 2 * tokens);
+    p.pointers = (Pointer *)new_integers(arena, 3 * tokens);
     p.sinusoids = new_matrix(arena, length, POS == SINUSOIDAL ? s.width : s.rotated);
     if (!arena->counting) fill_sinusoids(&p);
 

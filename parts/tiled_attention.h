@@ -140,7 +140,10 @@ static void attend_tiled(Head h, const KeySpan *keys, bool goes_on) {
             }
         bool adds = goes_on || key > seen.first;
         if (adds) scale_rows(out, rescale);
-        Factor weights = by_query(&rest, new_factor(keys->precision, patch));
+
+        // No weight is over 1, so the squares of a query's weights add up to no more than their count, or their total.
+        real longest = MIN(patch.rows, maximum(totals, QUERIES));
+        Factor weights = by_query(&rest, bounded_factor(keys->precision, patch, longest, 1));
         multiply_factors(out, weights, factor_rows(keys->v_down, key, patch.rows), adds);
     }
 

@@ -6,13 +6,13 @@
 #include "../lib/run/sampled_softmax.h"
 #include "variants.h"
 
-static const real *chances; // while the sampled softmax is checked
+static const Chances *chances; // while the sampled softmax is checked
 
 // What training minimises. This also adds to the gradient of the head.
 static double objective_of(const Model *m, Pass *p) {
     double share = 1.0 / (double)token_count(p);
     forward(m, p);
-    double losses = chances ? sampled_cross_entropy(m, p, chances, share) : cross_entropy(m, p, share);
+    double losses = chances ? sampled_cross_entropy(m, p, *chances, share) : cross_entropy(m, p, share);
     if (chances) losses = sum(p->losses.data, token_count(p)); // what it returns is only for the log
     return share * (losses + sum(p->penalties.data, token_count(p)));
 }
@@ -333,24 +333,29 @@ static void check_sampled_softmax(const char *variant, const char *more) {
     Model m = random_model(use_variant(variant, sizes), true);
     Tokens text = {new_integers(&lasting, 9000), 9000, sizeof(int)};
     for (long i = 0; i < text.count; i++) ((int *)text.ids)[i] = (int)any_between(0, any_between(0, 299));
-    const real *some = chances = chances_to_draw(&text, 300, 100);
+    Pass p = random_batch(&m, 2, 130, true);
+    Chances some = chances_in(&text, &p, 60);
+    chances = &some;
     check_gradients(variant, sizes, 2, 0);
     chances = NULL;
 
-    Pass p = random_batch(&m, 2, 130, true);
     p.targets[2] = p.tokens[1]; // which is what its pointer has
     forward(&m, &p);
-    double estimate = sampled_cross_entropy(&m, &p, chances_to_draw(&text, 300, MANY), 1);
+    double estimate = sampled_cross_entropy(&m, &p, chances_in(&text, &p, MANY), 1);
+    forward(&m, &p);
     double exact = cross_entropy(&m, &p, 0);
     CHECK(fabs(estimate - exact) < 1e-9, "the loss is %g, and with a sample of every id %g", exact, estimate);
 
     enum { TRIALS = 400 };
-    int ids[300], columns[300], times[300] = {0};
-    for (long n = 0; n < TRIALS; n++)
-        for (long i = draw_ids(ids, columns, some, 300, any_bits()) - 1; i >= 0; i--) times[ids[i]]++;
+    int times[300] = {0};
+    for (long n = 0; n < TRIALS; n++) {
+        SCOPED Sample s = draw_sample(some.drawn, 300, any_bits());
+        for (long t = 0; t < 130; t++) row_for(&s, token_at(&text, any_between(0, text.count - 1)));
+        for (long i = 0; i < s.count; i++) times[s.ids[i]]++;
+    }
     for (long id = 0; id < 300; id++)
-        CHECK(fabs((double)times[id] / TRIALS - some[id]) < 0.12, "id %ld came %d times, with a chance of %g", id,
-              times[id], some[id]);
+        CHECK(fabs((double)times[id] / TRIALS - some.present[id]) < 0.12, "id %ld came %d times, with a chance of %g",
+              id, times[id], some.present[id]);
 }
 
 static void check_variant(const char *variant, long number) {

@@ -13,7 +13,7 @@ static Timer timers[64], *running;
 // Time goes to the innermost timer alone. A timer adds up its stretches by subtracting the clock at each start and
 // adding it at each stop. Returns the timer that this one interrupts.
 static Timer *start_timer(const char *name, double flops) {
-    if (!profiling) return NULL;
+    if (!profiling || inside_threads()) return NULL;
     Timer *outer = running;
     if (outer) outer->seconds += now();
 
@@ -26,7 +26,8 @@ static Timer *start_timer(const char *name, double flops) {
 }
 
 static void stop_timer(Timer **outer) {
-    if (running) running->seconds += now();
+    if (!running || inside_threads()) return;
+    running->seconds += now();
     if (*outer) (*outer)->seconds -= now();
     running = *outer;
 }

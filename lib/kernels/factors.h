@@ -13,6 +13,7 @@ typedef struct {
     Matrix m;
     Precision precision; // FP32 or INT16
     real scale;          // an integer stands for integer x scale
+    real column_scale;   // the scale that along_columns() will take in its place
     long rows_in_word;   // 2 after along_columns() in int16, and otherwise 1
 } Factor;
 
@@ -62,14 +63,9 @@ static Factor with_matrix(Factor f, Matrix m) {
     return f;
 }
 
-// In int16, the scale makes the Euclidean length of all of m fit in 16 bits. Then so does each number, and as in
-// rounding.h, no sum of products can overflow. Numbers under 1e-19 have no square, so they must round to 0.
-static Factor new_factor(Precision precision, Matrix m) {
-    real squares = precision == FP32 ? 0 : dot(m.data, m.data, m.rows * m.row_step);
-    return (Factor){m, precision, square_root(squares) / 32700 + 1e-19f, 1};
-}
-
 #ifdef DOUBLE
+static Factor new_factor(Precision precision, Matrix m) { return (Factor){m, precision, 1, 1, 1}; }
+#define bounded_factor(precision, m, length, peak) ((void)(length), new_factor(precision, m))
 #define along_rows(room, f) ((void)(room), f)
 #define along_columns along_rows
 static void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
@@ -78,6 +74,44 @@ static void multiply_factors(Matrix c, Factor a, Factor b, bool adds) {
 #else
 
 // ---- Rounding -------------------------------------------------------------------------------------------------------
+
+// The scale for rows or columns whose squares add up to at most `length`, and of which none is over `peak`. Numbers
+// under 1e-19 have no square, and so the scale is never so small that they would count.
+static real scale_within(real length, real peak) {
+    return square_root(2 * peak > length ? 2 * peak : length) * (1.0f / 46000) + 1e-20f;
+}
+
+// For a caller who knows those bounds.
+static Factor bounded_factor(Precision precision, Matrix m, real length, real peak) {
+    real scale = precision == FP32 ? 1 : scale_within(length, peak);
+    return (Factor){m, precision, scale, scale, 1};
+}
+
+// Chooses m's scales. As in rounding.h, what is summed over may be no longer than sqrt(2^31), so that no sum overflows.
+// Bounds on those lengths are quicker to find than the lengths: each lane has the squares of two columns.
+OUTLINE Factor new_factor(Precision precision, Matrix m) {
+    if (precision == FP32) return (Factor){m, FP32, 1, 1, 1};
+    real of_rows = 0;
+    Vector of_columns = {0}, of_numbers = {0};
+    for (long j = 0; j < m.columns; j += 2L * LANES) {
+        Vector peaks = {0}, sums = {0};
+        for (long i = 0; i < m.rows; i += 2) {
+            Vector squares[2];
+            UNROLLED (n, 2) {
+                Vector x = load(row(m, i + n) + j), y = load(row(m, i + n) + j + LANES);
+                squares[n] = x * x + y * y;
+            }
+            peaks = larger(peaks, larger(squares[0], squares[1]));
+            sums += squares[0] + squares[1];
+        }
+        of_rows += add_lanes(peaks + 0 * sums); // a NaN may get lost in larger(), but not in the sums
+        of_columns = larger(of_columns, sums);
+        of_numbers = larger(of_numbers, peaks);
+    }
+
+    real peak = maximum((real *)&of_numbers, LANES), of_column = maximum((real *)&of_columns, LANES) + 0 * of_rows;
+    return (Factor){m, INT16, scale_within(of_rows, peak), scale_within(of_column, peak), 1};
+}
 
 // For a product that sums along the rows of f. Two neighbours in a row share a word.
 OUTLINE Factor along_rows(real **room, Factor f) {
@@ -96,7 +130,7 @@ OUTLINE Factor along_rows(real **room, Factor f) {
 OUTLINE Factor along_columns(real **room, Factor f) {
     if (f.precision == FP32) return f;
     Matrix from = with_padding(f.m), to = {*room, divide_up(f.m.rows, 2), f.m.columns, from.columns, 1};
-    real inverse = 1 / f.scale;
+    real inverse = 1 / f.column_scale;
     for (long i = 0; i < from.rows / 2; i++)
         for (long first = 0; first < from.columns; first += GROUP) {
             const real *x = row(from, 2 * i) + first, *y = x + from.row_step;
@@ -104,7 +138,7 @@ OUTLINE Factor along_columns(real **room, Factor f) {
             IN_VECTORS (j, GROUP) words[j] = rounded_pair(INT16, x[j], y[j], inverse);
         }
     *room += from.rows / 2 * to.row_step;
-    return (Factor){to, INT16, f.scale, 2};
+    return (Factor){to, INT16, f.column_scale, f.column_scale, 2};
 }
 
 // ---- Multiplying ----------------------------------------------------------------------------------------------------

@@ -25,7 +25,7 @@ struct Learner {
 
     const Optimizer *optimizers[8]; // those in use, up to a NULL
     Pass pass;
-    const real *chances; // with --negatives, each id's chance to be drawn
+    Chances chances; // with --negatives
     double flops_per_token;
 };
 
@@ -75,8 +75,8 @@ static void allocate_training(Learner *l) {
     l->flops_per_token = flops_per_token(m, l->pass);
     if (!o->negatives) return;
     if (m->shape.bias == FFN_BIASES) fail_usage("--negatives cannot be used with --bias ffn");
-    l->chances = chances_to_draw(&l->text, m->shape.vocab, o->negatives);
-    l->flops_per_token -= 6 * m->shape.width * (m->shape.vocab - sum(l->chances, m->shape.vocab));
+    l->chances = chances_in(&l->text, &l->pass, o->negatives);
+    l->flops_per_token -= 6 * m->shape.width * (m->shape.vocab - sum(l->chances.present, m->shape.vocab));
 }
 
 // The memory for a run, but for its text: training, and at the end a copy of the best weights, which writes a sample.

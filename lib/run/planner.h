@@ -106,7 +106,7 @@ static double flops_for(const Options *o, const Facts *f) {
     FREEING Arena arena = {.counting = true};
     Shape s = shape_for(*o, f);
     Model m = new_model(&arena, s, false);
-    double products = (o->negatives ? MIN(s.vocab, 1600 + o->negatives) : s.vocab) * s.width; // by its time, if sampled
+    double products = (o->negatives ? MIN(s.vocab, 1800 + o->negatives) : s.vocab) * s.width; // by its time, if sampled
     for (const Tensor *t = m.tensors; t->name; t++)
         if (t->role == READS_RESIDUAL || t->role == WRITES_RESIDUAL) products += t->value.rows * t->value.columns;
     if (MIXER == ATTENTION) products += s.layers * attention_products(&(Mixing){s, 1, o->context}) / (double)o->context;
@@ -137,7 +137,7 @@ static void choose_shape(Options *o, const Facts *f, long width) {
     if (o->like) return;
     CHOOSE(o, conv, 4);
     CHOOSE(o, match, is_list(f) ? 0 : 4); // a list's lines have nothing to copy from each other
-    CHOOSE(o, pointer, o->match && !suits_bytes(o, f) && !f->conversations);
+    CHOOSE(o, pointer, o->match && MAX(f->vocab, o->vocab) > 257 && !f->conversations);
 }
 
 // Attention costs by its window, so a long context is cheap, and --match reaches all of it. Short documents need no
@@ -167,7 +167,7 @@ static Options at_width(Options o, const Facts *f, long width) {
         most_tokens = fmin(most_tokens, f->seconds * f->speed / (6 * f->weights) / LEAST_STEPS);
     if (o.given.width) width = o.width;
     if (suits_sampling(&o, f)) {
-        CHOOSE(&o, negatives, 64 + 4 * width);
+        CHOOSE(&o, negatives, 5 * width / 2);
         CHOOSE(&o, beta2, 0.99); // most rows of the head are seldom drawn, so AdamW needs a longer memory
     }
     if (!o.init) choose_shape(&o, f, width);

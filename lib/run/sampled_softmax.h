@@ -1,103 +1,116 @@
 // --negatives N: a softmax over a sample of the vocabulary, so that a large one costs little more to train than a small
-// one. Each slice of a batch draws about N ids. A token gets the logits of those, of its target, and of the id that its
-// pointer has. Each gains -log(the chance that its id is there), so the best weights are those of the whole softmax.
+// one. Each slice of a batch gets a head of its own, with the rows of its targets and of about N other ids. Each logit
+// gains -log(the chance that its id is there), so the best weights are still those of the whole softmax.
 #pragma once
 #include "../models/language_model.h"
 
-enum { SLICE = 256 }; // tokens
+enum { SLICE = 256 }; // the most tokens in one
+static long slice_count(const Pass *p) { return divide_up(token_count(p), SLICE); }
 
-// Each id's chance to be drawn, in proportion to its count^0.75. Each is counted once more, so that all have one.
-static real *chances_to_draw(const Tokens *text, long vocab, long negatives) {
-    real *chances = allocate(vocab, sizeof(real));
-    for (long i = 0; i < text->count; i++) chances[token_at(text, i)]++;
-    for (long id = 0; id < vocab; id++) chances[id] = pow(chances[id] + 1, 0.75);
-    real scale = negatives / sum(chances, vocab);
-    for (long id = 0; id < vocab; id++) chances[id] = MIN(1, scale * chances[id]);
-    return chances;
+typedef struct {
+    real *drawn, *present; // each id's chance to be drawn; and to be there at all, as that or as a target
+} Chances;
+
+// An id is drawn in proportion to its count^0.75. Each is counted once more, so that all have a chance.
+static Chances chances_in(const Tokens *text, const Pass *p, long negatives) {
+    long vocab = p->shape.vocab;
+    Chances c = {allocate(vocab, sizeof(real)), allocate(vocab, sizeof(real))};
+    SCOPED double *counts = allocate(vocab, sizeof(double));
+    for (long i = 0; i < text->count; i++) counts[token_at(text, i)]++;
+    for (long id = 0; id < vocab; id++) c.drawn[id] = pow(counts[id] + 1, 0.75);
+    set_scaled(c.drawn, negatives / sum(c.drawn, vocab), c.drawn, vocab);
+    c.drawn[0] = 1; // it keeps row 0, which to a pointer means no match
+    for (long id = 0; id < vocab; id++)
+        c.present[id] =
+            1 - fmax(0, 1 - c.drawn[id]) * pow(1 - counts[id] / text->count, token_count(p) / slice_count(p));
+    return c;
 }
 
-// A slice's logits have a column for each token's own target and pointer, and then one for each id that was drawn.
-enum { TARGET, POINTED, DRAWN };
+typedef struct {
+    int *ids, *rows; // the id of each row of a slice's head, and the row of each id
+    long count;
+} Sample;
 
-// The chances lie end to end, and a comb with teeth 1 apart is laid on them at random (systematic sampling). It gives
-// each id that is drawn a column, and returns how many there are.
-static long draw_ids(int *ids, int *column_of, const real *chances, long vocab, uint64_t key) {
-    long count = 0;
-    double reach = random_uniform(key);
-    for (int id = 0; id < vocab; id++) {
-        reach += chances[id];
-        if (reach < count + 1) continue;
-        column_of[id] = DRAWN + count;
-        ids[count++] = id;
+// Adds the id to the sample if it is not there yet, and returns its row.
+static int row_for(Sample *s, int id) {
+    if (id < 0) return id; // a target that does not count
+    if (id && !s->rows[id]) {
+        s->rows[id] = s->count;
+        s->ids[s->count++] = id;
     }
-    return count;
+    return s->rows[id];
 }
 
-// As cross_entropy(), for the slice that starts at token `first`, on one thread. It adds to `total` an estimate of the
-// true loss. The slices add to that and to the head's gradient in their order.
-static void slice_cross_entropy(double *total, const Model *m, Pass p, const real *chances, long first) {
-    Weight head = m->head.weight;
-    long tokens = MIN(SLICE, token_count(&p) - first), width = m->shape.width, vocab = m->shape.vocab;
-    SCOPED int *ids = allocate(vocab, sizeof(int)), *column_of = allocate(vocab, sizeof(int));
-    uint64_t key = subkey(key_for(p.dropout_key, "negatives"), p.first_sequence * p.length + first);
-    long count = draw_ids(ids, column_of, chances, vocab, key);
+static Sample draw_sample(const real *chances, long vocab, uint64_t key) {
+    int *ids = allocate(2 * vocab, sizeof(int));
+    Sample s = {ids, ids + vocab, 1};
+    for (int id = 0; id < vocab; id++)
+        if (random_fraction(key, id) < chances[id]) row_for(&s, id);
+    return s;
+}
 
-    Matrix top = rows(p.layers[m->shape.layers].normed, first, tokens), d_top = rows(p.d->normed, first, tokens);
-    Matrix logits = scratch(SCRATCH_ONE, tokens, DRAWN + count), drawn = columns(logits, DRAWN, count);
-    Matrix weights = scratch(SCRATCH_TWO, count, width); // and later their gradient
-    SCOPED real *corrections = allocate(count, sizeof(real));
-    for (long i = 0; i < count; i++) {
-        set_scaled(row(weights, i), 1, row(head.value, ids[i]), width);
-        corrections[i] = -logarithm(chances[ids[i]]);
-    }
-    matmul(drawn, top, transposed(weights), corrections, .precision = p.precision);
+// Slice n of m's rows: number n, n + slices, and so on. Neighbours share their rare words, so they are kept apart.
+static Activations slice_of(const Pass *p, Matrix m, long n) {
+    m = rows(m, n, divide_up(token_count(p) - n, slice_count(p)));
+    m.row_step *= slice_count(p);
+    return (Activations){.normed = m};
+}
 
-    const int *targets = p.targets + first;
-    int own[SLICE][DRAWN] = {0};
-    double estimate = 0;
-    p.targets = p.counted; // which is all zeros, for the column TARGET
-    p.shape.vocab = logits.columns;
-    clear(d_top);
+// Gives slice n to cross_entropy(), as the top of a model with no layers. It adds to `total` an estimate of the true
+// loss. The slices add to that and to the head's gradient in their order.
+static void slice_cross_entropy(double *total, const Model *m, const Pass *p, Chances chances, long n) {
+    Activations top = slice_of(p, p->layers[m->shape.layers].normed, n), d_top = slice_of(p, p->d->normed, n);
+    long slices = slice_count(p), tokens = top.normed.rows, width = m->shape.width;
+    uint64_t key = subkey(key_for(p->dropout_key, "negatives"), p->first_sequence * p->length + n);
+    SCOPED Sample s = draw_sample(chances.drawn, m->shape.vocab, key);
+    int targets[SLICE], counted[SLICE];
+    Pointer pointers[SLICE];
+    real target_chances[SLICE];
     for (long t = 0; t < tokens; t++) {
-        if (targets[t] < 0) {
-            clear(rows(logits, t, 1));
-            continue;
-        }
-        Pointer pointer = p.pointers[first + t];
-        int target = own[t][TARGET] = targets[t];
-        own[t][POINTED] = pointer.id;
-        real *x = row(logits, t), *pointed = x + (target != pointer.id), chance = pointed == x ? 1 : chances[target];
-        x[column_of[target]] = x[column_of[pointer.id]] = x[POINTED] = -INFINITY; // no id counts twice
-        x[TARGET] = dot(row(top, t), row(head.value, target), width) - logarithm(chance);
-        *pointed = dot(row(top, t), row(head.value, pointer.id), width);
-        if (m->shape.pointer) point(&pointer, pointed, row(top, t));
-
-        token_objective(&p, first + t, x);
-        *row(d_top, t) = point_backward(pointer, pointed);
-        estimate += log1p(expm1(p.losses.data[first + t]) / chance); // the odds against the target, uncorrected
+        int target = p->targets[n + t * slices], pointed = m->shape.pointer * p->pointers[n + t * slices].id;
+        targets[t] = row_for(&s, target);
+        pointers[t] = (Pointer){row_for(&s, pointed), logarithm(chances.present[pointed])}; // it is there for certain
+        target_chances[t] = target < 0 || target == pointed ? 1 : chances.present[target];
     }
 
-    Precision precision = for_gradients(p.precision);
-    matmul(d_top, drawn, weights, .plus = d_top, .precision = precision, .dithered = true);
-    matmul(weights, transposed(drawn), top, .precision = precision, .dithered = true);
+    SCOPED Matrix room = {allocate(s.count * (2 * width + 1), sizeof(real)), 2 * s.count, width, width, 1};
+    Linear head = {{rows(room, 0, s.count), rows(room, s.count, s.count)}, {{row(room, room.rows)}}};
+    for (long i = 0; i < s.count; i++) {
+        set_scaled(row(room, i), 1, row(m->head.weight.value, s.ids[i]), width);
+        head.bias.value.data[i] = -logarithm(chances.present[s.ids[i]]);
+    }
+
+    long first = n * (token_count(p) / slices) + MIN(n, token_count(p) % slices); // the tokens of earlier slices
+    Pass slice = *p;
+    slice.layers = &top;
+    slice.d = &d_top;
+    slice.targets = targets;
+    slice.counted = counted;
+    slice.pointers = pointers;
+    slice.sequences = 1;
+    slice.length = tokens;
+    slice.shape.layers = 0;
+    slice.shape.vocab = s.count;
+    slice.logits = scratch(SCRATCH_SHARED, tokens, s.count);
+    slice.losses = columns(p->losses, first, tokens);
+    slice.penalties = columns(p->penalties, first, tokens);
+    cross_entropy(&(Model){slice.shape, .head = head}, &slice, p->share);
+
 #pragma omp ordered
     {
-        *total += estimate;
-        for (long i = 0; i < count; i++) add_scaled(row(head.gradient, ids[i]), 1, row(weights, i), width);
-        for (long t = 0; t < tokens; t++)
-            for (int k = TARGET; k < DRAWN; k++) {
-                add_scaled(row(d_top, t), row(logits, t)[k], row(head.value, own[t][k]), width);
-                add_scaled(row(head.gradient, own[t][k]), row(logits, t)[k], row(top, t), width);
-            }
+        for (long i = 0; i < s.count; i++)
+            add_scaled(row(m->head.weight.gradient, s.ids[i]), 1, row(head.weight.gradient, i), width);
+        // The odds against a target, e^loss - 1, are estimated without its own correction.
+        for (long t = 0; t < tokens; t++) *total += log1p(expm1(slice.losses.data[t]) / target_chances[t]);
     }
 }
 
-static double sampled_cross_entropy(const Model *m, Pass *p, const real *chances, real share) {
+// As cross_entropy(). A slice is one thread's work.
+static double sampled_cross_entropy(const Model *m, Pass *p, Chances chances, real share) {
     TIMED("head and loss", 0);
     double total = 0;
     p->share = share;
-    memset(p->counted, 0, token_count(p) * sizeof(int));
 #pragma omp parallel for ordered schedule(dynamic)
-    for (long first = 0; first < token_count(p); first += SLICE) slice_cross_entropy(&total, m, *p, chances, first);
+    for (long n = 0; n < slice_count(p); n++) slice_cross_entropy(&total, m, p, chances, n);
     return total;
 }

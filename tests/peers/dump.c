@@ -27,23 +27,22 @@ int main(int count, char **words) {
     compute_gradient(&run);
     keep_tensors(m, "gradient", true);
     keep("logits", logits_of(m, &run.pass, 0, token_count(&run.pass)));
-    Matrix drawn = new_matrix(&lasting, STEPS, VOCAB); // 1 for the ids in each step's sample
+    Matrix drawn = new_matrix(&lasting, STEPS, VOCAB); // 1 for the ids that each step drew
     for (Tensor *t = m->tensors; t < m->tensors + m->tensor_count; t++) clear(t->gradient);
     Matrix tokens = new_matrix(&lasting, STEPS, step_tokens(o)), targets = copy_of(tokens),
            losses = new_matrix(&lasting, 1, STEPS);
     for (long step = 0; step < STEPS; step++) {
         losses.data[step] = (real)train_step(&run, progress_by_steps(&run)).train_loss;
-        int ids[VOCAB], columns[VOCAB];
         uint64_t key = subkey(key_for(subkey(key_for(o->seed, "dropout"), step), "negatives"), 0);
-        for (long i = o->negatives ? draw_ids(ids, columns, run.chances, VOCAB, key) : 0; i > 0; i--)
-            *at(drawn, step, ids[i - 1]) = 1;
+        Sample s = o->negatives ? draw_sample(run.chances.drawn, VOCAB, key) : (Sample){0};
+        for (long i = 0; i < s.count; i++) *at(drawn, step, s.ids[i]) = 1;
         for (long t = 0; t < tokens.columns; t++) {
             *at(tokens, step, t) = (real)run.pass.tokens[t];
             *at(targets, step, t) = (real)run.pass.targets[t];
         }
     }
     keep("drawn", drawn);
-    if (o->negatives) keep("chances", (Matrix){(real *)run.chances, 1, VOCAB, VOCAB, 1});
+    if (o->negatives) keep("chances", (Matrix){run.chances.present, 1, VOCAB, VOCAB, 1});
     keep("tokens", tokens);
     keep("targets", targets);
     keep("losses", losses);

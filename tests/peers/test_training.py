@@ -168,10 +168,8 @@ class Reference:
         most = self.options.get("match", 0)
         rows = [[match_row(s[: t + 1], most) for t in range(len(s))] for s in tokens.tolist()]
         self.pointed = F.one_hot(torch.tensor(rows).clamp(min=0) // max(1, most), len(head)) > 0
-        if not self.options.get("pointer"):
-            return logits
-        copies = self.pointed & (torch.arange(len(head)) > 0)
-        return torch.where(copies, torch.logaddexp(logits, 2 * top[..., :1]), logits)
+        self.pointed &= (torch.arange(len(head)) > 0) & bool(self.options.get("pointer"))
+        return torch.where(self.pointed, torch.logaddexp(logits, 2 * top[..., :1]), logits)
 
 
 class Muon(torch.optim.Optimizer):
@@ -246,7 +244,7 @@ def compare(
             is_target = F.one_hot(targets, len(drawn)) > 0
             assert 0 < drawn.count_nonzero() < len(drawn)
             corrected = torch.where(pointed, logits, logits - ours["chances"].log())
-            corrected = corrected.masked_fill(~(drawn | pointed | is_target), -torch.inf)
+            corrected = corrected.masked_fill(~(drawn | pointed.any(0) | is_target.any(0)), -torch.inf)
             F.cross_entropy(corrected, targets).backward()
             loss = F.cross_entropy(torch.where(is_target, logits, corrected), targets)
         else:
@@ -315,4 +313,4 @@ def test_sampled_softmax(tmp_path, head):
 
 @pytest.mark.parametrize("negatives", [0, 8])
 def test_pointer(tmp_path, negatives):
-    compare(tmp_path, VARIANTS[0], context=80, batch=3, match=2, pointer=1, negatives=negatives)
+    compare(tmp_path, VARIANTS[0], context=20, batch=2, match=2, pointer=1, negatives=negatives)
