@@ -116,7 +116,9 @@ refuses 1 "deeper than 64" sample bad
 { echo '[' && yes 0,; } | head -c 99000000 | header 99000000
 refuses 1 "over 4000000 JSON values" sample bad
 for offsets in 0,1e300 0,18446744073709551615 -1,4 8,4 0,4503599627370496; do
-    printf '%-99s' "{\"a\":{\"data_offsets\":[$offsets]}}" | header 99
-    refuses 1 "damaged.*tensor a" sample bad
+    tail -c +9 whole/model.safetensors | head -c "$(od -An -td8 -N8 whole/model.safetensors | tr -d ' ')" |
+        sed "s/\"data_offsets\":\[0,[0-9]*\]/\"data_offsets\":[$offsets]/" >misplaced
+    header "$(wc -c <misplaced)" <misplaced
+    refuses 1 "damaged.*tensor embedding.tokens" sample bad
 done
 report

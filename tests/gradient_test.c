@@ -49,6 +49,7 @@ static double move_along(const Tensor *t, Matrix gradient, uint64_t key, double 
 }
 
 static const char UNUSED[] = "is zero, and so is the loss's slope: forward does not use it";
+static const char JUMPS[] = "cannot be checked: the loss jumps within the smallest step";
 
 // A random direction touches every element, so one wrong element spoils the slope along it. NULL if all is well.
 static const char *fault_in(const Model *m, Pass *p, const Tensor *t, Matrix gradient) {
@@ -56,12 +57,13 @@ static const char *fault_in(const Model *m, Pass *p, const Tensor *t, Matrix gra
     uint64_t key = any_bits();
     double claimed = move_along(t, gradient, key, step), above = objective_of(m, p);
     move_along(t, gradient, key, -2 * step);
-    double measured = (above - objective_of(m, p)) / (2 * step);
+    double below = objective_of(m, p), measured = (above - below) / (2 * step);
     move_along(t, gradient, key, step);
 
     if (fabs(claimed) < 1e-9)
         return fabs(measured) < 1e-8 ? UNUSED : format("is zero, and the loss's slope is %.3g", measured);
     if (fabs(claimed - measured) <= 1e-6 * fabs(measured) + 5e-9) return NULL;
+    if (fabs(above + below - 2 * objective_of(m, p)) > step) return JUMPS; // as where a router changes its choice
     return format("gives a slope of %.9g, and the loss's is %.9g", claimed, measured);
 }
 
@@ -155,7 +157,8 @@ static void check_gradients(const char *variant, const char *sizes, long sequenc
     Example e = new_example(use_variant(variant, sizes), sequences, rate);
     for (long i = e.m.tensor_count - 1; i >= 0 && !checks_failed; i--) {
         const char *fault = fault_in_tensor(&e, i);
-        for (long tries = 0; fault == UNUSED && tries < 30; tries++) { // one batch may not reach it, as with an expert
+        // One batch may not reach it, as with an expert, or may lie at a jump.
+        for (long tries = 0; (fault == UNUSED || fault == JUMPS) && tries < 30; tries++) {
             Example other = new_example(e.m.shape, sequences, rate);
             fault = fault_in_tensor(&other, i);
         }

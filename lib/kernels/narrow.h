@@ -65,7 +65,11 @@ INLINE Vector add_int16(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpwssd");
 #elif defined(PAIR_SUMS)
-    register Words products __asm__("xmm15"); // left to choose, gcc moves the sums about to make room for it
+#if VECTOR_BYTES == 32
+    register Words products __asm__("ymm15"); // left to choose, gcc moves the sums about to make room for it
+#else
+    Words products;
+#endif
     __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 #else
     Words high = (Words)((Integers)a >> 16) * (Words)((Integers)b >> 16);

@@ -20,9 +20,9 @@ static Chances chances_in(const Tokens *text, const Pass *p, long negatives) {
     for (long id = 0; id < vocab; id++) c.drawn[id] = pow(counts[id] + 1, 0.75);
     set_scaled(c.drawn, negatives / sum(c.drawn, vocab), c.drawn, vocab);
     c.drawn[0] = 1; // it keeps row 0, which to a pointer means no match
+    double in_slice = (double)token_count(p) / slice_count(p);
     for (long id = 0; id < vocab; id++)
-        c.present[id] =
-            1 - fmax(0, 1 - c.drawn[id]) * pow(1 - counts[id] / text->count, token_count(p) / slice_count(p));
+        c.present[id] = 1 - fmax(0, 1 - c.drawn[id]) * pow(1 - counts[id] / text->count, in_slice);
     return c;
 }
 

@@ -82,8 +82,7 @@ static void save_stats(const Run *run) {
     recorded_count = 0;
     if (!is_open(&run->folder)) return;
 
-    SCOPED Bytes csv = {0};
-    if (!stats.written) append_format(&csv, "step,name,measure,value\n");
+    SCOPED Bytes csv = copy_bytes(bytes_of(stats.written ? "" : "step,name,measure,value\n"));
     for (long i = stats.written; i < stats.count; i++) {
         Statistic s = stats.rows[i];
         append_format(&csv, "%ld,%s,%s,%.6g\n", s.step, name_as_cell(s.name), name_as_cell(s.measure),

@@ -9,8 +9,7 @@ int LLVMFuzzerInitialize(int *count, char ***words) {
     prepare_targets();
     chosen = find_target(getenv("FUZZ_TARGET"));
     for (long i = 0; getenv("FUZZ_CORPUS") && i < chosen->seed_count; i++)
-        write_file(at_path(format("%s/seed-%ld", getenv("FUZZ_CORPUS"), i)), chosen->seeds[i].data,
-                   chosen->seeds[i].size);
+        write_bytes(format("%s/seed-%ld", getenv("FUZZ_CORPUS"), i), chosen->seeds[i]);
     return 0;
 }
 

@@ -96,11 +96,15 @@ static void choose_plainly(const Options *o, Tensor *t) {
 static char *work;                // a folder of this process's own
 static Bytes state_data, weights; // the tensors of the run in tests/format-1, and its whole model file
 
+static void write_bytes(const char *path, Bytes bytes) {
+    Output output = begin_output(at_path(path));
+    write_output(&output, bytes);
+    finish_output(&output);
+}
+
 static const char *put(const char *name, const void *data, long size) {
     unlink(in_folder(work, name));
-    Output output = begin_output(at_path(in_folder(work, name)));
-    write_output(&output, (Bytes){(char *)data, size});
-    finish_output(&output);
+    write_bytes(in_folder(work, name), (Bytes){(char *)data, size});
     return in_folder(work, name);
 }
 
