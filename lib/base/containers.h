@@ -40,8 +40,10 @@ static void lookup_set(Lookup *lookup, uint64_t key, long index) {
 
 // Numbers keys in the order in which they are first seen.
 static long number_of(Lookup *seen, uint64_t key) {
-    if (lookup_get(seen, key) < 0) lookup_set(seen, key, seen->count);
-    return lookup_get(seen, key);
+    long number = lookup_get(seen, key);
+    if (number >= 0) return number;
+    lookup_set(seen, key, seen->count);
+    return seen->count - 1;
 }
 
 // Uses the table as an index of `strings`. Returns the place of `text` among them, or -1; `*key` is then the key under
