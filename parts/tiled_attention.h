@@ -42,11 +42,12 @@ static Head some_queries(Head h, long first, long count) {
     return h;
 }
 
-// Calls `work` for every span from token `back` on, in every sequence, and in every head or every `step`th.
+// Calls `work` for every span from token `back` on, in every sequence, and in every head or every `step`th. Later spans
+// see more keys, so they go first, and the threads end together.
 static void each_span(const Mixing *m, long step, long back, void (*work)(const Mixing *, long, long, long, long)) {
     long heads = m->shape.heads / step, spans = divide_up(m->length - back, span_of(m));
     IN_PARALLEL (n, m->sequences * spans * heads)
-        work(m, n / heads / spans, n % heads * step, back + n / heads % spans * span_of(m), back);
+        work(m, n / heads / spans, n % heads * step, back + (spans - 1 - n / heads % spans) * span_of(m), back);
 }
 
 // The keys that h's queries see in the span that starts `back` tokens before them.

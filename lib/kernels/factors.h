@@ -147,7 +147,7 @@ OUTLINE Factor along_columns(real **room, Factor f) {
 INLINE void factor_tile(Precision format, Matrix c, long top, long left, Factor a, Factor b, bool adds) {
     enum { height = FACTOR_TILE_ROWS, vectors = 2 };
     Vector sums[height][TILE_VECTORS];
-    const real *a_rows[height], *b_row = b.m.data + left;
+    real *a_rows[height], *b_row = b.m.data + left;
     find_rows(a_rows, height, a.m, top);
     EACH_SUM (i, v) sums[i][v] = (Vector){0};
     for (long k = 0, terms = a.m.columns; terms > 0; terms--) {
@@ -156,12 +156,14 @@ INLINE void factor_tile(Precision format, Matrix c, long top, long left, Factor 
         b_row += b.m.row_step;
     }
 
-    real *to = row(c, top) + left;
+    real *to[height], scale = a.scale * b.scale;
+    find_rows(to, height, columns(c, left, 0), top);
     if (format == INT16)
-        EACH_SUM (i, v) sums[i][v] = a.scale * b.scale * as_reals(as_integers(sums[i][v]));
+        EACH_SUM (i, v) sums[i][v] = as_reals(as_integers(sums[i][v]));
     if (adds)
-        EACH_SUM (i, v) sums[i][v] += load(to + i * c.row_step + v * LANES);
-    EACH_SUM (i, v) store(to + i * c.row_step + v * LANES, sums[i][v]);
+        EACH_SUM (i, v) store(to[i] + v * LANES, scale * sums[i][v] + load(to[i] + v * LANES));
+    else
+        EACH_SUM (i, v) store(to[i] + v * LANES, scale * sums[i][v]);
 }
 
 // c = a b, or with `adds`, c += a b. It may write to the padding of c.

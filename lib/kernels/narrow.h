@@ -65,11 +65,7 @@ INLINE Vector add_int16(Vector sum, Words a, Words b) {
 #ifdef VNNI
     ACCUMULATE(VNNI "vpdpwssd");
 #elif defined(PAIR_SUMS)
-#if VECTOR_BYTES == 32
-    register Words products __asm__("ymm15"); // left to choose, gcc moves the sums about to make room for it
-#else
     Words products;
-#endif
     __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 #else
     Words high = (Words)((Integers)a >> 16) * (Words)((Integers)b >> 16);
@@ -77,6 +73,18 @@ INLINE Vector add_int16(Vector sum, Words a, Words b) {
     sum = (Vector)((Words)sum + high + low);
 #endif
     return sum;
+}
+
+// add_int16() of one a with two b. With both multiplications before the additions, Zen 3 does that 6% faster.
+INLINE void add_int16_to_two(Vector *sums, Vector a, const Vector *b) {
+#ifdef PAIR_SUMS
+    Words products;
+    __asm__ volatile("vpmaddwd %4, %3, %2; vpmaddwd %5, %3, %3; vpaddd %2, %0, %0; vpaddd %3, %1, %1"
+                     : "+v"(sums[0]), "+v"(sums[1]), "=&v"(products), "+&v"(a)
+                     : "v"(b[0]), "v"(b[1]));
+#else
+    UNROLLED (v, 2) sums[v] = add_int16(sums[v], (Words)a, (Words)b[v]);
+#endif
 }
 
 INLINE Vector add_int8(Vector sum, Words a, Words b) {

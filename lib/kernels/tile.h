@@ -33,9 +33,9 @@ INLINE Vector broadcast(Precision format, const real *x) {
     return (Vector)(*(const Word *)x - (Words){0});
 }
 
-// Row i of a tile's a starts at starts[i]. The compiler must not see how those are related, or it computes each from
+// Row i of a tile starts at starts[i]. The compiler must not see how those are related, or it computes each from
 // the one before, again for every term.
-INLINE void find_rows(const real **starts, int height, Matrix a, long top) {
+INLINE void find_rows(real **starts, int height, Matrix a, long top) {
     UNROLLED (i, height) {
         starts[i] = row(a, top + i);
         __asm__("" : "+r"(starts[i]));
@@ -43,13 +43,15 @@ INLINE void find_rows(const real **starts, int height, Matrix a, long top) {
 }
 
 // sums[i] += a[i][k] b[:] for each row i. Each load has a variable of its own, or clang repeats it for every product.
-INLINE void add_outer_product(Precision format, int height, int vectors, Vector sums[][TILE_VECTORS], const real **a,
+INLINE void add_outer_product(Precision format, int height, int vectors, Vector sums[][TILE_VECTORS], real **a,
                               long k, const real *b) {
     Vector from_b[TILE_VECTORS];
     UNROLLED (v, vectors) from_b[v] = load(b + v * LANES);
     UNROLLED (i, height) {
         Vector from_a = broadcast(format, a[i] + k);
-        UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], from_a, from_b[v]);
+        if (format == INT16 && vectors == 2) add_int16_to_two(sums[i], from_a, from_b);
+        else
+            UNROLLED (v, vectors) sums[i][v] = add_product(format, sums[i][v], from_a, from_b[v]);
     }
 }
 
@@ -61,7 +63,7 @@ INLINE void add_outer_product(Precision format, int height, int vectors, Vector 
 // this is inlined, so the short loops vanish and the sums become registers.
 INLINE void tile(Precision format, int height, int vectors, const Product *p, long top) {
     Vector sums[TILE_ROWS][TILE_VECTORS];
-    const real *a[TILE_ROWS], *b = p->b.data;
+    real *a[TILE_ROWS], *b = p->b.data;
     long k = 0, a_step = p->a.column_step, b_step = p->b.row_step, terms = p->a.columns;
     find_rows(a, height, p->a, top);
     const Matrix *old = p->plus.data ? &p->plus : &p->c;
