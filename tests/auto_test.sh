@@ -110,6 +110,7 @@ check "repeats bring dropout" [ "$(saved little --dropout)" != 0 ]
 "$train" "$root/data/stories.txt" --preset auto --minutes 0.005 --out timed >timed.out 2>timed.err
 check "a run by the clock ends" test $? = 0
 check "and its command takes as many steps" grep -e "--steps $(rows timed)\$" timed/command.txt
+check "it does not call its text used up" lacks 'used up' timed.err
 check "the screen is plain" lacks '1 minutes|window 0|1 steps' timed.err words.err dna.err
 check "and its sample has a heading" grep -q '^A sample' timed.out
 
@@ -137,6 +138,15 @@ release
 go_on halted >/dev/null 2>&1
 check "and resumes to the same bytes" same_run sampled halted
 refuses 2 'cannot be used with --bias ffn' text.txt $recipe --negatives 50 --bias ffn
+
+# A run that gets a new length keeps the rule for a large text.
+auto ample "$root/data/stories.plain.txt" --steps 2 --negatives 50 --vocab 300 --context 16 --batch 1
+check "a run by steps has the usual cooldown" equal "$(chosen ample cooldown)" 0.8
+"$train" resume ample --minutes 0.9 --threads 1 >/dev/null 2>extended.err &
+wait_until grep -q '^run ' extended.err
+kill $!
+wait $!
+check "and with little time for its text, a shorter one" equal "$(chosen ample cooldown)" 0.6
 
 # ---- The preset of a run that names none
 preset_with() { "$train" little.txt "$@" 2>&1 | tee preset.err | sed -n '1s/^preset *//p'; }

@@ -11,9 +11,7 @@ static bool holds(const Bytes *bytes, const char *text, long size) {
 }
 
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
-    Bytes copy = {0};
-    append(&copy, text, size);
-    return encode_and_free(tokenizer, copy);
+    return encode_and_free(tokenizer, copy_bytes((Bytes){(char *)text, size}));
 }
 
 static void free_tokenizer(Tokenizer *tokenizer) {

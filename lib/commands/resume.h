@@ -111,8 +111,8 @@ static Run run_from(const Past *past, const Trainer *trainer) {
         {past->options, trainer, .step = past->state.step, past->state.first_step}, .state = past->state, past->log};
 }
 
-// Gives a run its saved weights and its text. Returns false if it is finished.
-static bool take_up(Run *run, const TensorFile *file, const Options *typed) {
+// Gives a run its saved weights and its text, and notes the facts of that. Returns false if it is finished.
+static bool take_up(Run *run, const TensorFile *file, const Options *typed, Facts *facts) {
     Learner *l = &run->learner;
     if (run->state.final_tokens && typed->argument_count == 1) return false;
     require_training_memory(training_bytes(&l->options, saved_shape(file), l->trainer));
@@ -120,6 +120,7 @@ static bool take_up(Run *run, const TensorFile *file, const Options *typed) {
     Corpus corpus = read_same_text(run, typed);
     if (run->state.final_tokens) return false;
 
+    *facts = facts_of_text(&corpus);
     encode_corpus(run, &corpus, 0);
     cut_corpus(run);
     if (l->options.context > l->lm.model.shape.context) fail_damaged(file, "its --context is longer than its model's");
@@ -128,10 +129,10 @@ static bool take_up(Run *run, const TensorFile *file, const Options *typed) {
 }
 
 // Fits auto's schedule to a new length. Returns false if a run by the clock has no useful steps left.
-static bool plan_again(Run *run, const Options *before) {
+static bool plan_again(Run *run, const Options *before, Facts facts) {
     Learner *l = &run->learner;
     Options *o = &l->options;
-    Facts facts = with_present_facts((Facts){.document_bytes = MANY, .conversations = l->text.counts}, run);
+    facts = with_present_facts(facts, run);
     choose_schedule(o, &facts, run->state.seconds / MAX(1, l->step));
     bool ended_early = before->minutes && l->step == before->steps && o->text_share == before->text_share;
     if (!o->minutes || (!ended_early && o->steps > l->step)) return true;
@@ -157,7 +158,8 @@ static bool resume_run(Run *run, const Options *typed, const Trainer *trainer) {
 
     bool is_extended = o->minutes != past.options.minutes || o->steps != past.options.steps;
     if (is_extended) extend(run);
-    if (!take_up(run, &file, typed) || (is_extended && is_auto(o) && !plan_again(run, &past.options))) {
+    Facts facts;
+    if (!take_up(run, &file, typed, &facts) || (is_extended && is_auto(o) && !plan_again(run, &past.options, facts))) {
         if (past.state.final_tokens) {
             notice("%s is finished", path);
             say_result(&past.options, &past.state);

@@ -43,8 +43,8 @@ INLINE void find_rows(real **starts, int height, Matrix a, long top) {
 }
 
 // sums[i] += a[i][k] b[:] for each row i. Each load has a variable of its own, or clang repeats it for every product.
-INLINE void add_outer_product(Precision format, int height, int vectors, Vector sums[][TILE_VECTORS], real **a,
-                              long k, const real *b) {
+INLINE void add_outer_product(Precision format, int height, int vectors, Vector sums[][TILE_VECTORS], real **a, long k,
+                              const real *b) {
     Vector from_b[TILE_VECTORS];
     UNROLLED (v, vectors) from_b[v] = load(b + v * LANES);
     UNROLLED (i, height) {

@@ -21,6 +21,7 @@ static void upgrade_metadata(Json *m) {
     set_missing_key(m, "head", same(json_string(m, "untied_head", ""), "1") ? "untied" : "tied");
     set_missing_key(m, "reading", "1");
     set_missing_key(m, "--split", "end");
+    set_missing_key(m, "--negatives", "0");
     set_missing_key(m, "--kv-heads", json_string(m, "heads", ""));
     set_missing_key(m, "flops_per_token", exact_number(6 * parameters));
     set_key(m, "best_step", "-1");

@@ -27,6 +27,7 @@ typedef struct {
     double passes[2];        // past so many, with bytes and with a BPE, a model only learns its text by heart
     long more_tokens;        // however small the text is, it takes some steps to learn even its letters
     double rate, table_rate; // factors on the usual ones
+    double table_bytes;      // the most for each second of the run
     double cooldown;
     long least_tokens; // in a step; a large model's AdamW takes as long as the matmuls of 256
     double tokens_per_weight, window_per_width;
@@ -37,12 +38,12 @@ typedef struct {
 enum { TEXT, AMPLE, LIST, BY_HEART, TUNING, ANSWERS };
 // clang-format off
 static const Goal GOALS[] = {
-    [TEXT]     = {{15, 20},   20000, 1,   1, 0.8, 64,  6,  1.3,  2, 1},
-    [AMPLE]    = {{15, 20},   20000, 1,   2, 0.6, 64,  16, 0.65, 1, 1}, // time is short, and the tables learn fastest
-    [LIST]     = {{15, 20},   20000, 1,   1, 0.8, 64,  6,  1.3,  2, 2}, // few facts, so depth gains most
-    [BY_HEART] = {{200, 200}, 20000, 1,   1, 0.3, 64,  6,  1.3,  2, 1}, // answers, for a model of our own
-    [TUNING]   = {{3, 3},     20000, 1.5, 1, 0.8, 512},                 // a text, for a pretrained model
-    [ANSWERS]  = {{20, 20},   10000, 0.6, 1, 0.3, 256}, // it learns them nearly as soon at this rate, and forgets less
+    [TEXT]     = {{15, 20},   20000, 1,   1, 6e6,   0.8, 64,  6,  1.3,  2, 1},
+    [AMPLE]    = {{15, 20},   20000, 1,   2, 3.3e6, 0.6, 64,  10, 0.65, 1, 1}, // time is short; tables learn fastest
+    [LIST]     = {{15, 20},   20000, 1,   1, 6e6,   0.8, 64,  6,  1.3,  2, 2}, // few facts, so depth gains most
+    [BY_HEART] = {{200, 200}, 20000, 1,   1, 6e6,   0.3, 64,  6,  1.3,  2, 1}, // answers, for a model of our own
+    [TUNING]   = {{3, 3},     20000, 1.5, 1, 6e6,   0.8, 512},                 // a text, for a pretrained model
+    [ANSWERS]  = {{20, 20},   10000, 0.6, 1, 6e6,   0.3, 256}, // at this rate it learns nearly as soon, and forgets less
 };
 // clang-format on
 
@@ -263,7 +264,7 @@ static double choose_schedule(Options *o, const Facts *f, double seconds_a_step)
     // Each evaluation may save the model, tables and all. Only a model that may overfit needs many. Every run ends with
     // one, and where the clock decides when that is, the half keeps another from coming just before it.
     double evaluations = fmax(2, fmin(4, seconds / 15));
-    if (f->first_step + steps < o->steps) evaluations = fmin(4, 1 + floor(seconds / 20)) - 0.5;
+    if (f->first_step + steps < o->steps) evaluations = fmin(4, 1 + floor(seconds / 40)) - 0.5;
     if (passes > 10) evaluations = 10;
     if (o->shuffle) evaluations = 4; // a few held-out lines would favour a model so early that it cannot write one yet
     CHOOSE(o, eval_every, ceil(memorises ? fmin(steps_in_pass, 500) : steps / evaluations));
@@ -314,7 +315,7 @@ static void plan_auto(Options *o, const Facts *f) {
     // too.
     double row_bytes = 4 * o->width * (o->ngrams - 1);
     double rows = fmin(f->tokens, fmax(32768, f->bytes * o->text_share / (f->has_bpe ? 5 : 10)));
-    rows = power_of_two_near(fmin(rows, 6e6 * fmax(seconds, 10) / row_bytes));
+    rows = power_of_two_near(fmin(rows, goal_of(o, f)->table_bytes * fmax(seconds, 10) / row_bytes));
     CHOOSE(o, ngram_rows, 1024 * (long)fmax(1, fmin(rows, fmin(6e8, f->memory / 8) / row_bytes) / 1024));
 }
 

@@ -82,8 +82,9 @@ static long show_question(const Tokens *text, const Tokenizer *tokenizer, int *i
     return count;
 }
 
-// Answers that are learned by heart must come out as they are.
-static double sample_temperature(const Learner *l) { return learns_answers(l) ? 0 : 0.7; }
+// Answers that are learned by heart must come out as they are. A small model that is any colder than 0.8 may never
+// leave a run of blanks.
+static double sample_temperature(const Learner *l) { return learns_answers(l) ? 0 : 0.8; }
 
 // A list gets several, since each is one line.
 static void show_sample(const Run *run, const LanguageModel *lm, FILE *to) {
@@ -135,9 +136,10 @@ static void suggest_next(const Run *run, bool knows_all) {
 
     const char *longer = o->minutes ? format("--minutes %g", 2 * fmax(o->minutes, round(run->state.seconds) / 60))
                                     : format("--steps %ld", 2 * l->step);
-    if (!knows_all && run->state.best_step == l->step && (!o->minutes || l->step < o->steps))
+    bool has_few_steps_left = l->step > 0.9 * o->steps;
+    if (!knows_all && run->state.best_step == l->step && !(o->minutes && has_few_steps_left))
         say(stderr, "  %s %s", resuming_command(o, folder), longer);
-    else if (is_auto(o) && !o->init && !o->shuffle && !l->text.counts)
+    else if (has_few_steps_left && is_auto(o) && !o->init && !o->shuffle && !l->text.counts)
         say(stderr, "The text is used up. For more sense, see \"Write like a book\" in docs/recipes.md.");
     if (MIXER == ATTENTION && !run->state.pretrained)
         say(stderr, "For a browser: make page MODEL=%s", quoted_path(folder));

@@ -109,9 +109,7 @@ static const char *put(const char *name, const void *data, long size) {
 }
 
 static Tokens encode(const Tokenizer *tokenizer, const char *text, long size) {
-    Bytes copy = {0};
-    append(&copy, text, size);
-    return encode_and_free(tokenizer, copy);
+    return encode_and_free(tokenizer, copy_bytes((Bytes){(char *)text, size}));
 }
 
 static void require_utf8(const Bytes *text) { REQUIRE(next_stray_byte(text, 0) == text->size); }
