@@ -84,7 +84,6 @@ INLINE void tile(Precision format, int height, int vectors, const Product *p, lo
         k += 2 * a_step;
         b += 2L * TILE_COLUMNS;
     }
-#pragma GCC unroll 2
     for (; terms > 0; terms--) {
         add_outer_product(format, height, vectors, sums, a, k, b);
         k += a_step;
