@@ -82,8 +82,8 @@ static long show_question(const Tokens *text, const Tokenizer *tokenizer, int *i
     return count;
 }
 
-// Answers that are learned by heart must come out as they are. A small model that is any colder than 0.8 may never
-// leave a run of blanks.
+// Answers that are learned by heart must come out as they are. Other samples stay warm, because the colder a small
+// model is, the more often it gets stuck in a run of blanks.
 static double sample_temperature(const Learner *l) { return learns_answers(l) ? 0 : 0.8; }
 
 // A list gets several, since each is one line.
